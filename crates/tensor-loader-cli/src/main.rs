@@ -1,0 +1,3 @@
+//! The `tensor-loader` command.
+
+fn main() {}
