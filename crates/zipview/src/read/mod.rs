@@ -1,0 +1,13 @@
+//! Reading a zip: its directory, then an entry's location, then that entry's data.
+
+mod archive;
+mod data;
+mod directory;
+mod inflate;
+mod location;
+mod reader;
+
+pub use archive::{Entry, Zip};
+pub use data::Data;
+pub use location::Location;
+pub use reader::Reader;
