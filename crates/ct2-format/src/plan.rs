@@ -1,13 +1,14 @@
 //! Deciding what a requantized file holds. Every refusal happens here, before a byte is written.
 
 use std::borrow::Cow;
+use std::ptr;
 
 use foldhash::HashSet;
 
 use crate::dequantize::Values;
 use crate::encode::check_variable;
 use crate::model::{Companion, FIRST_WITH_SPEC, FIRST_WITH_TYPE_IDS};
-use crate::{DType, Error, ErrorKind, Mode, Model, Result, Variable};
+use crate::{DType, Error, ErrorKind, Mode, Model, Quantization, Result, Variable};
 
 pub(crate) struct Plan<'m> {
     pub(crate) version: u32,
@@ -40,14 +41,15 @@ impl<'m> Plan<'m> {
         if let Some(name) = model.repeated_name() {
             return Err(refusal(name, "the name occurs twice, so the model cannot be requantized"));
         }
-        // Its converter quantizes a list of matrices that the file does not record.
-        if model.spec().starts_with("Drama3") && mode != Mode::Float32 {
-            let message = format!("a {:?} model can be requantized only to float32", model.spec());
+        if model.spec().starts_with("Drama3") {
+            let message =
+                "a Drama3 model cannot be requantized: its config.json records the type of its matrices";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
 
-        let mut outputs =
-            model.variables().iter().map(|v| convert(model, v, mode)).collect::<Result<Vec<_>>>()?;
+        let in_use = scales_in_use(model);
+        let outputs = model.variables().iter().map(|variable| convert(model, variable, mode, &in_use));
+        let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
         let obsolete = obsolete_scales(model, &outputs)?;
         outputs.retain(|output| !obsolete.contains(&*output.name));
         let quantized = outputs.iter().filter(|output| output.step == Step::Quantize);
@@ -70,7 +72,12 @@ impl<'m> Plan<'m> {
     }
 }
 
-fn convert<'m>(model: &'m Model<'_>, variable: &'m Variable<'_>, mode: Mode) -> Result<Output<'m>> {
+fn convert<'m>(
+    model: &'m Model<'_>,
+    variable: &'m Variable<'_>,
+    mode: Mode,
+    scales: &HashSet<&str>,
+) -> Result<Output<'m>> {
     let name = variable.name();
     if variable.dtype == DType::Int32 && model.companion(name, Companion::Zero).is_some() {
         return Err(refusal(name, "AWQ weights cannot be requantized"));
@@ -79,7 +86,7 @@ fn convert<'m>(model: &'m Model<'_>, variable: &'m Variable<'_>, mode: Mode) -> 
     let is_float_tensor = variable.dtype.is_float() && !variable.shape.is_empty();
     let dtype = if quantization.is_some() || (is_float_tensor && model.is_weight(variable)) {
         mode.weight_type()
-    } else if is_float_tensor && !is_scale(model, name) {
+    } else if is_float_tensor && !scales.contains(name) {
         mode.float_type().unwrap_or(variable.dtype)
     } else {
         variable.dtype
@@ -99,26 +106,33 @@ fn convert<'m>(model: &'m Model<'_>, variable: &'m Variable<'_>, mode: Mode) -> 
 }
 
 /// Scales stay `float32` in every mode. The suffix alone does not tell: some options and norms have it too.
-fn is_scale(model: &Model<'_>, name: &str) -> bool {
-    name.strip_suffix("_scale").is_some_and(|weight| matches!(model.quantization(weight, None), Ok(Some(_))))
+fn scales_in_use<'m>(model: &'m Model<'_>) -> HashSet<&'m str> {
+    let names = model.variables().iter().map(Variable::name).chain(model.aliases().map(|alias| alias.name()));
+    // Many aliases may share one scale with a long name, which must not be hashed for each of them.
+    let mut seen = HashSet::default();
+    names
+        .filter_map(|name| match model.quantization(name, None) {
+            Ok(Some(Quantization::Rows { scale })) if seen.insert(ptr::from_ref(scale)) => Some(scale.name()),
+            _ => None,
+        })
+        .collect()
 }
 
 /// The names of the scales that go away with the integers they belong to.
 fn obsolete_scales(model: &Model<'_>, outputs: &[Output<'_>]) -> Result<HashSet<String>> {
-    let mut obsolete = HashSet::default();
-    for output in outputs.iter().filter(|output| output.step != Step::Copy) {
-        if output.source.quantization.is_some() {
-            obsolete.insert(Companion::Scale.name_for(&output.name));
+    let (mut obsolete, mut rescaled) = (HashSet::default(), HashSet::default());
+    for Output { name, source, step, .. } in outputs.iter().filter(|output| output.step != Step::Copy) {
+        if source.quantization.is_some() {
+            obsolete.insert(Companion::Scale.name_for(name));
+        }
+        if source.quantization.is_some() || *step == Step::Quantize {
+            rescaled.insert(ptr::from_ref(source.variable));
         }
     }
 
     // An alias will take its target's new scale, so it must not have had another one.
-    let changes = outputs.iter().filter(|output| output.step != Step::Copy);
-    let changes =
-        changes.filter(|output| output.step == Step::Quantize || output.source.quantization.is_some());
-    let rescaled: HashSet<_> = changes.map(|output| std::ptr::from_ref(output.source.variable)).collect();
-    for alias in model.aliases().filter(|alias| rescaled.contains(&std::ptr::from_ref(alias.variable()))) {
-        let scale = |name| model.companion(name, Companion::Scale).map(std::ptr::from_ref);
+    for alias in model.aliases().filter(|alias| rescaled.contains(&ptr::from_ref(alias.variable()))) {
+        let scale = |name| model.companion(name, Companion::Scale).map(ptr::from_ref);
         if scale(alias.name()) != scale(alias.target()) {
             return Err(refusal(alias.name(), "it is an alias with a scale of its own, which would be lost"));
         }

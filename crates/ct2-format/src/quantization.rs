@@ -32,8 +32,8 @@ impl Model<'_> {
     ///
     /// # Errors
     ///
-    /// If there is no such name, if the scale or the zero points do not fit the weight, or if it is an AWQ weight
-    /// and `awq` is `None`.
+    /// If there is no such name, if the scale or the zero points do not fit the weight, if it is an AWQ weight
+    /// and `awq` is `None`, or if it is one of Drama3's FP8 weights.
     pub fn quantization(&self, name: &str, awq: Option<Awq>) -> Result<Option<Quantization<'_>>> {
         let weight = self.require(name)?;
         if weight.dtype.is_float() || weight.shape.is_empty() {
@@ -42,6 +42,10 @@ impl Model<'_> {
         let quantization = match (weight.dtype, self.companion(name, Companion::Scale)) {
             (DType::Int16, None) if self.is_weight(weight) => {
                 Ok(Quantization::Whole { scale: IMPLIED_INT16_SCALE })
+            }
+            // Drama3 stores 8-bit floats under this type. Read as integers, they would be nonsense.
+            (DType::Int8, None) if self.get(&[name, "_scale_inv"].concat()).is_some() => {
+                Err(Error::new(ErrorKind::Unsupported, "block-scaled FP8 weights cannot be dequantized"))
             }
             (_, None) => return Ok(None),
             (DType::Int32, Some(scale)) => packed(weight, scale, self.companion(name, Companion::Zero), awq),

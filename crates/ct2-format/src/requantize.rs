@@ -27,7 +27,7 @@ impl Model<'_> {
     ///
     /// - The model has AWQ weights, a repeated name, or a scale that does not fit its weight.
     /// - A variable would reach 4 GiB, or a version 1 file would have to hold 16-bit floats.
-    /// - The spec is Drama3, which quantizes a subset of its own, and the mode is not `float32`.
+    /// - It is a Drama3 model, whose `config.json` would have to change too.
     pub fn requantize(&self, mode: Mode, mut out: impl Write) -> Result<()> {
         self.requantize_into(mode, &mut out)
     }
