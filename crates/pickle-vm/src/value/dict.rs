@@ -1,0 +1,115 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::iter::FusedIterator;
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::equality::Key;
+use crate::arena::Arena;
+use crate::{Id, Kind, Value};
+
+/// The entries of a `dict`.
+///
+/// The evaluator only records assignments. Repeated keys are resolved on reading, as Python resolves them:
+/// the first gives the position and the last the value.
+#[derive(Clone, Copy)]
+pub struct Dict<'p> {
+    arena: &'p Arena<'p>,
+    assignments: &'p [[Id; 2]],
+}
+
+impl<'p> Dict<'p> {
+    pub(crate) fn new(arena: &'p Arena<'p>, keys_and_values: &'p [Id]) -> Self {
+        Self { arena, assignments: keys_and_values.as_chunks().0 }
+    }
+
+    /// Whether there is no entry.
+    pub fn is_empty(self) -> bool {
+        self.assignments.is_empty()
+    }
+
+    /// The value under a string key. Searches linearly.
+    pub fn get(self, key: &str) -> Option<Value<'p>> {
+        let matches = |id| match Value::new(self.arena, id).kind() {
+            Kind::Str(text) => text == key,
+            Kind::Python2Str(bytes) => bytes == key.as_bytes(),
+            _ => false,
+        };
+        self.assignments
+            .iter()
+            .rfind(|[key, _]| matches(*key))
+            .map(|&[_, value]| Value::new(self.arena, value))
+    }
+
+    /// The keys and values, in order. Hashes every key once.
+    pub fn iter(self) -> Pairs<'p> {
+        let mut pairs = Cow::Borrowed(self.assignments);
+        if self.assignments.len() > 1 {
+            let mut positions = HashMap::with_capacity(self.assignments.len());
+            let mut resolved: Vec<[Id; 2]> = Vec::with_capacity(self.assignments.len());
+            for &[key, value] in self.assignments {
+                let position = *positions.entry(Key(Value::new(self.arena, key))).or_insert(resolved.len());
+                match resolved.get_mut(position) {
+                    Some([_, earlier]) => *earlier = value,
+                    None => resolved.push([key, value]),
+                }
+            }
+            pairs = Cow::Owned(resolved);
+        }
+        Pairs { arena: self.arena, pairs, next: 0 }
+    }
+
+    /// Every assignment in order, also those that a later one overwrites. Costs nothing up front.
+    pub fn assignments(self) -> Pairs<'p> {
+        Pairs { arena: self.arena, pairs: Cow::Borrowed(self.assignments), next: 0 }
+    }
+}
+
+impl<'p> IntoIterator for Dict<'p> {
+    type Item = (Value<'p>, Value<'p>);
+    type IntoIter = Pairs<'p>;
+
+    fn into_iter(self) -> Pairs<'p> {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for Dict<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} assignments>", self.assignments.len())
+    }
+}
+
+/// The iterator of a [`Dict`].
+#[derive(Clone)]
+pub struct Pairs<'p> {
+    arena: &'p Arena<'p>,
+    pairs: Cow<'p, [[Id; 2]]>,
+    next: usize,
+}
+
+impl<'p> Iterator for Pairs<'p> {
+    type Item = (Value<'p>, Value<'p>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let [key, value] = *self.pairs.get(self.next)?;
+        self.next += 1;
+        Some((Value::new(self.arena, key), Value::new(self.arena, value)))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.pairs.len() - self.next;
+        (left, Some(left))
+    }
+}
+
+impl ExactSizeIterator for Pairs<'_> {}
+
+impl FusedIterator for Pairs<'_> {}
+
+impl fmt::Debug for Pairs<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} pairs>", self.len())
+    }
+}
