@@ -72,11 +72,6 @@ impl<'a> Zip<'a> {
         self.directory.comment
     }
 
-    /// The bytes before the central directory, and the central headers.
-    pub(crate) fn body_and_directory(&self) -> (&'a [u8], &'a [u8]) {
-        self.archive[..self.directory.range.end].split_at(self.directory.range.start)
-    }
-
     fn name_at(&self, index: usize) -> &str {
         self.directory.records[index].name.normalized()
     }

@@ -1,7 +1,6 @@
 //! Reads the central directory into a compact list, and checks that entries keep to their own bytes.
 
 use std::io::Cursor;
-use std::ops::Range;
 
 use zip::read::{ArchiveOffset, Config, ZipFileEntry};
 use zip::result::ZipError;
@@ -13,8 +12,6 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Directory<'a> {
     pub(super) records: Vec<Record<'a>>,
-    /// Where the central headers lie in the archive.
-    pub(super) range: Range<usize>,
     pub(super) comment: &'a [u8],
 }
 
@@ -103,7 +100,7 @@ impl<'a> Directory<'a> {
                 Error::new(ErrorKind::Malformed, message).at(range.end as u64)
             })?;
         confine(&mut records, range.start)?;
-        Ok(Self { records, range, comment })
+        Ok(Self { records, comment })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Writing a zip. The `zip` crate's writer cannot take a stream that was deflated in parallel.
 
 mod deflate;
+mod directory;
 mod headers;
 mod options;
 mod strategy;

@@ -1,14 +1,14 @@
 //! The streaming zip writer.
 
-use std::collections::HashSet;
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 
 use super::EntryOptions;
 use super::deflate::Deflater;
+use super::directory::Directory;
 use super::headers::{self, EntryHeaders, Totals};
 use super::threads::Threads;
-use crate::{Error, ErrorKind, Result, Zip};
+use crate::{Error, ErrorKind, Result};
 
 /// Stored data goes out in pieces that are still in cache from their checksum.
 const PIECE_LEN: usize = 512 << 10;
@@ -23,10 +23,7 @@ const PIECE_LEN: usize = 512 << 10;
 pub struct Writer<W: Write> {
     out: Output<W>,
     current: Option<OpenEntry>,
-    directory: Vec<u8>,
-    count: u64,
-    names: HashSet<String>,
-    comment: Vec<u8>,
+    directory: Directory,
     threads: Threads,
     has_failed: bool,
 }
@@ -45,29 +42,36 @@ impl<W: Write> Writer<W> {
         Self {
             out: Output { inner: out, position: 0 },
             current: None,
-            directory: Vec::new(),
-            count: 0,
-            names: HashSet::new(),
-            comment: Vec::new(),
+            directory: Directory::default(),
             threads: Threads::default(),
             has_failed: false,
         }
     }
 
-    /// Begins an archive with the entries and comment of `existing`, copied to `out` byte for byte.
+    /// Begins an archive with the entries and comment of the zip `existing`, copied to `out` byte for
+    /// byte. Only its directory is held in memory. `out` must not be the same file.
     ///
     /// # Errors
     ///
-    /// If writing fails.
-    pub fn extending(out: W, existing: &Zip<'_>) -> Result<Self> {
-        let (body, directory) = existing.body_and_directory();
-        let mut writer = Self::new(out);
-        writer.out.write_all(body)?;
-        writer.directory = directory.to_vec();
-        writer.count = existing.len() as u64;
-        writer.names = existing.entries().map(|entry| entry.raw_name().to_owned()).collect();
-        writer.comment = existing.comment().to_vec();
+    /// If `existing` has no valid central directory, or if reading or writing fails.
+    pub fn extending(out: W, mut existing: impl Read + Seek) -> Result<Self> {
+        let (directory, body_len) = Directory::read(&mut existing)?;
+        let mut writer = Self { directory, ..Self::new(out) };
+        existing.rewind()?;
+        // Bypassing the count lets the system copy from file to file by itself.
+        writer.out.position = io::copy(&mut existing.take(body_len), &mut writer.out.inner)?;
+        if writer.out.position != body_len {
+            return Err(Error::new(
+                ErrorKind::Truncated,
+                "the zip to extend was truncated while it was copied",
+            ));
+        }
         Ok(writer)
+    }
+
+    /// Whether the archive already has an entry of exactly this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.directory.names.contains(name)
     }
 
     /// Sets how many threads deflate large entries. The default, 0, uses the caller's rayon pool.
@@ -88,7 +92,7 @@ impl<W: Write> Writer<W> {
     pub fn start(&mut self, name: &str, options: EntryOptions) -> Result<()> {
         self.guarded(Self::end_entry)?;
         let headers = EntryHeaders::new(name, self.out.position, options)?;
-        if !self.names.insert(name.to_owned()) {
+        if !self.directory.names.insert(name.to_owned()) {
             let message = "duplicate name: the archive already has such an entry";
             return Err(Error::new(ErrorKind::DuplicateName, message).in_entry(name));
         }
@@ -110,9 +114,9 @@ impl<W: Write> Writer<W> {
     /// If writing fails, or failed before.
     pub fn finish(mut self) -> Result<W> {
         self.guarded(Self::end_entry)?;
-        let end =
-            headers::end_records(self.count, self.out.position, self.directory.len() as u64, &self.comment);
-        self.out.write_all(&self.directory)?;
+        let Directory { headers, count, comment, .. } = &self.directory;
+        let end = headers::end_records(*count, self.out.position, headers.len() as u64, comment);
+        self.out.write_all(headers)?;
         self.out.write_all(&end)?;
         self.out.flush()?;
         Ok(self.out.inner)
@@ -128,8 +132,8 @@ impl<W: Write> Writer<W> {
         let packed_size = self.out.position - entry.data_start;
         let totals = Totals { crc: entry.crc.finalize(), size: entry.size, packed_size };
         self.out.write_all(&entry.headers.descriptor(totals))?;
-        entry.headers.push_central(totals, &mut self.directory);
-        self.count += 1;
+        entry.headers.push_central(totals, &mut self.directory.headers);
+        self.directory.count += 1;
         Ok(())
     }
 

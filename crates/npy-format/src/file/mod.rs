@@ -1,0 +1,90 @@
+//! Loading, saving and appending by path.
+
+mod append;
+mod replacement;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub(crate) use replacement::Replacement;
+
+use crate::{Array, Element, Error, ErrorKind, Header, Result, values};
+
+/// Reads an npy file's elements, in row-major order whatever the file's, and its shape.
+///
+/// # Errors
+///
+/// If the file cannot be read or is invalid, or if `T` is not the stored type.
+pub fn load<T: Element>(path: impl AsRef<Path>) -> Result<(Vec<T>, Vec<usize>)> {
+    at_path(path.as_ref(), |path| {
+        let mut file = File::open(path)?;
+        let header = Header::read(&mut file)?;
+        let metadata = file.metadata()?;
+        // A pipe has no length to check beforehand.
+        if metadata.is_file() {
+            header.check_fits(metadata.len())?;
+        }
+        let values = values::from_source(&header, |out| {
+            file.read_exact(out).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => {
+                    Error::new(ErrorKind::Truncated, "the npy's data is truncated")
+                }
+                _ => error.into(),
+            })
+        })?;
+        Ok((values, header.shape().to_vec()))
+    })
+}
+
+/// Saves row-major `values` as an npy file of the given shape. See [`Array::save`].
+///
+/// # Errors
+///
+/// If the shape does not match the number of values, or if writing fails.
+pub fn save<T: Element>(path: impl AsRef<Path>, values: &[T], shape: &[usize]) -> Result<()> {
+    Array::from_values(values, shape)?.save(path)
+}
+
+/// Appends rows to an npy file. `shape` is that of the new rows, such as `[2, 768]` for two of them.
+///
+/// # Errors
+///
+/// As [`Array::append_to`], or if the shape does not match the number of values.
+pub fn append<T: Element>(path: impl AsRef<Path>, values: &[T], shape: &[usize]) -> Result<()> {
+    Array::from_values(values, shape)?.append_to(path)
+}
+
+impl Array<'_> {
+    /// Saves the array through a temporary file beside `path`, which is then renamed to it.
+    ///
+    /// # Errors
+    ///
+    /// If writing fails, or if `path` is not a regular file. What was there is then unchanged.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        at_path(path.as_ref(), |path| {
+            let replacement = Replacement::of(path)?;
+            self.write(replacement.file())?;
+            replacement.commit()
+        })
+    }
+
+    /// Appends the array to an existing npy file: along the first axis, or along the last if this
+    /// array is in Fortran order.
+    ///
+    /// The data is written first and the header last, so the file stays readable if the process is
+    /// killed. A file whose header has no room for the new shape is rewritten beside itself and renamed.
+    ///
+    /// # Errors
+    ///
+    /// If the type, the order or another dimension differs from the file's; if the file holds a single
+    /// value, objects, or a second array; if reading or writing fails.
+    pub fn append_to(&self, path: impl AsRef<Path>) -> Result<()> {
+        at_path(path.as_ref(), |path| append::append(path, self))
+    }
+}
+
+/// Runs `job`, and names the file in its error.
+pub(crate) fn at_path<T>(path: &Path, job: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    job(path).map_err(|error| error.in_file(path))
+}

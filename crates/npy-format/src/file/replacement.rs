@@ -1,0 +1,54 @@
+//! Replaces a file all at once or not at all.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, ErrorKind, Result};
+
+/// A temporary file that takes its target's place when committed, and is deleted otherwise.
+#[derive(Debug)]
+pub(crate) struct Replacement {
+    temporary: NamedTempFile,
+    target: PathBuf,
+    target_exists: bool,
+}
+
+impl Replacement {
+    pub(crate) fn of(path: &Path) -> Result<Self> {
+        let (target, permissions) = match fs::metadata(path) {
+            // Through a symbolic link, it is the link's target that is replaced.
+            Ok(old) if old.is_file() => (fs::canonicalize(path)?, Some(old.permissions())),
+            Ok(_) => return Err(Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (std::path::absolute(path)?, None),
+            Err(error) => return Err(error.into()),
+        };
+        // Created as any other file is; `tempfile`'s own would be private to its owner.
+        let temporary = tempfile::Builder::new()
+            .prefix(".npy-")
+            .suffix(".tmp")
+            .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))?;
+        let target_exists = permissions.is_some();
+        if let Some(permissions) = permissions {
+            temporary.as_file().set_permissions(permissions)?;
+        }
+        Ok(Self { temporary, target, target_exists })
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        self.temporary.as_file()
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        // Without this, a power cut could leave neither the old content nor the new.
+        if self.target_exists {
+            self.file().sync_data()?;
+        }
+        self.temporary
+            .persist(&self.target)
+            .map_err(|failure| Error::from(failure.error).in_file(&self.target))?;
+        Ok(())
+    }
+}
