@@ -1,3 +1,46 @@
-//! Tasks for maintainers.
+//! Tasks for maintainers: `cargo xtask --help`.
 
-fn main() {}
+mod api;
+mod differential;
+mod fixtures;
+mod models;
+mod process;
+mod python;
+mod readback;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Tasks for maintainers. Those that need Python set up their own environments under `target/python`.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Write the snapshots of the libraries' public API.
+    Api(api::Options),
+    /// Compare the command with PyTorch on seeded random checkpoints.
+    Differential(differential::Options),
+    /// Regenerate `fixtures/` with the real producers.
+    Fixtures(fixtures::Options),
+    /// Compare the command with PyTorch and CTranslate2 on downloaded models.
+    Models,
+    /// Read what we write with safetensors, PyTorch and NumPy.
+    Readback(readback::Options),
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(Task::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(task: Task) -> anyhow::Result<()> {
+    match task {
+        Task::Api(options) => api::run(&options),
+        Task::Differential(options) => differential::run(&options),
+        Task::Fixtures(options) => fixtures::run(&options),
+        Task::Models => models::run(),
+        Task::Readback(options) => readback::run(&options),
+    }
+}

@@ -1,0 +1,83 @@
+//! Python environments with pinned packages, set up on first use under `target/python`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use fs_err as fs;
+
+use crate::process::CommandExt;
+use crate::workspace;
+
+/// The one version that both PyTorch 1.13 and the newest support.
+const PYTHON_VERSION: &str = "3.11";
+
+#[derive(Clone, Copy)]
+pub(crate) enum Environment {
+    /// The newest PyTorch, NumPy, CTranslate2, safetensors and transformers.
+    Newest,
+    /// PyTorch 1.13 with NumPy 1.
+    Old,
+}
+
+impl Environment {
+    /// The path of this environment's `python`.
+    pub(crate) fn interpreter(self) -> Result<PathBuf> {
+        let name = match self {
+            Self::Newest => "newest",
+            Self::Old => "old",
+        };
+        provide(name, |folder, requirements| {
+            uv()?.args(["venv", "--python", PYTHON_VERSION]).arg(folder).run()?;
+            uv()?.args(["pip", "install", "--python"]).arg(folder).arg("-r").arg(requirements).run()
+        })
+    }
+
+    /// A command that runs the module or package `name` of `xtask/python`.
+    pub(crate) fn script(self, name: &str) -> Result<Command> {
+        let mut python = Command::new(self.interpreter()?);
+        // `-P` keeps the current folder, where `fixtures` is data and not code, off the import path.
+        python.env("PYTHONPATH", scripts_folder()).args(["-P", "-u", "-m", name]);
+        Ok(python)
+    }
+}
+
+fn scripts_folder() -> PathBuf {
+    workspace::root().join("xtask/python")
+}
+
+fn uv() -> Result<Command> {
+    let interpreter = provide("uv", |folder, requirements| {
+        let system_python = if cfg!(windows) { "python" } else { "python3" };
+        Command::new(system_python).args(["-m", "venv"]).arg(folder).run()?;
+        Command::new(interpreter_in(folder))
+            .args(["-m", "pip", "install", "-q", "-r"])
+            .arg(requirements)
+            .run()
+    })?;
+    let mut uv = Command::new(interpreter);
+    uv.args(["-m", "uv", "--quiet"]);
+    Ok(uv)
+}
+
+/// Returns the interpreter of the environment `name`. Unless that already has the packages of
+/// `requirements/NAME.txt`, first calls `install` with its folder and that file.
+fn provide(name: &str, install: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
+    let folder = workspace::target_folder()?.join("python").join(name);
+    let requirements = scripts_folder().join(format!("requirements/{name}.txt"));
+    // Written last, so that an interrupted installation is repeated.
+    let installed = folder.join("requirements.txt");
+    if fs::read(&installed).ok() != Some(fs::read(&requirements)?) {
+        eprintln!("Setting up {}", folder.display());
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        install(&folder, &requirements)?;
+        fs::copy(&requirements, &installed)?;
+    }
+    Ok(interpreter_in(&folder))
+}
+
+fn interpreter_in(folder: &Path) -> PathBuf {
+    folder.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
+}
