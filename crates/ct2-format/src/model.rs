@@ -21,8 +21,9 @@ pub struct Model<'a> {
     revision: u32,
     variables: Vec<Variable<'a>>,
     aliases: Vec<AliasEntry>,
-    /// The first holder of each name: an index into `variables`, counting on into `aliases`.
-    names: HashTable<usize>,
+    /// The first holder of each name: an index into `variables`, counting on into `aliases`. Its hash
+    /// is kept beside it, so that neither growing nor probing has to fetch other names from memory.
+    names: HashTable<(u64, usize)>,
     hasher: RandomState,
     pub(crate) trailing_bytes: &'a [u8],
 }
@@ -140,18 +141,24 @@ impl<'a> Model<'a> {
         mut self,
         aliases: impl Iterator<Item = Result<(Box<str>, Box<str>)>>,
     ) -> Result<Self> {
+        let mut targets = Vec::new();
         for alias in aliases {
             let (name, target) = alias?;
-            let variable = self.position(&target).ok_or_else(|| unresolved(&name, &target))?;
-            self.aliases.push(AliasEntry { name, target, variable, companions: [None; 2] });
+            let holder = self.holder(&target).ok_or_else(|| unresolved(&name, &target))?;
+            targets.push(holder);
+            self.aliases.push(AliasEntry {
+                name,
+                target,
+                variable: self.resolve(holder),
+                companions: [None; 2],
+            });
             self.index(self.variables.len() + self.aliases.len() - 1);
         }
         // A second pass, because a scale may itself be a later alias.
-        for position in 0..self.aliases.len() {
-            let AliasEntry { name, target, .. } = &self.aliases[position];
+        for (position, target) in targets.into_iter().enumerate() {
+            let name = &self.aliases[position].name;
             self.aliases[position].companions = [Companion::Scale, Companion::Zero].map(|companion| {
-                self.position(&companion.name_for(name))
-                    .or_else(|| self.companion_position(target, companion))
+                self.position(&companion.name_for(name)).or_else(|| self.companion_of(target, companion))
             });
         }
         Ok(self)
@@ -164,43 +171,52 @@ impl<'a> Model<'a> {
 
     /// An alias has its target's scale and zero points, unless the file gives it its own.
     pub(crate) fn companion(&self, name: &str, companion: Companion) -> Option<&Variable<'a>> {
-        self.companion_position(name, companion).map(|position| &self.variables[position])
+        self.companion_of(self.holder(name)?, companion).map(|position| &self.variables[position])
     }
 
     /// The first name that an earlier variable or alias has too.
     pub(crate) fn repeated_name(&self) -> Option<&str> {
         (0..self.variables.len() + self.aliases.len()).find_map(|holder| {
-            let name = name_of(&self.variables, &self.aliases, holder);
+            let name = self.name_of(holder);
             (self.holder(name) != Some(holder)).then_some(name)
         })
     }
 
-    fn companion_position(&self, name: &str, companion: Companion) -> Option<usize> {
-        match self.holder(name)?.checked_sub(self.variables.len()) {
+    fn companion_of(&self, holder: usize, companion: Companion) -> Option<usize> {
+        match holder.checked_sub(self.variables.len()) {
             Some(alias) => self.aliases[alias].companions[companion as usize],
-            None => self.position(&companion.name_for(name)),
+            None => self.position(&companion.name_for(self.variables[holder].name())),
         }
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        let holder = self.holder(name)?;
-        Some(holder.checked_sub(self.variables.len()).map_or(holder, |alias| self.aliases[alias].variable))
+        self.holder(name).map(|holder| self.resolve(holder))
+    }
+
+    fn resolve(&self, holder: usize) -> usize {
+        holder.checked_sub(self.variables.len()).map_or(holder, |alias| self.aliases[alias].variable)
     }
 
     fn holder(&self, name: &str) -> Option<usize> {
-        let has_name = |&holder: &usize| name_of(&self.variables, &self.aliases, holder) == name;
-        self.names.find(self.hasher.hash_one(name), has_name).copied()
+        let hash = self.hasher.hash_one(name);
+        let has_name = |entry: &(u64, usize)| entry.0 == hash && self.name_of(entry.1) == name;
+        self.names.find(hash, has_name).map(|entry| entry.1)
     }
 
     fn index(&mut self, holder: usize) {
-        let name = |holder| name_of(&self.variables, &self.aliases, holder);
-        let hash = |&holder: &usize| self.hasher.hash_one(name(holder));
-        self.names.entry(hash(&holder), |&other| name(other) == name(holder), hash).or_insert(holder);
+        let name = self.name_of(holder);
+        if self.holder(name).is_none() {
+            let hash = self.hasher.hash_one(name);
+            self.names.insert_unique(hash, (hash, holder), |entry| entry.0);
+        }
     }
-}
 
-fn name_of<'m>(variables: &'m [Variable<'_>], aliases: &'m [AliasEntry], holder: usize) -> &'m str {
-    variables.get(holder).map_or_else(|| &*aliases[holder - variables.len()].name, Variable::name)
+    fn name_of(&self, holder: usize) -> &str {
+        match holder.checked_sub(self.variables.len()) {
+            Some(alias) => &self.aliases[alias].name,
+            None => self.variables[holder].name(),
+        }
+    }
 }
 
 pub(crate) fn unresolved(name: &str, target: &str) -> Error {
