@@ -1,0 +1,7 @@
+//! Tests of the public API.
+
+mod damage;
+mod read;
+mod support;
+mod tar;
+mod write;
