@@ -42,11 +42,10 @@ impl Block<'_> {
 
     fn deflate_with(self, strategy: Strategy) -> io::Result<Vec<u8>> {
         let failed = |error: zlib_rs::DeflateError| io::Error::other(error.as_str());
-        let mut stream = Deflate::new_with_config(DeflateConfig {
-            window_bits: -15,
-            strategy,
-            ..DeflateConfig::default()
-        });
+        // A higher memory level makes longer deflate blocks, so fewer Huffman trees are built.
+        let mem_level = if strategy == Strategy::HuffmanOnly { 9 } else { 8 };
+        let config = DeflateConfig { window_bits: -15, mem_level, strategy, ..DeflateConfig::default() };
+        let mut stream = Deflate::new_with_config(config);
         if strategy != Strategy::HuffmanOnly && !self.window.is_empty() {
             stream.set_dictionary(self.window).map_err(failed)?;
         }
