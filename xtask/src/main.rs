@@ -1,6 +1,7 @@
 //! Tasks for maintainers: `cargo xtask --help`.
 
 mod api;
+mod candle;
 mod differential;
 mod fixtures;
 mod models;
@@ -19,6 +20,8 @@ use clap::Parser;
 enum Task {
     /// Write the snapshots of the libraries' public API.
     Api(api::Options),
+    /// Compare the sentence embeddings of the candle example with PyTorch's.
+    Candle,
     /// Compare the command with PyTorch on seeded random checkpoints.
     Differential(differential::Options),
     /// Regenerate `fixtures/` with the real producers.
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
 fn run(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Api(options) => api::run(&options),
+        Task::Candle => candle::run(),
         Task::Differential(options) => differential::run(&options),
         Task::Fixtures(options) => fixtures::run(&options),
         Task::Models => models::run(),
