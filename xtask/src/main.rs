@@ -2,6 +2,7 @@
 
 mod api;
 mod candle;
+mod compare;
 mod differential;
 mod fixtures;
 mod models;
@@ -22,6 +23,8 @@ enum Task {
     Api(api::Options),
     /// Compare the sentence embeddings of the candle example with PyTorch's.
     Candle,
+    /// Time us beside the other readers, and rewrite the figures in the documents.
+    Compare(compare::Options),
     /// Compare the command with PyTorch on seeded random checkpoints.
     Differential(differential::Options),
     /// Regenerate `fixtures/` with the real producers.
@@ -42,6 +45,7 @@ fn run(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Api(options) => api::run(&options),
         Task::Candle => candle::run(),
+        Task::Compare(options) => compare::run(&options),
         Task::Differential(options) => differential::run(&options),
         Task::Fixtures(options) => fixtures::run(&options),
         Task::Models => models::run(),
