@@ -1,0 +1,258 @@
+use std::fmt::Display;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{
+    Array, Catalog, Entry, Format, Index, Map, Names, Notes, Path, Role, SideFile, Skipped, Table, Value,
+};
+use crate::context::Context;
+use crate::{Error, Limit, Result};
+
+/// What one entry costs in [`Limit::Steps`], beside the step that reached it.
+const STEPS_PER_ENTRY: usize = 2;
+
+/// Collects what format readers find. Everything is added under the current [`path`](Self::path), and is
+/// charged to the limits, so that no reader can forget them.
+pub(crate) struct Builder {
+    pub(crate) context: Arc<Context>,
+    pub(crate) path: Path,
+    pub(crate) role: Role,
+    pub(crate) notes: Notes,
+    format: Option<Format>,
+    names: Names,
+    entries: Vec<Entry>,
+    index: Index,
+    /// The last suffix given to a name that repeats: of tensors, and of everything else.
+    repeats: [HashMap<String, usize>; 2],
+    nesting: u64,
+    is_charged: bool,
+}
+
+/// The first of ``, `#2`, `#3`… that makes `name` new.
+fn free_suffix(repeats: &mut HashMap<String, usize>, name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    if !is_taken(name) {
+        return String::new();
+    }
+    let number = repeats.entry(name.to_owned()).or_insert(1);
+    loop {
+        *number += 1;
+        if !is_taken(&format!("{name}#{number}")) {
+            return format!("#{number}");
+        }
+    }
+}
+
+impl Builder {
+    pub(crate) fn new(context: &Arc<Context>) -> Self {
+        Self {
+            context: context.clone(),
+            path: Path::default(),
+            role: Role::Free,
+            notes: Notes::default(),
+            format: None,
+            names: Names::default(),
+            entries: Vec::new(),
+            index: Index::default(),
+            repeats: Default::default(),
+            nesting: 0,
+            is_charged: true,
+        }
+    }
+
+    /// For a selection from a catalog, whose entries were charged when it was read.
+    pub(crate) fn selecting_from(catalog: &Catalog) -> Self {
+        let mut builder =
+            Self { format: Some(catalog.format), is_charged: false, ..Self::new(&catalog.table.context) };
+        builder.notes.globals.clone_from(&catalog.notes.globals);
+        builder.notes.files.clone_from(&catalog.notes.files);
+        builder
+    }
+
+    /// For a part of the input whose entries the caller sorts out itself.
+    pub(crate) fn aside(&self) -> Self {
+        Self { nesting: self.nesting, ..Self::new(&self.context) }
+    }
+
+    /// The outermost reader that names a format decides.
+    pub(crate) fn set_format(&mut self, format: Format) {
+        self.format.get_or_insert(format);
+    }
+
+    /// Runs `read` with one more key on the path.
+    pub(crate) fn under<T>(&mut self, key: impl Display, read: impl FnOnce(&mut Self) -> T) -> T {
+        let mark = self.path.mark();
+        self.path.push(key);
+        let result = read(self);
+        self.path.restore(mark);
+        result
+    }
+
+    /// As [`under`](Self::under), except that the empty name stays where it is.
+    pub(crate) fn under_name<T>(&mut self, name: &str, read: impl FnOnce(&mut Self) -> T) -> T {
+        if name.is_empty() { read(self) } else { self.under(name, read) }
+    }
+
+    /// Runs `read` on an archive, a stream or a pickle that lies within another.
+    pub(crate) fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.context.check(Limit::Archives, self.nesting + 1)?;
+        self.nesting += 1;
+        let result = read(self);
+        self.nesting -= 1;
+        result
+    }
+
+    #[inline]
+    pub(crate) fn charge(&self, steps: usize, bytes: usize) -> Result<()> {
+        if self.is_charged {
+            self.context.charge(Limit::Steps, steps)?;
+            self.context.charge(Limit::NameBytes, bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Says that `error` concerns the value at the current path.
+    pub(crate) fn here(&self, error: Error) -> Error {
+        match self.path.text() {
+            "" => error,
+            name => error.at(format_args!("{:?}", name.chars().take(200).collect::<String>())),
+        }
+    }
+
+    pub(crate) fn reserve_tensors(&mut self, count: usize) {
+        self.entries.reserve(count);
+        self.index.reserve(count, |position| self.names.text(self.entries[position as usize].name));
+    }
+
+    /// Runs `add` under the name that an array has when it is the root.
+    pub(crate) fn as_array<T>(&mut self, add: impl FnOnce(&mut Self) -> T) -> T {
+        if self.path.text().is_empty() { self.under("tensor", add) } else { add(self) }
+    }
+
+    pub(crate) fn add_tensor(&mut self, array: impl Into<Array>) -> Result<()> {
+        let array = array.into();
+        self.as_array(|this| {
+            let text = this.path.text();
+            this.charge(STEPS_PER_ENTRY + array.view.shape().len(), text.len() + 8 * this.path.depth())?;
+            let Ok(position) = u32::try_from(this.entries.len()) else {
+                return Err(this.context.exceeded(Limit::Steps));
+            };
+            let name_at = |position: u32| this.names.text(this.entries[position as usize].name);
+            let suffix =
+                free_suffix(&mut this.repeats[0], text, |name| this.index.find(name, name_at).is_some());
+            this.entries.push(Entry { name: this.names.add(&this.path, &suffix), role: this.role, array });
+            this.index.insert(position, |position| this.names.text(this.entries[position as usize].name));
+            Ok(())
+        })
+    }
+
+    /// Adds a tensor of another catalog, under these further keys.
+    pub(crate) fn add_entry<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k str>,
+        entry: &Entry,
+        role: Role,
+    ) -> Result<()> {
+        let (mark, outer_role) = (self.path.mark(), std::mem::replace(&mut self.role, role));
+        keys.for_each(|key| self.path.push(key));
+        let added = self.add_tensor(entry.array.clone());
+        self.path.restore(mark);
+        self.role = outer_role;
+        added
+    }
+
+    fn add_note<T>(&mut self, map: fn(&mut Notes) -> &mut Map<T>, item: T, bytes: usize) -> Result<()> {
+        let text = self.path.text();
+        self.charge(STEPS_PER_ENTRY, text.len() + bytes)?;
+        let map = &mut map(&mut self.notes).0;
+        let suffix = free_suffix(&mut self.repeats[1], text, |name| map.contains_key(name));
+        map.insert([text, &suffix].concat().into(), item);
+        Ok(())
+    }
+
+    /// The items of a list are charged by whoever makes them, before they are all in memory.
+    pub(crate) fn add_metadata(&mut self, value: Value) -> Result<()> {
+        let bytes = value.text_len();
+        self.add_note(|notes| &mut notes.metadata, value, bytes)
+    }
+
+    pub(crate) fn add_class(&mut self, class: String) -> Result<()> {
+        let bytes = class.len();
+        self.add_note(|notes| &mut notes.classes, class, bytes)
+    }
+
+    pub(crate) fn add_alias(&mut self, target: &str) -> Result<()> {
+        self.add_note(|notes| &mut notes.aliases, target.to_owned(), target.len())
+    }
+
+    pub(crate) fn add_file(&mut self, name: &str, file: SideFile) -> Result<()> {
+        self.under(name, |this| this.add_note(|notes| &mut notes.files, file, 0))
+    }
+
+    pub(crate) fn add_global(&mut self, name: String) -> Result<()> {
+        self.charge(1, name.len())?;
+        self.notes.globals.insert(name);
+        Ok(())
+    }
+
+    pub(crate) fn skip(&mut self, reason: impl Display) -> Result<()> {
+        self.as_array(|this| {
+            let (name, reason) = (this.path.text().to_owned(), reason.to_string());
+            this.charge(STEPS_PER_ENTRY, name.len() + reason.len())?;
+            this.notes.skipped.push(Skipped { name, reason });
+            Ok(())
+        })
+    }
+
+    /// Adds the metadata, classes, aliases and skipped entries whose names `rename` keeps. Metadata that
+    /// is already there with the same value, as in every shard of a model, is not repeated.
+    pub(crate) fn add_notes(&mut self, notes: &Notes, rename: impl Fn(&str) -> Option<&str>) -> Result<()> {
+        fn kept<T>(map: &Map<T>, rename: impl Fn(&str) -> Option<&str>) -> impl Iterator<Item = (&str, &T)> {
+            map.iter().filter_map(move |(name, item)| Some((rename(name)?, item)))
+        }
+        for (name, value) in kept(&notes.metadata, &rename) {
+            if self.path.depth() > 0 || self.notes.metadata.get(name) != Some(value) {
+                self.under_name(name, |this| this.add_metadata(value.clone()))?;
+            }
+        }
+        for (name, class) in kept(&notes.classes, &rename) {
+            self.under_name(name, |this| this.add_class(class.clone()))?;
+        }
+        for (name, target) in kept(&notes.aliases, &rename) {
+            if let Some(target) = rename(target) {
+                self.under_name(name, |this| this.add_alias(target))?;
+            }
+        }
+        for Skipped { name, reason } in &notes.skipped {
+            if let Some(name) = rename(name) {
+                self.under_name(name, |this| this.skip(reason))?;
+            }
+        }
+        self.notes.globals.extend(notes.globals.iter().cloned());
+        Ok(())
+    }
+
+    /// Adds all of a part that was read [`aside`](Self::aside), under the current path.
+    pub(crate) fn absorb(&mut self, part: &Catalog) -> Result<()> {
+        for entry in &part.table.entries {
+            let role = match entry.role {
+                Role::State { module_keys } => Role::of_module(usize::from(module_keys) + self.path.depth()),
+                role => role,
+            };
+            self.add_entry(part.table.names.keys(entry.name), entry, role)?;
+        }
+        part.notes.files.iter().try_for_each(|(name, file)| self.add_file(name, file.clone()))?;
+        self.add_notes(&part.notes, |name| Some(name))
+    }
+
+    pub(crate) fn finish(self) -> Catalog {
+        let table =
+            Arc::new(Table { context: self.context, names: Arc::new(self.names), entries: self.entries });
+        Catalog {
+            format: self.format.unwrap_or(Format::Archive),
+            table,
+            index: self.index,
+            notes: self.notes,
+        }
+    }
+}

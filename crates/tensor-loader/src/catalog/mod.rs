@@ -1,0 +1,92 @@
+//! What an input holds, by name. Format readers add to a [`Builder`]; nothing here knows a format.
+
+mod builder;
+mod format;
+mod map;
+mod names;
+mod side_file;
+mod table;
+mod value;
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use indexmap::IndexSet;
+
+pub(crate) use self::builder::Builder;
+pub use self::format::Format;
+pub use self::map::Map;
+pub(crate) use self::names::{Mark, Name, Names, Path};
+pub use self::side_file::SideFile;
+pub(crate) use self::table::{Array, Entry, Extra, Role, Table};
+pub use self::value::Value;
+use crate::source::Region;
+
+pub(crate) struct Catalog {
+    pub(crate) format: Format,
+    pub(crate) table: Arc<Table>,
+    index: Index,
+    pub(crate) notes: Notes,
+}
+
+impl Catalog {
+    pub(crate) fn position(&self, name: &str) -> Option<u32> {
+        self.index.find(name, |position| self.table.name(position))
+    }
+}
+
+/// Everything but the tensors.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) metadata: Map<Value>,
+    pub(crate) classes: Map<String>,
+    pub(crate) aliases: Map<String>,
+    pub(crate) files: Map<SideFile>,
+    pub(crate) skipped: Vec<Skipped>,
+    pub(crate) globals: IndexSet<String, RandomState>,
+    /// The `model.bin`, if the input is one CTranslate2 model.
+    pub(crate) ct2_model: Option<Region>,
+}
+
+/// Something in a file that holds data, but that cannot be given as a tensor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    name: String,
+    reason: String,
+}
+
+impl Skipped {
+    /// The name that it would have had.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Why it cannot be read.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+/// Finds tensors by name. It holds positions only, since the names already lie in one buffer.
+#[derive(Default)]
+struct Index {
+    positions: HashTable<u32>,
+    hasher: RandomState,
+}
+
+impl Index {
+    fn find<'n>(&self, name: &str, name_at: impl Fn(u32) -> &'n str) -> Option<u32> {
+        self.positions.find(self.hasher.hash_one(name), |&position| name_at(position) == name).copied()
+    }
+
+    fn insert<'n>(&mut self, position: u32, name_at: impl Fn(u32) -> &'n str) {
+        let hash = |&position: &u32| self.hasher.hash_one(name_at(position));
+        self.positions.insert_unique(hash(&position), position, hash);
+    }
+
+    fn reserve<'n>(&mut self, more: usize, name_at: impl Fn(u32) -> &'n str) {
+        self.positions.reserve(more, |&position| self.hasher.hash_one(name_at(position)));
+    }
+}

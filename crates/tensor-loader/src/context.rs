@@ -1,0 +1,68 @@
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crate::source::Region;
+use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
+
+/// What all parts of one opened input share: its settings, and what it has spent of its limits.
+#[derive(Default)]
+pub(crate) struct Context {
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) options: OpenOptions,
+    /// While scanning: where each pickle that a reader evaluates starts.
+    pub(crate) pickles: Option<Mutex<Vec<Region>>>,
+    input_bytes: AtomicU64,
+    inputs: AtomicU64,
+    spent: [AtomicU64; Limit::COUNT],
+}
+
+impl Context {
+    pub(crate) fn new(path: Option<PathBuf>, options: &OpenOptions) -> Arc<Self> {
+        Arc::new(Self { path, options: options.clone(), ..Self::default() })
+    }
+
+    pub(crate) fn for_scan(options: &OpenOptions) -> Arc<Self> {
+        Arc::new(Self { options: options.clone(), pickles: Some(Mutex::default()), ..Self::default() })
+    }
+
+    /// Counts a file toward the defaults that grow with the input. Gives how many came before it.
+    pub(crate) fn add_input(&self, bytes: usize) -> u64 {
+        self.input_bytes.fetch_add(bytes as u64, Relaxed);
+        self.inputs.fetch_add(1, Relaxed)
+    }
+
+    pub(crate) fn allowed(&self, limit: Limit) -> u64 {
+        self.options.limits[limit as usize]
+            .unwrap_or_else(|| limit.default_for(self.input_bytes.load(Relaxed)))
+    }
+
+    pub(crate) fn spent(&self, limit: Limit) -> u64 {
+        self.spent[limit as usize].load(Relaxed)
+    }
+
+    pub(crate) fn left(&self, limit: Limit) -> usize {
+        usize::try_from(self.allowed(limit).saturating_sub(self.spent(limit))).unwrap_or(usize::MAX)
+    }
+
+    /// Holds one amount against a limit.
+    #[inline]
+    pub(crate) fn check(&self, limit: Limit, amount: u64) -> Result<()> {
+        if amount > self.allowed(limit) { Err(self.exceeded(limit)) } else { Ok(()) }
+    }
+
+    /// Holds the sum of all amounts so far against a limit.
+    #[inline]
+    pub(crate) fn charge(&self, limit: Limit, amount: usize) -> Result<()> {
+        // Checked alone first, so that a huge claim cannot wrap the sum.
+        self.check(limit, amount as u64)?;
+        let before = self.spent[limit as usize].fetch_add(amount as u64, Relaxed);
+        self.check(limit, before.saturating_add(amount as u64))
+    }
+
+    #[cold]
+    pub(crate) fn exceeded(&self, limit: Limit) -> Error {
+        let (complaint, allowed) = (limit.complaint(), self.allowed(limit));
+        Error::new(ErrorKind::Limit(limit), format_args!("{complaint}: the limit `{limit}` is {allowed}"))
+    }
+}

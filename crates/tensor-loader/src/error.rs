@@ -1,0 +1,139 @@
+use std::fmt::{self, Write};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::Limit;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong and where. Prints as `file: place: cause`, with control characters escaped.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    file: Option<PathBuf>,
+    message: String,
+    io: Option<Arc<io::Error>>,
+}
+
+/// The kind of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system refused. [`Error::io_error`] has its answer.
+    Io,
+    /// The input is no weight file.
+    UnknownFormat,
+    /// The input is cut off or damaged.
+    Malformed,
+    /// The input or the request is sound, but not supported, or its Cargo feature is off.
+    Unsupported,
+    /// The input exceeds this limit.
+    Limit(Limit),
+    /// Nothing has the name that was asked for.
+    NotFound,
+    /// Several parts of the file could be the state dict.
+    Ambiguous,
+    /// The tensor has another type than the one asked for, or one that the target format lacks.
+    WrongType,
+    /// The tensor has a shape and a type, but no data: it was saved from PyTorch's `meta` device.
+    NoData,
+    /// An axis, a range, a length or a name does not fit.
+    InvalidArgument,
+    /// The target exists, and overwriting was not asked for.
+    AlreadyExists,
+    /// Memory could not be allocated.
+    OutOfMemory,
+    /// The progress callback asked to stop.
+    Cancelled,
+}
+
+/// Returns early with an error of the given kind.
+macro_rules! bail {
+    ($kind:ident, $($message:tt)+) => {
+        return Err($crate::error::error!($kind, $($message)+))
+    };
+}
+
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+pub(crate) use {bail, error};
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { kind, file: None, message: message.to_string(), io: None }))
+    }
+
+    /// For the errors of format crates, which are foreign to our public API.
+    pub(crate) fn malformed(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Malformed, cause)
+    }
+
+    /// Keeps the kind of an error of ours that travelled through an `io::Read` or `io::Write`.
+    #[cold]
+    pub(crate) fn io(cause: io::Error) -> Self {
+        cause.downcast().unwrap_or_else(|cause| {
+            let is_memory = cause.kind() == io::ErrorKind::OutOfMemory;
+            let mut error = Self::new(if is_memory { ErrorKind::OutOfMemory } else { ErrorKind::Io }, &cause);
+            error.0.io = Some(Arc::new(cause));
+            error
+        })
+    }
+
+    #[cold]
+    pub(crate) fn disabled(format: &str, feature: &str) -> Self {
+        error!(Unsupported, "{format} needs the Cargo feature `{feature}` of tensor-loader")
+    }
+
+    #[cold]
+    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// The innermost file wins, so that an error in a shard names the shard.
+    #[cold]
+    pub(crate) fn in_file(mut self, file: Option<&Path>) -> Self {
+        self.0.file = self.0.file.take().or(file.map(Path::to_owned));
+        self
+    }
+
+    /// The kind, for a program to act on.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file that was being read or written, if it has a path.
+    pub fn file(&self) -> Option<&Path> {
+        self.0.file.as_deref()
+    }
+
+    /// The operating system's error behind an [`ErrorKind::Io`].
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.0.io.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file().map(|file| format!("{}: ", file.display())).unwrap_or_default();
+        file.chars().chain(self.0.message.chars()).try_for_each(|character| {
+            if character.is_control() {
+                write!(f, "{}", character.escape_debug())
+            } else {
+                f.write_char(character)
+            }
+        })
+    }
+}
+
+impl std::error::Error for Error {}

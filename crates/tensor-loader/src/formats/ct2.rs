@@ -1,0 +1,126 @@
+//! CTranslate2 models.
+
+use ct2_format::{Awq, Model, Variable};
+use foldhash::HashMap;
+
+use super::Neighbours;
+use crate::catalog::{Array, Builder};
+use crate::error::error;
+use crate::source::{Region, Storage};
+use crate::view::{Quantization, View};
+use crate::{DType, Error, ErrorKind, Format, Limit, Result, Value};
+
+pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<'_, '_>) -> Result<()> {
+    builder.set_format(Format::CTranslate2);
+    builder.notes.ct2_model = Some(file.clone());
+    // Headers lie between the tensors, and touching one through the map would map its neighbourhood too.
+    let model = match file.file().filter(|_| file.start() == 0) {
+        Some(headers) => Model::parse_with(file, headers),
+        None => Model::parse(file),
+    };
+    let model = model.map_err(convert_error)?;
+    for (name, value) in [
+        ("binary_version", Value::Int(model.version().into())),
+        ("spec", Value::Str(model.spec().to_owned())),
+        ("revision", Value::Int(model.revision().into())),
+    ] {
+        builder.under(name, |builder| builder.add_metadata(value))?;
+    }
+
+    let is_packed =
+        |variable: &Variable<'_>| variable.dtype() == ct2_format::DType::Int32 && variable.shape().len() == 2;
+    let awq = if model.variables().iter().any(is_packed) { read_config(neighbours) } else { Ok(None) };
+    let views = model.variables().iter().map(|variable| Ok((variable.offset(), view(file, variable)?)));
+    let reader = Reader { model: &model, file, awq, views: views.collect::<Result<_>>()? };
+    for variable in model.variables() {
+        builder
+            .under(variable.name(), |builder| builder.add_tensor(reader.array(variable.name(), variable)))?;
+    }
+    for alias in model.aliases() {
+        builder.under(alias.name(), |builder| {
+            builder.add_alias(alias.target())?;
+            builder.add_tensor(reader.array(alias.name(), alias.variable()))
+        })?;
+    }
+    if model.trailing_bytes().iter().any(|&byte| byte != 0) {
+        let len = model.trailing_bytes().len();
+        builder
+            .under("#2", |builder| builder.skip(format_args!("{len} bytes follow the end of the model")))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
+    match cause.kind() {
+        ct2_format::ErrorKind::UnsupportedVersion | ct2_format::ErrorKind::Unsupported => {
+            Error::new(ErrorKind::Unsupported, cause)
+        }
+        _ => Error::malformed(cause),
+    }
+}
+
+fn read_config(neighbours: Neighbours<'_, '_>) -> Result<Option<Awq>> {
+    let Some(mut folder) = neighbours()? else { return Ok(None) };
+    let Some(config) = folder.read_if_present("config.json")? else { return Ok(None) };
+    config.context().check(Limit::HeaderBytes, config.len() as u64)?;
+    Awq::from_config(&config).map_err(convert_error)
+}
+
+fn view(file: &Region, variable: &Variable<'_>) -> Result<View> {
+    let dtype = match variable.dtype() {
+        ct2_format::DType::Float32 => DType::Float32,
+        ct2_format::DType::Float16 => DType::Float16,
+        ct2_format::DType::BFloat16 => DType::BFloat16,
+        ct2_format::DType::Int8 => DType::Int8,
+        ct2_format::DType::Int16 => DType::Int16,
+        ct2_format::DType::Int32 => DType::Int32,
+        other => return Err(error!(Unsupported, "variable {:?} has the type {other:?}", variable.name())),
+    };
+    View::row_major(dtype, variable.shape(), Storage::new(file.share(variable.data())))
+}
+
+struct Reader<'r> {
+    model: &'r Model<'r>,
+    file: &'r Region,
+    awq: Result<Option<Awq>>,
+    /// By the variable's position in the file, so that an alias shares its target's storage.
+    views: HashMap<usize, View>,
+}
+
+impl Reader<'_> {
+    fn view(&self, variable: &Variable<'_>) -> View {
+        self.views[&variable.offset()].clone()
+    }
+
+    /// Scales that do not fit are an error of `dequantized`, since the integers can still be read.
+    fn array(&self, name: &str, variable: &Variable<'_>) -> Array {
+        let is_shadowed = self.model.get(name).is_none_or(|first| first.offset() != variable.offset());
+        let quantization = if is_shadowed { Ok(None) } else { self.quantization(name, variable) };
+        Array::quantized(
+            self.view(variable),
+            quantization.unwrap_or_else(|error| Some(Quantization::Unknown(error))),
+        )
+    }
+
+    fn quantization(&self, name: &str, variable: &Variable<'_>) -> Result<Option<Quantization>> {
+        let awq = if variable.dtype() == ct2_format::DType::Int32 { self.awq.clone()? } else { None };
+        let Some(found) = self.model.quantization(name, awq).map_err(convert_error)? else { return Ok(None) };
+        Ok(Some(match found {
+            ct2_format::Quantization::Rows { scale } => {
+                Quantization::linear(variable.shape(), Some(0), self.view(scale), None)?
+            }
+            ct2_format::Quantization::Whole { scale } => Quantization::linear(
+                variable.shape(),
+                None,
+                View::of_values(self.file.context(), vec![scale])?,
+                None,
+            )?,
+            ct2_format::Quantization::Awq(weight) => Quantization::Awq {
+                layout: weight.layout(),
+                scale: self.view(weight.scale()),
+                zero: self.view(weight.zero()),
+            },
+            _ => return Err(error!(Unsupported, "its quantization is not supported")),
+        }))
+    }
+}

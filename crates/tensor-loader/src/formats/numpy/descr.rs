@@ -1,0 +1,173 @@
+//! What the items of an array are, whether a header or a pickle describes them.
+
+use npy_format::{Kind, TypeStr};
+use pickle_vm::Value;
+
+use crate::catalog::Builder;
+use crate::error::{bail, error};
+use crate::formats::pickle::scalars::{size, sizes};
+use crate::view::Dims;
+use crate::{DType, Result};
+
+const MAX_NESTING: usize = 32;
+
+pub(super) struct Descr {
+    /// Bytes per item.
+    pub(super) size: usize,
+    pub(super) big_endian: bool,
+    pub(super) item: Item,
+}
+
+pub(super) enum Item {
+    Number(DType),
+    Utf32,
+    Bytes,
+    Object,
+    Record(Vec<Field>),
+    /// Why it cannot be read.
+    Opaque(String),
+}
+
+pub(super) struct Field {
+    pub(super) name: String,
+    pub(super) offset: usize,
+    pub(super) shape: Dims,
+    pub(super) descr: Descr,
+}
+
+impl Descr {
+    fn of_type(text: &TypeStr) -> Self {
+        let number = |family| DType::named(&format!("{family}{}", text.size() * 8)).map(Item::Number);
+        let item = match text.kind() {
+            Kind::Bool => Some(Item::Number(DType::Bool)),
+            Kind::Int | Kind::Datetime | Kind::Timedelta => number("int"),
+            Kind::UInt => number("uint"),
+            Kind::Float => number("float"),
+            Kind::Complex => number("complex"),
+            Kind::Unicode => Some(Item::Utf32),
+            Kind::Bytes => Some(Item::Bytes),
+            Kind::Object => Some(Item::Object),
+            _ => None,
+        };
+        let opaque = || match text.kind() {
+            Kind::Float | Kind::Complex if text.size() > 8 => {
+                format!("{text} is long double, whose format the file does not state")
+            }
+            _ => format!("{text} is raw bytes or an extension type, and the file does not say which"),
+        };
+        Self {
+            size: text.size(),
+            big_endian: text.is_big_endian(),
+            item: item.unwrap_or_else(|| Item::Opaque(opaque())),
+        }
+    }
+
+    /// The header's parser has bounded the nesting.
+    #[cfg(feature = "numpy")]
+    pub(super) fn of_header(dtype: &npy_format::DType) -> Self {
+        let field = |field: &npy_format::Field| Field {
+            name: field.name().to_owned(),
+            offset: field.offset(),
+            shape: field.shape().into(),
+            descr: Self::of_header(field.dtype()),
+        };
+        let item = match dtype {
+            npy_format::DType::Scalar(text) => return Self::of_type(text),
+            npy_format::DType::Record(record) => Item::Record(record.fields().iter().map(field).collect()),
+            _ => Item::Opaque("its type is not supported".to_owned()),
+        };
+        Self { size: dtype.item_size(), big_endian: false, item }
+    }
+
+    /// `spend` pays for each field, since records that share their parts can unfold without end.
+    pub(super) fn of_pickled(dtype: Value<'_>, spend: &mut dyn FnMut(usize) -> Result<()>) -> Result<Self> {
+        Self::parse(dtype, spend, 0).map(|(descr, _)| descr)
+    }
+
+    /// `dtype(code, …)` with the state `(version, order, subarray, names, fields, size, …)`. Also gives the
+    /// shape of a subarray.
+    fn parse(
+        dtype: Value<'_>,
+        spend: &mut dyn FnMut(usize) -> Result<()>,
+        depth: usize,
+    ) -> Result<(Self, Dims)> {
+        let malformed = || error!(Malformed, "the dtype of an array is malformed");
+        if depth > MAX_NESTING {
+            bail!(Unsupported, "its records are nested more than {MAX_NESTING} deep");
+        }
+        let dtype = dtype.as_object().ok_or_else(malformed)?;
+        if dtype.callable().as_global().is_some_and(|class| class.name().contains("stringdtype")) {
+            return Ok((Self { size: 0, big_endian: false, item: Item::Object }, Dims::new()));
+        }
+        let code = dtype.arguments().get(0).ok_or_else(malformed)?;
+        let part = |index| dtype.state().and_then(|state| state.index(index)).filter(|part| !part.is_none());
+        let is_big = part(1).and_then(Value::as_str) == Some(">");
+        // ml_dtypes passes the class itself, whose name tells what the bytes of an npy file cannot.
+        if let Some(class) = code.as_global() {
+            let Some(known) = DType::named(class.name()) else {
+                bail!(Unsupported, "its type {class} is not supported")
+            };
+            return Ok((
+                Self { size: known.size(), big_endian: is_big, item: Item::Number(known) },
+                Dims::new(),
+            ));
+        }
+        if let Some(subarray) = part(2) {
+            let [base, shape] =
+                subarray.as_sequence().and_then(|pair| pair.first_chunk()).ok_or_else(malformed)?;
+            let (base, inner) = Self::parse(base, spend, depth + 1)?;
+            let mut shape = if shape.as_i64().is_some() {
+                Dims::from_elem(size(shape, "a dimension")?, 1)
+            } else {
+                sizes(shape, "a dimension")?
+            };
+            shape.extend(inner);
+            return spend(shape.len()).map(|()| (base, shape));
+        }
+        if let (Some(names), Some(places)) =
+            (part(3).and_then(Value::as_sequence), part(4).and_then(Value::as_dict))
+        {
+            spend(names.len() + places.assignments().len())?;
+            let places: foldhash::HashMap<_, _> =
+                places.assignments().filter_map(|(name, place)| Some((name.as_str()?, place))).collect();
+            let mut fields = Vec::new();
+            for name in names {
+                let name = name.as_str().ok_or_else(malformed)?;
+                spend(name.len() / 16)?;
+                let [dtype, offset] = places
+                    .get(name)
+                    .and_then(|place| place.as_sequence()?.first_chunk())
+                    .ok_or_else(malformed)?;
+                let (descr, shape) = Self::parse(dtype, spend, depth + 1)?;
+                fields.push(Field {
+                    name: name.to_owned(),
+                    offset: size(offset, "a field's offset")?,
+                    shape,
+                    descr,
+                });
+            }
+            let size = size(part(5).ok_or_else(malformed)?, "a record's size")?;
+            return Ok((Self { size, big_endian: false, item: Item::Record(fields) }, Dims::new()));
+        }
+        let code = code.as_str().filter(|code| code.len() < 64).ok_or_else(malformed)?;
+        let text = code.parse().map_err(|_| error!(Unsupported, "its type {code:?} is not supported"))?;
+        Ok((Self { big_endian: is_big, ..Self::of_type(&text) }, Dims::new()))
+    }
+
+    pub(super) fn of_pickled_in(builder: &Builder, dtype: Value<'_>) -> Result<Self> {
+        Self::of_pickled(dtype, &mut |steps| builder.charge(steps, 0))
+    }
+
+    pub(super) fn has_objects(&self) -> bool {
+        match &self.item {
+            Item::Record(fields) => fields.iter().any(|field| field.descr.has_objects()),
+            item => matches!(item, Item::Object),
+        }
+    }
+
+    /// The bytes that an array of `shape` takes.
+    pub(super) fn byte_len(&self, shape: &[usize]) -> Result<usize> {
+        let len = shape.iter().try_fold(self.size, |bytes, &len| bytes.checked_mul(len));
+        len.ok_or_else(|| error!(Malformed, "the size of shape {shape:?} overflows"))
+    }
+}

@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use npy_format::{Header, Order};
+
+use super::array::{self, Layout};
+use super::descr::Descr;
+use crate::catalog::Builder;
+use crate::formats::pickle;
+use crate::source::Storage;
+use crate::{Error, ErrorKind, Format, Limit, Result};
+
+/// Reads an npy file or an npz member. Of a deflated one, only the header is inflated.
+pub(in crate::formats) fn read(builder: &mut Builder, file: &Arc<Storage>) -> Result<()> {
+    builder.set_format(Format::Npy);
+    let limit = usize::try_from(builder.context.allowed(Limit::HeaderBytes)).unwrap_or(usize::MAX);
+    let header = Header::read_with_limit(file.reader()?, limit).map_err(|cause| match cause.kind() {
+        npy_format::ErrorKind::HeaderLimit => builder.context.exceeded(Limit::HeaderBytes),
+        npy_format::ErrorKind::UnknownType => Error::new(ErrorKind::WrongType, cause),
+        npy_format::ErrorKind::UnsupportedVersion => Error::new(ErrorKind::Unsupported, cause),
+        _ => Error::malformed(cause),
+    })?;
+    let start = header.data_offset();
+    // Headers deflate well, and an archive can hold many.
+    builder.charge(start / 8, 0)?;
+
+    let len = match header.data_len() {
+        Some(len) => {
+            let descr = Descr::of_header(header.dtype());
+            let layout =
+                Layout::new(&descr, header.shape(), header.order() == Order::Fortran, file.clone(), start)?;
+            array::list(builder, &descr, &layout).map(|()| len)?
+        }
+        None => builder.nested(|builder| {
+            let bytes = file.region()?;
+            let objects = pickle::evaluate(builder, &bytes, start)?;
+            pickle::list(builder, &bytes, &mut (), objects.root()).map(|()| objects.end())
+        })?,
+    };
+    match file.len() - start - len {
+        0 => Ok(()),
+        left => builder.under("#2", |builder| {
+            builder.skip(format_args!("{left} bytes follow the array; NumPy ignores them too"))
+        }),
+    }
+}

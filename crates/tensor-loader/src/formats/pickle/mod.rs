@@ -1,0 +1,69 @@
+//! Turns a pickled Python value into named entries, by the rules in `docs/formats.md`.
+
+mod child;
+mod objects;
+pub(crate) mod scalars;
+mod walk;
+
+use pickle_vm::{ErrorKind as PickleErrorKind, Pickle};
+
+pub(super) use self::child::Node;
+pub(super) use self::objects::attribute;
+pub(super) use self::walk::{Walker, list};
+use super::numpy::joblib;
+use crate::catalog::Builder;
+use crate::context::Context;
+use crate::source::Region;
+use crate::{Error, Format, Limit, Result};
+
+/// Whether bytes without a signature are a pickle of protocol 0 or 1, whole or cut off. Much plain text
+/// starts like one, so a cut one has to get some way in.
+pub(crate) fn is_plausible(bytes: &[u8]) -> bool {
+    const CONVINCING: usize = 8;
+    let (pickle, error) = Pickle::options().max_opcodes(64).inline_data(joblib::measure).salvage(bytes);
+    error.is_none() || pickle.opcode_count() > CONVINCING
+}
+
+/// Evaluates as far as the pickle is sound, within what is left of [`Limit::Values`].
+pub(crate) fn salvage<'a>(context: &Context, bytes: &'a [u8]) -> (Pickle<'a>, Result<()>) {
+    let options = Pickle::options().max_opcodes(context.left(Limit::Values)).inline_data(joblib::measure);
+    let (pickle, error) = options.salvage(bytes);
+    let charged = context.charge(Limit::Values, pickle.opcode_count());
+    let result = match error {
+        Some(error) if matches!(error.kind(), PickleErrorKind::TooManyOpcodes(_)) => {
+            Err(context.exceeded(Limit::Values))
+        }
+        Some(error) => Err(Error::malformed(error)),
+        None => charged,
+    };
+    (pickle, result)
+}
+
+/// Evaluates the pickle that starts at `offset`, and notes what it imports.
+pub(super) fn evaluate<'a>(builder: &mut Builder, bytes: &'a Region, offset: usize) -> Result<Pickle<'a>> {
+    if let Some(Ok(mut pickles)) = builder.context.pickles.as_ref().map(std::sync::Mutex::lock) {
+        pickles.push(bytes.after(offset)?);
+    }
+    let (pickle, result) = salvage(&builder.context, bytes.get(offset..).unwrap_or_default());
+    result
+        .map_err(|error| if offset == 0 { error } else { error.at(format_args!("from offset {offset}")) })?;
+    pickle.globals().try_for_each(|global| builder.add_global(global.to_string()))?;
+    Ok(pickle)
+}
+
+/// Reads a file that starts with a pickle, and gives how many bytes it took.
+pub(super) fn read(builder: &mut Builder, file: &Region) -> Result<usize> {
+    let pickle = evaluate(builder, file, 0)?;
+    if matches!(pickle.root().kind(), pickle_vm::Kind::BigInt(magic) if magic.as_le_bytes() == LEGACY_MAGIC) {
+        #[cfg(feature = "pytorch")]
+        return super::torch::legacy::read(builder, file, pickle.end());
+        #[cfg(not(feature = "pytorch"))]
+        return Err(Error::disabled("a PyTorch checkpoint", "pytorch"));
+    }
+    builder.set_format(Format::Pickle);
+    list(builder, file, &mut (), pickle.root())?;
+    Ok(pickle.end())
+}
+
+/// The integer whose pickle opens a checkpoint from before PyTorch 1.6.
+const LEGACY_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";

@@ -1,0 +1,82 @@
+//! A model in several files, with an index that says which tensor is in which.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::folder::Folder;
+use super::{Neighbours, parse_json};
+use crate::catalog::{Builder, Role};
+use crate::detect;
+use crate::error::{bail, error};
+use crate::source::Region;
+use crate::{Format, Result};
+
+/// Reads an index that was opened by its own path.
+pub(super) fn read_index_file(
+    builder: &mut Builder,
+    index: &Region,
+    neighbours: Neighbours<'_, '_>,
+) -> Result<()> {
+    const KEY: &[u8] = b"\"weight_map\"";
+    if !index.windows(KEY.len()).any(|window| window == KEY) {
+        return Err(detect::unknown(index).at("JSON without a weight_map"));
+    }
+    let mut folder =
+        neighbours()?.ok_or_else(|| error!(Unsupported, "an index of shards must be opened by its path"))?;
+    read(builder, index, &mut folder)
+}
+
+pub(super) fn read(builder: &mut Builder, index: &Region, folder: &mut Folder<'_>) -> Result<()> {
+    builder.set_format(Format::Shards);
+    let json = parse_json(index)?;
+    let Some(weight_map) = json.get("weight_map").and_then(Value::as_object) else {
+        return Err(error!(Malformed, "the index has no weight_map").in_file(index.path()));
+    };
+    let mut shards = BTreeMap::<&str, Vec<&str>>::new();
+    for (name, file) in weight_map {
+        let Some(file) = file.as_str() else { bail!(Malformed, "the index gives no file name for {name:?}") };
+        shards.entry(file).or_default().push(name);
+    }
+
+    // A copy in another shard than the index names must not take the plain name, so those come last.
+    let mut strays = Vec::new();
+    for (file, names) in shards {
+        let mut shard = builder.aside();
+        let bytes = folder.read(file).map_err(|error| error.at("shard"))?;
+        super::read(&mut shard, &bytes).map_err(|error| error.at(format_args!("shard {file:?}")))?;
+        let shard = shard.finish();
+        let skipped: HashSet<_> = shard.notes.skipped.iter().map(|skipped| skipped.name()).collect();
+        let is_absent = |name: &&str| {
+            shard.position(name).is_none()
+                && shard.notes.metadata.get(name).is_none()
+                && !skipped.contains(name)
+        };
+        let mut absent: Vec<_> = names.into_iter().filter(is_absent).collect();
+        if !absent.is_empty() {
+            // A key can also hold a tuple or a wrapper, whose tensors lie under it.
+            let holders: HashSet<_> = shard
+                .table
+                .entries
+                .iter()
+                .filter_map(|entry| shard.table.names.keys(entry.name).next())
+                .collect();
+            absent.retain(|name| !holders.contains(name));
+        }
+        if let Some(name) = absent.first() {
+            bail!(Malformed, "tensor {name:?} is missing from shard {file:?}, where the index puts it");
+        }
+        for entry in &shard.table.entries {
+            if weight_map.get(shard.table.names.text(entry.name)).is_some_and(|home| home != file) {
+                strays.push((shard.table.clone(), entry.clone()));
+            } else {
+                builder.add_entry(shard.table.names.keys(entry.name), entry, Role::Free)?;
+            }
+        }
+        builder.add_notes(&shard.notes, |name| Some(name))?;
+    }
+    strays.iter().try_for_each(|(table, entry)| {
+        builder.add_entry(table.names.keys(entry.name), entry, Role::Attribute)
+    })
+}

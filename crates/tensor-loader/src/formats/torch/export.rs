@@ -1,0 +1,116 @@
+//! The archives of `torch.export`.
+
+use serde_json::Value;
+
+use super::checkpoint::{is_big_endian, list_rest};
+use crate::catalog::Builder;
+use crate::error::{bail, error};
+use crate::formats::folder::Folder;
+use crate::formats::{self, parse_json};
+use crate::view::{Dims, Encoding, Stored, View};
+use crate::{DType, Format, Result};
+
+const STRIDED: u64 = 7;
+
+fn dtype(code: u64) -> Option<DType> {
+    use DType::*;
+    const FIRST: [DType; 13] = [
+        UInt8, Int8, Int16, Int32, Int64, Float16, Float32, Float64, Complex32, Complex64, Complex128, Bool,
+        BFloat16,
+    ];
+    const FROM_28: [DType; 8] =
+        [UInt16, Float8E4M3Fn, Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz, Float8E8M0Fnu, UInt32, UInt64];
+    let (first_code, table): (_, &[DType]) = if code < 28 { (1, &FIRST) } else { (28, &FROM_28) };
+    table.get(usize::try_from(code.checked_sub(first_code)?).ok()?).copied()
+}
+
+/// The program that a file describes the weights or constants of.
+fn program_of(name: &str) -> Option<&str> {
+    let in_folder = |folder, suffixes: [&str; 2]| {
+        let file = name.strip_prefix(folder)?;
+        suffixes.into_iter().find_map(|suffix| file.strip_suffix(suffix))
+    };
+    in_folder("data/weights/", ["_weights_config.json", ".pt"])
+        .or_else(|| in_folder("data/constants/", ["_constants_config.json", ".pt"]))
+        .or(matches!(name, "serialized_state_dict.pt" | "serialized_constants.pt").then_some("model"))
+}
+
+pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
+    builder.set_format(Format::TorchExport);
+    let mut files: Vec<_> = folder
+        .names()
+        .filter_map(|(_, name)| Some((program_of(name)?.to_owned(), name.to_owned())))
+        .collect();
+    // Weights come before constants.
+    files.sort_by_key(|(program, name)| (program.clone(), name.contains("constants")));
+    let Some((first, _)) = files.first() else {
+        bail!(Unsupported, "this pt2 archive holds only compiled code, and no weights")
+    };
+    let has_several = files.iter().any(|(program, _)| program != first);
+    for (program, name) in &files {
+        let bytes = folder.read(name)?;
+        let read = builder.under_name(if has_several { program } else { "" }, |builder| {
+            match name.rsplit_once('/') {
+                Some((subfolder, file)) if file.ends_with(".json") => {
+                    read_config(builder, folder, subfolder, &parse_json(&bytes)?)
+                }
+                // Earlier, weights and constants were checkpoints of their own.
+                _ if bytes.is_empty() => Ok(()),
+                _ => formats::read(builder, &bytes),
+            }
+        });
+        read.map_err(|error| error.at(format_args!("entry {name:?}")))?;
+    }
+    list_rest(builder, folder, |name| {
+        name.starts_with("data/weights/") || name.starts_with("data/constants/")
+    })
+}
+
+fn read_config(builder: &mut Builder, folder: &mut Folder<'_>, subfolder: &str, json: &Value) -> Result<()> {
+    let Some(config) = json["config"].as_object() else { bail!(Malformed, "there is no config") };
+    let mut entries: Vec<_> = config.iter().collect();
+    // The files are numbered in the order of the state dict, which the parsed object has lost.
+    entries.sort_by_key(|(_, entry)| entry["path_name"].as_str().map(|name| (name.len(), name)));
+    for (name, entry) in entries {
+        builder.under(name, |builder| {
+            read_entry(builder, folder, subfolder, entry).map_err(|error| builder.here(error))
+        })?;
+    }
+    Ok(())
+}
+
+fn read_entry(builder: &mut Builder, folder: &mut Folder<'_>, subfolder: &str, entry: &Value) -> Result<()> {
+    let Some(file) = entry["path_name"].as_str() else { bail!(Malformed, "it has no path_name") };
+    let storage = folder.open(&[subfolder, "/", file])?;
+    let meta = &entry["tensor_meta"];
+    if entry["use_pickle"] == true {
+        return formats::read(builder, &storage.region()?);
+    }
+    let Some(dtype) = meta["dtype"].as_u64().and_then(dtype).filter(|_| meta["layout"] == STRIDED) else {
+        return builder
+            .skip(format_args!("its type {} or layout {} is not supported", meta["dtype"], meta["layout"]));
+    };
+    let number = |value: &Value| {
+        let number = value["as_int"].as_u64().and_then(|number| usize::try_from(number).ok());
+        number.ok_or_else(|| error!(Malformed, "a size, a stride or the offset is not a plain integer"))
+    };
+    let numbers = |key| {
+        meta[key]
+            .as_array()
+            .ok_or_else(|| error!(Malformed, "it has no {key}"))?
+            .iter()
+            .map(number)
+            .collect::<Result<Dims>>()
+    };
+    let (shape, strides) = (numbers("sizes")?, numbers("strides")?);
+    // A fake tensor has a shape, and an empty file.
+    if storage.len() == 0 && !shape.contains(&0) {
+        return builder.add_tensor(View::absent(dtype, &shape)?);
+    }
+    let encoding = Encoding { big_endian: is_big_endian(folder)?, ..Encoding::default() };
+    let stored = Stored {
+        encoding,
+        ..Stored::new(storage, number(&meta["storage_offset"])?.saturating_mul(dtype.size()))
+    };
+    builder.add_tensor(View::stored(dtype, &shape, &strides, stored)?)
+}

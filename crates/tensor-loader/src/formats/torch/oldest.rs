@@ -1,0 +1,132 @@
+//! The tar that PyTorch 0.1 wrote, with the members `storages`, `tensors` and `pickle`.
+
+use foldhash::HashMap;
+use pickle_vm::{Pickle, Value};
+
+use super::rebuild::Outside;
+use super::storage::{self, Class, TypedStorage};
+use crate::catalog::Builder;
+use crate::error::error;
+use crate::formats::folder::Folder;
+use crate::formats::pickle::{self, scalars::size};
+use crate::source::{Region, Storage};
+use crate::view::{Dims, Encoding, View};
+use crate::{Format, Result};
+
+struct Tensors {
+    tensors: HashMap<String, View>,
+    storages: HashMap<String, TypedStorage>,
+}
+
+impl Outside for Tensors {
+    fn tensor(&mut self, key: &str) -> Option<View> {
+        self.tensors.get(key).cloned().or_else(|| self.storages.get(key)?.clone().flat().ok())
+    }
+}
+
+/// A member in which pickles and raw numbers alternate.
+struct Stream<'s> {
+    bytes: &'s Region,
+    offset: usize,
+}
+
+impl<'s> Stream<'s> {
+    fn pickle(&mut self, builder: &mut Builder) -> Result<Pickle<'s>> {
+        pickle::evaluate(builder, self.bytes, self.offset).inspect(|pickle| self.offset += pickle.end())
+    }
+
+    fn take(&mut self, len: usize) -> Result<Region> {
+        self.bytes.claim(self.offset, len).inspect(|_| self.offset += len)
+    }
+
+    fn word(&mut self) -> Result<u64> {
+        Ok(bytemuck::pod_read_unaligned(&self.take(8)?))
+    }
+
+    fn size(&mut self) -> Result<usize> {
+        let number = self.word()? as i64;
+        usize::try_from(number).map_err(|_| error!(Malformed, "the size {number} is negative or too large"))
+    }
+
+    fn sizes(&mut self, count: u32) -> Result<Dims> {
+        (0..count).map(|_| self.size()).collect()
+    }
+}
+
+fn fields<const N: usize>(record: Value<'_>) -> Result<[Value<'_>; N]> {
+    record
+        .as_sequence()
+        .and_then(|fields| fields.first_chunk())
+        .ok_or_else(|| error!(Malformed, "a record is not a tuple of {N}"))
+}
+
+fn find<'m>(storages: &'m HashMap<String, TypedStorage>, key: Value<'_>) -> Result<&'m TypedStorage> {
+    let key = storage::key(key)?;
+    storages.get(&*key).ok_or_else(|| error!(Malformed, "storage {key:?} is missing"))
+}
+
+fn read_storages(builder: &mut Builder, bytes: &Region) -> Result<HashMap<String, TypedStorage>> {
+    let (mut stream, mut storages) = (Stream { bytes, offset: 0 }, HashMap::default());
+    for _ in 0..size(stream.pickle(builder)?.root(), "the number of storages")? {
+        let record = stream.pickle(builder)?;
+        let [key, _, class] = fields(record.root())?;
+        let class = Class::of_storage(class)?;
+        let len = class.byte_len(stream.size()?)?;
+        let storage = TypedStorage {
+            storage: Storage::new(stream.take(len)?),
+            class,
+            start: 0,
+            len,
+            big_endian: false,
+        };
+        storages.insert(storage::key(key)?.into_owned(), storage);
+    }
+    let windows = stream.pickle(builder)?;
+    for window in windows.root().as_sequence().into_iter().flatten() {
+        let [key, root, offset, count] = fields(window)?;
+        let window = find(&storages, root)?
+            .window(size(offset, "a storage's offset")?, size(count, "a storage's size")?)?;
+        storages.insert(storage::key(key)?.into_owned(), window);
+    }
+    Ok(storages)
+}
+
+fn read_tensors(
+    builder: &mut Builder,
+    bytes: &Region,
+    storages: &HashMap<String, TypedStorage>,
+) -> Result<HashMap<String, View>> {
+    let (mut stream, mut tensors) = (Stream { bytes, offset: 0 }, HashMap::default());
+    for _ in 0..size(stream.pickle(builder)?.root(), "the number of tensors")? {
+        let record = stream.pickle(builder)?;
+        let [key, storage] = fields(record.root())?;
+        // The upper half of the rank's eight bytes is unused.
+        let rank = stream.word()? as u32;
+        let (mut shape, mut strides, offset) = (stream.sizes(rank)?, stream.sizes(rank)?, stream.size()?);
+        // There were no scalars yet: rank 0 meant an empty tensor.
+        if rank == 0 {
+            (shape, strides) = (Dims::from_elem(0, 1), Dims::from_elem(1, 1));
+        }
+        let view = match storage.is_none() {
+            true => View::of_values::<f32>(&builder.context, Vec::new())?,
+            false => {
+                let storage = find(storages, storage)?;
+                storage.clone().view(storage.class.dtype, offset, &shape, &strides, Encoding::default())?
+            }
+        };
+        tensors.insert(storage::key(key)?.into_owned(), view);
+    }
+    Ok(tensors)
+}
+
+pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
+    builder.set_format(Format::PyTorchTar);
+    let storages =
+        read_storages(builder, &folder.read("storages")?).map_err(|error| error.at("member \"storages\""))?;
+    let tensors = read_tensors(builder, &folder.read("tensors")?, &storages)
+        .map_err(|error| error.at("member \"tensors\""))?;
+    folder.read_if_present("sys_info")?;
+    let bytes = folder.read("pickle")?;
+    let object = pickle::evaluate(builder, &bytes, 0)?;
+    pickle::list(builder, &bytes, &mut Tensors { tensors, storages }, object.root())
+}

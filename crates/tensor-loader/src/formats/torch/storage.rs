@@ -1,0 +1,184 @@
+//! PyTorch's storages: their classes, their persistent ids, and the views that tensors take of them.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use pickle_vm::Value;
+
+use crate::error::{bail, error};
+use crate::formats::pickle::scalars::size;
+use crate::source::Storage;
+use crate::view::{Encoding, Stored, View};
+use crate::{DType, Result};
+
+/// The twelve classic types, by the word in `torch.FloatStorage` and `torch.FloatTensor`.
+pub(crate) const CLASSIC: &[(&str, DType)] = &[
+    ("Float", DType::Float32),
+    ("BFloat16", DType::BFloat16),
+    ("Half", DType::Float16),
+    ("Long", DType::Int64),
+    ("Double", DType::Float64),
+    ("Int", DType::Int32),
+    ("Short", DType::Int16),
+    ("Char", DType::Int8),
+    ("Byte", DType::UInt8),
+    ("Bool", DType::Bool),
+    ("ComplexFloat", DType::Complex64),
+    ("ComplexDouble", DType::Complex128),
+];
+
+/// What the class of a storage says of its contents.
+#[derive(Clone, Copy)]
+pub(crate) struct Class {
+    pub(super) dtype: DType,
+    /// Bits per element, if several share a byte.
+    pub(super) packed_bits: Option<usize>,
+}
+
+impl Class {
+    /// `kind` is `Storage` or `Tensor`.
+    pub(super) fn named(module: &str, name: &str, kind: &str) -> Option<Self> {
+        if !matches!(module, "torch" | "torch.cuda" | "torch.storage") {
+            return None;
+        }
+        let (dtype, packed_bits) = match name.strip_suffix(kind)? {
+            "Untyped" | "_Untyped" | "QUInt8" => (DType::UInt8, None),
+            "QInt8" => (DType::Int8, None),
+            "QInt32" => (DType::Int32, None),
+            "QUInt4x2" => (DType::UInt8, Some(4)),
+            "QUInt2x4" => (DType::UInt8, Some(2)),
+            word => (CLASSIC.iter().find(|(classic, _)| *classic == word)?.1, None),
+        };
+        Some(Self { dtype, packed_bits })
+    }
+
+    pub(super) fn of_storage(class: Value<'_>) -> Result<Self> {
+        let Some(class) = class.as_global() else {
+            bail!(Malformed, "the class of a storage is not a class")
+        };
+        Self::named(class.module(), class.name(), "Storage")
+            .ok_or_else(|| error!(Unsupported, "the storage class {class} is not supported"))
+    }
+
+    pub(super) fn byte_len(self, count: usize) -> Result<usize> {
+        count
+            .checked_mul(self.dtype.size())
+            .ok_or_else(|| error!(Malformed, "the size of a storage of {count} elements overflows"))
+    }
+}
+
+/// The type that a global such as `torch.bfloat16` names.
+pub(super) fn dtype(value: Value<'_>) -> Result<DType> {
+    let Some(global) = value.as_global() else {
+        bail!(Malformed, "the argument for the dtype is not a dtype")
+    };
+    DType::named(global.name()).ok_or_else(|| error!(Unsupported, "the type {global} is not supported"))
+}
+
+/// Keys are strings, but integers in `torch.package` and in the oldest tars.
+pub(super) fn key(value: Value<'_>) -> Result<Cow<'_, str>> {
+    let key = value.as_str().map(Cow::Borrowed).or_else(|| Some(value.as_i64()?.to_string().into()));
+    key.filter(|key| key.len() <= 4096)
+        .ok_or_else(|| error!(Malformed, "the key of a storage is neither a short string nor an integer"))
+}
+
+/// The persistent id `("storage", class, key, location, count[, view])`.
+pub(crate) struct Reference<'p> {
+    pub(super) class: Class,
+    pub(super) key: Cow<'p, str>,
+    pub(super) count: usize,
+    /// Before PyTorch 0.4, a storage could be a window onto another: offset and count.
+    window: Option<[usize; 2]>,
+}
+
+impl<'p> Reference<'p> {
+    pub(super) fn parse(id: Value<'p>) -> Result<Option<Self>> {
+        let Some(parts) = id.as_sequence() else { return Ok(None) };
+        let Some([_, class, name, _, count]) =
+            parts.first_chunk::<5>().filter(|[tag, ..]| tag.as_str() == Some("storage"))
+        else {
+            return Ok(None);
+        };
+        let window = match parts.get(5).and_then(|view| view.as_sequence()?.first_chunk()) {
+            Some([_, offset, count]) => {
+                Some([size(offset, "a storage's offset")?, size(count, "a storage's size")?])
+            }
+            None => None,
+        };
+        Ok(Some(Self {
+            class: Class::of_storage(class)?,
+            key: key(name)?,
+            count: size(count, "a storage's size")?,
+            window,
+        }))
+    }
+
+    pub(super) fn resolve(&self, storage: Arc<Storage>, big_endian: bool) -> Result<TypedStorage> {
+        let declared = self.class.byte_len(self.count)?;
+        if declared > storage.len() {
+            bail!(
+                Malformed,
+                "storage {:?} is too short: it needs {declared} bytes and has {}",
+                self.key,
+                storage.len()
+            );
+        }
+        let whole = TypedStorage { storage, class: self.class, start: 0, len: declared, big_endian };
+        self.window.map_or(Ok(whole.clone()), |[offset, count]| whole.window(offset, count))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct TypedStorage {
+    pub(super) storage: Arc<Storage>,
+    pub(super) class: Class,
+    /// The part of `storage` that is meant, in bytes.
+    pub(super) start: usize,
+    pub(super) len: usize,
+    pub(super) big_endian: bool,
+}
+
+impl TypedStorage {
+    pub(super) fn window(&self, offset: usize, count: usize) -> Result<Self> {
+        let (offset, len) = (self.class.byte_len(offset)?, self.class.byte_len(count)?);
+        if offset.checked_add(len).is_none_or(|end| end > self.len) {
+            bail!(Malformed, "a storage view reaches past the end of its storage of {} bytes", self.len);
+        }
+        Ok(Self { start: self.start + offset, len, ..self.clone() })
+    }
+
+    /// The offset and the strides count elements of `dtype`, whatever the storage's own class.
+    pub(super) fn view(
+        self,
+        dtype: DType,
+        offset: usize,
+        shape: &[usize],
+        strides: &[usize],
+        encoding: Encoding,
+    ) -> Result<View> {
+        if let Some(bits) = self.class.packed_bits {
+            return View::packed(self.storage, bits, offset, shape, strides);
+        }
+        let encoding = Encoding { big_endian: self.big_endian, ..encoding };
+        let offset = offset.saturating_mul(dtype.size()).saturating_add(self.start);
+        let is_whole = self.start + self.len == self.storage.len();
+        let view =
+            View::stored(dtype, shape, strides, Stored { encoding, ..Stored::new(self.storage, offset) })?;
+        if !is_whole && view.stored_range().is_some_and(|(_, range)| range.end > self.start + self.len) {
+            bail!(Malformed, "the view reaches past the end of its storage of {} bytes", self.len);
+        }
+        Ok(view)
+    }
+
+    /// All of it, as a vector.
+    pub(super) fn flat(self) -> Result<View> {
+        let (dtype, len) = (self.class.dtype, self.len / self.class.dtype.size());
+        Self { class: Class { dtype, packed_bits: None }, ..self }.view(
+            dtype,
+            0,
+            &[len],
+            &[1],
+            Encoding::default(),
+        )
+    }
+}

@@ -1,0 +1,40 @@
+//! The loops that every read goes through. Each works on little-endian bytes at any alignment, on one
+//! thread, and is compiled for several instruction sets, of which one is picked at run time.
+
+mod arithmetic;
+mod cast;
+mod gather;
+mod swap;
+mod transpose;
+
+use bytemuck::Pod;
+use fearless_simd::{Level, dispatch};
+
+pub(crate) use arithmetic::{add, flip_signs, rescale};
+pub(crate) use cast::Caster;
+pub(crate) use gather::{Axis, gather};
+pub(crate) use swap::swap_bytes;
+
+/// Fills `out` with `convert` of each element of `source`.
+#[inline(always)]
+fn map<A: Pod, B: Pod>(source: &[u8], out: &mut [u8], convert: impl Fn(A) -> B) {
+    dispatch!(Level::new(), _ => {
+        for (out, source) in out.chunks_exact_mut(size_of::<B>()).zip(source.chunks_exact(size_of::<A>())) {
+            out.copy_from_slice(bytemuck::bytes_of(&convert(bytemuck::pod_read_unaligned(source))));
+        }
+    });
+}
+
+/// Replaces each element of `bytes` with `change` of it.
+#[inline(always)]
+fn update<A: Pod>(bytes: &mut [u8], change: impl Fn(A) -> A) {
+    dispatch!(Level::new(), _ => {
+        for element in bytes.chunks_exact_mut(size_of::<A>()) {
+            let changed = change(bytemuck::pod_read_unaligned(element));
+            element.copy_from_slice(bytemuck::bytes_of(&changed));
+        }
+    });
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,122 @@
+//! Each kernel against a slow and obvious twin, at odd addresses.
+
+use half::{bf16, f16};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::DType;
+
+fn noise(len: usize, seed: u64) -> Vec<u8> {
+    (0..len as u64)
+        .map(|index| ((index + seed % 997 + 1).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
+        .collect()
+}
+
+fn naive_gather(source: &[u8], width: usize, axes: &[Axis]) -> Vec<u8> {
+    match axes {
+        [] => source[..width].to_vec(),
+        [axis, inner @ ..] => (0..axis.len)
+            .flat_map(|index| naive_gather(&source[index * axis.stride..], width, inner))
+            .collect(),
+    }
+}
+
+fn check_gather(width: usize, axes: &[Axis], skew: usize) {
+    let reach: usize = axes.iter().map(|axis| (axis.len - 1) * axis.stride).sum();
+    let source = &noise(skew + reach + width, skew as u64)[skew..];
+    let expected = naive_gather(source, width, axes);
+    let mut out = vec![0xaa; skew + expected.len()];
+    gather(source, width, axes.iter().copied(), &mut out[skew..]);
+    assert!(out[skew..] == expected);
+}
+
+fn cast(from: DType, to: DType, source: &[u8]) -> Vec<u8> {
+    let mut out = vec![0xaa; 1 + source.len() / from.size() * to.size()];
+    Caster::new(from, to).unwrap().run(&[&[0], source].concat()[1..], &mut out[1..]);
+    out.split_off(1)
+}
+
+fn widths() -> impl Strategy<Value = usize> {
+    prop::sample::select(vec![1, 2, 4, 8, 16])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(96) })]
+
+    #[test]
+    fn gather_follows_any_strides(width in widths(), axes in vec((1..7usize, 0..40usize), 0..5), skew in 0..4usize) {
+        let axes: Vec<_> = axes.into_iter().map(|(len, stride)| Axis { len, stride: stride * width }).collect();
+        check_gather(width, &axes, skew);
+    }
+
+    #[test]
+    fn gather_undoes_any_permutation(
+        width in widths(),
+        lens in (1..3usize, 1..140usize, 1..3usize, 1..140usize),
+        order in Just(vec![0, 1, 2, 3]).prop_shuffle(),
+        skew in 0..4usize,
+    ) {
+        let lens = <[usize; 4]>::from(lens);
+        let axis = |index: usize| Axis { len: lens[index], stride: lens[index + 1..].iter().product::<usize>() * width };
+        check_gather(width, &order.into_iter().map(axis).collect::<Vec<_>>(), skew);
+    }
+
+    #[test]
+    fn swap_reverses_each_element(width in widths(), count in 0..200usize, skew in 0..4usize) {
+        let mut bytes = noise(skew + count * width, 1);
+        let expected: Vec<u8> = bytes[skew..].chunks(width).flat_map(|element| element.iter().rev().copied()).collect();
+        swap_bytes(&mut bytes[skew..], width);
+        prop_assert_eq!(&bytes[skew..], expected);
+    }
+
+    #[test]
+    fn narrow_floats_round_as_the_half_crate_does(values in vec(prop_oneof![-7e4f32..7e4, -1e-4f32..1e-4, any::<f32>()], 0..1500)) {
+        let source = bytemuck::cast_slice(&values);
+        let halves: Vec<f16> = values.iter().map(|&value| f16::from_f32(value)).collect();
+        let brains: Vec<bf16> = values.iter().map(|&value| bf16::from_f32(value)).collect();
+        prop_assert_eq!(cast(DType::Float32, DType::Float16, source), bytemuck::cast_slice(&halves));
+        prop_assert_eq!(cast(DType::Float32, DType::BFloat16, source), bytemuck::cast_slice(&brains));
+        let wide: Vec<f64> = halves.iter().map(|half| half.to_f64()).collect();
+        prop_assert_eq!(cast(DType::Float16, DType::Float64, bytemuck::cast_slice(&halves)), bytemuck::cast_slice(&wide));
+    }
+
+    #[test]
+    fn a_cast_of_many_is_the_cast_of_each(
+        from in prop::sample::select(DType::ALL), to in prop::sample::select(DType::ALL), count in 0..1200usize, seed: u64,
+    ) {
+        if Caster::new(from, to).is_some() {
+            let source = noise(count * from.size(), seed);
+            let each: Vec<u8> = source.chunks(from.size()).flat_map(|element| cast(from, to, element)).collect();
+            prop_assert!(cast(from, to, &source) == each);
+        }
+    }
+
+    #[test]
+    fn sign_bits_conjugate_and_negate(values in vec(any::<[f32; 2]>(), 0..20), conjugate: bool, negate: bool) {
+        let signed = |value: f32, flip| if flip { -value } else { value };
+        let expected: Vec<_> = values.iter().map(|&[re, im]| [signed(re, negate), signed(signed(im, conjugate), negate)]).collect();
+        let mut bytes = bytemuck::cast_slice(&values).to_vec();
+        flip_signs(&mut bytes, DType::Complex64, conjugate, negate);
+        prop_assert_eq!(bytes, bytemuck::cast_slice(&expected));
+    }
+
+    #[test]
+    fn rescale_divides_or_shifts_and_multiplies(codes in vec(any::<i8>(), 0..100), scale in 1e-3f32..1e3, zero: Option<i8>) {
+        let real = |&q: &i8| zero.map_or(f32::from(q) / scale, |zero| (f32::from(q) - f32::from(zero)) * scale);
+        let expected: Vec<f32> = codes.iter().map(real).collect();
+        let mut values = cast(DType::Int8, DType::Float32, bytemuck::cast_slice(&codes));
+        rescale(&mut values, scale.into(), zero.map(f64::from));
+        prop_assert_eq!(values, bytemuck::cast_slice(&expected));
+    }
+}
+
+#[test]
+fn double_to_half_rounds_once() {
+    let just_above_a_tie = 1.0 + 2f64.powi(-11) + 2f64.powi(-40);
+    assert_eq!(
+        cast(DType::Float64, DType::Float16, &just_above_a_tie.to_le_bytes()),
+        0x3c01u16.to_le_bytes()
+    );
+}

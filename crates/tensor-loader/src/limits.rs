@@ -1,0 +1,84 @@
+use std::fmt;
+
+/// A bound on what a file may cost. Set one with [`OpenOptions::limit`](crate::OpenOptions::limit).
+///
+/// Most defaults grow with the size of the input, so that a tiny file cannot cost much while a large one
+/// is never refused for being large. A value that you set is absolute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limit {
+    /// Containers and objects within each other. Default: 4,096.
+    Depth,
+    /// Opcodes in all pickles together. Default: 8 million, plus 4 per byte of input.
+    Values,
+    /// Values visited and entries made while naming. Default: 1 million, plus 2 per byte of input.
+    Steps,
+    /// Bytes of names and metadata. Default: 64 MiB, plus 64 per byte of input.
+    NameBytes,
+    /// Archives, compressed streams and pickles within each other. Default: 8.
+    Archives,
+    /// Bytes of one npy or safetensors header, or of one JSON file. Default: 4 MiB, plus the input's size.
+    HeaderBytes,
+    /// Bytes that one read may produce, and that may be kept inflated. Zero strides, sparse shapes and
+    /// deflate let a small file describe far more. Default: 384 MiB, plus 32 per byte of input.
+    Expansion,
+}
+
+impl Limit {
+    /// Every limit.
+    pub const ALL: &[Self] = &[
+        Self::Depth,
+        Self::Values,
+        Self::Steps,
+        Self::NameBytes,
+        Self::Archives,
+        Self::HeaderBytes,
+        Self::Expansion,
+    ];
+
+    pub(crate) const COUNT: usize = Self::ALL.len();
+
+    /// The name in errors and on the command line, such as `"name-bytes"`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Depth => "depth",
+            Self::Values => "values",
+            Self::Steps => "steps",
+            Self::NameBytes => "name-bytes",
+            Self::Archives => "archives",
+            Self::HeaderBytes => "header-bytes",
+            Self::Expansion => "expansion",
+        }
+    }
+
+    pub(crate) fn default_for(self, input_bytes: u64) -> u64 {
+        let (base, per_byte): (u64, u64) = match self {
+            Self::Depth => (4096, 0),
+            Self::Values => (8_000_000, 4),
+            Self::Steps => (1_000_000, 2),
+            Self::NameBytes => (64 << 20, 64),
+            Self::Archives => (8, 0),
+            Self::HeaderBytes => (4 << 20, 1),
+            Self::Expansion => (384 << 20, 32),
+        };
+        base.saturating_add(input_bytes.saturating_mul(per_byte))
+    }
+
+    pub(crate) fn complaint(self) -> &'static str {
+        match self {
+            Self::Depth => "values are nested too deeply",
+            Self::Values => "the pickles hold too many values",
+            Self::Steps => "there are too many entries to name",
+            Self::NameBytes => "names and metadata take too many bytes",
+            Self::Archives => "archives are nested too deeply",
+            Self::HeaderBytes => "a header is too large",
+            Self::Expansion => "the data expands too far beyond the size of the file",
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,127 @@
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::Limit;
+
+type Observer = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
+
+/// How to open a file, and how its tensors are read afterwards. Start from
+/// [`Weights::options`](crate::Weights::options).
+///
+/// ```no_run
+/// use tensor_loader::{Limit, Weights};
+///
+/// let weights = Weights::options().mmap(false).limit(Limit::Expansion, 1 << 30).open("upload.pt")?;
+/// # Ok::<(), tensor_loader::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct OpenOptions {
+    pub(crate) mmap: bool,
+    pub(crate) verify_checksums: bool,
+    pub(crate) limits: [Option<u64>; Limit::COUNT],
+    pub(crate) threads: usize,
+    pub(crate) scratch_folder: Option<PathBuf>,
+    pub(crate) observer: Option<Arc<Observer>>,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self {
+            mmap: true,
+            verify_checksums: false,
+            limits: [None; Limit::COUNT],
+            threads: 0,
+            scratch_folder: None,
+            observer: None,
+        }
+    }
+}
+
+impl OpenOptions {
+    /// Whether to map files (the default) or to read them whole into memory.
+    ///
+    /// A mapped file must not be changed or cut while it is open: its tensors would change, or the process
+    /// would be killed. Replacing it by a rename, or deleting it, is fine.
+    #[must_use]
+    pub fn mmap(mut self, mmap: bool) -> Self {
+        self.mmap = mmap;
+        self
+    }
+
+    /// Whether opening checks the CRC of every zip entry, which reads the whole file. Off by default.
+    /// Deflated data is always checked as it is inflated.
+    #[must_use]
+    pub fn verify_checksums(mut self, verify: bool) -> Self {
+        self.verify_checksums = verify;
+        self
+    }
+
+    /// Replaces the default of a limit.
+    #[must_use]
+    pub fn limit(mut self, limit: Limit, value: u64) -> Self {
+        self.limits[limit as usize] = Some(value);
+        self
+    }
+
+    /// The most threads that one read or write of these tensors uses. 0, the default, means all, and with 1
+    /// none is ever started.
+    ///
+    /// Threads come from the current [rayon](https://docs.rs/rayon) pool: to use a pool of your own, read
+    /// inside its `install`.
+    #[must_use]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
+    }
+
+    /// Once 64 MiB of inflated data is held in memory, puts more into unnamed files in this folder.
+    ///
+    /// Data is held when a whole file is compressed, or when a small part of a deflated entry is read.
+    #[must_use]
+    pub fn scratch_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.scratch_folder = Some(folder.into());
+        self
+    }
+
+    /// Calls `observer` every few megabytes while these tensors are read, loaded or written, from any
+    /// thread. If it breaks, the work stops with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+    #[must_use]
+    pub fn on_progress(
+        mut self,
+        observer: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+}
+
+impl fmt::Debug for OpenOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenOptions")
+            .field("mmap", &self.mmap)
+            .field("verify_checksums", &self.verify_checksums)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How far one call has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub(crate) done: u64,
+    pub(crate) total: u64,
+}
+
+impl Progress {
+    /// Bytes of tensor data so far.
+    pub fn done(&self) -> u64 {
+        self.done
+    }
+
+    /// Bytes of tensor data in the whole call.
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+}

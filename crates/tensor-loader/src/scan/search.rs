@@ -1,0 +1,298 @@
+//! Finds the pickles in a file. Opening reads only those that hold weights, so this also tries every
+//! member and every byte string, whatever else it looks like.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use pickle_vm::{Kind, Pickle, Value};
+use zipview::{Tar, Zip};
+
+use super::harmless::is_harmless;
+use super::{Import, Scan};
+use crate::catalog::Builder;
+use crate::context::Context;
+use crate::detect::{Container, detect};
+use crate::error::error;
+use crate::formats::pickle::scalars::python3;
+use crate::formats::{self, pickle};
+use crate::source::{Region, Storage};
+use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
+
+const MAX_PROBLEMS: usize = 1000;
+
+pub(super) struct Search {
+    context: Arc<Context>,
+    imports: IndexMap<(String, String), Import, RandomState>,
+    problems: Vec<Error>,
+    /// The pickles found so far in the current file, by address. Keeping them keeps the addresses unique.
+    found: HashMap<usize, Region>,
+    pickles: usize,
+}
+
+/// Whether bytes must be a pickle, or only might be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Expect {
+    Pickle,
+    Anything,
+}
+
+impl Expect {
+    fn by_name(name: &str) -> Self {
+        if [".pkl", "_pkl", ".pickle", ".metadata"].iter().any(|suffix| name.ends_with(suffix))
+            && !name.contains("__MACOSX/")
+        {
+            Self::Pickle
+        } else {
+            Self::Anything
+        }
+    }
+}
+
+impl Search {
+    pub(super) fn run(path: &Path, options: &OpenOptions) -> Result<Scan> {
+        let context = Context::for_scan(options);
+        let mut search = Self {
+            context,
+            imports: IndexMap::default(),
+            problems: Vec::new(),
+            found: HashMap::default(),
+            pickles: 0,
+        };
+        if path.is_dir() {
+            search.folder(path)?;
+        } else if let Err(error) = search.file(path)? {
+            // What is no weight file is still a finding if Python would get anywhere with it.
+            if search.pickles == 0 {
+                return Err(error);
+            }
+        }
+        Ok(Scan {
+            imports: search.imports.into_values().collect(),
+            problems: search.problems,
+            pickles: search.pickles,
+        })
+    }
+
+    /// Follows links to files, but not to folders, which could lead in circles.
+    fn folder(&mut self, root: &Path) -> Result<()> {
+        let mut pending = vec![root.to_owned()];
+        while let Some(folder) = pending.pop() {
+            let entries: std::io::Result<Vec<_>> = folder.read_dir().and_then(Iterator::collect);
+            let mut entries = entries.map_err(|cause| Error::io(cause).in_file(Some(&folder)))?;
+            entries.sort_by_key(std::fs::DirEntry::file_name);
+            for entry in entries {
+                if entry.file_type().map_err(Error::io)?.is_dir() {
+                    pending.push(entry.path());
+                } else if entry.path().is_file() {
+                    // A folder has files of all kinds.
+                    let _ = self.file(&entry.path())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The inner error says that this is no weight file.
+    fn file(&mut self, path: &Path) -> Result<Result<()>> {
+        self.context = Context::for_scan(&self.context.options);
+        self.found.clear();
+        let (file, place) = (Region::open(&self.context, path)?, path.display().to_string());
+        let (problems, container) = (self.problems.len(), detect(&file));
+        self.bytes(&file, &place, Expect::Anything, 1);
+        if matches!(container, Ok(Container::Json)) {
+            return Ok(Ok(()));
+        }
+        // The readers know where pickles lie between raw data. They get limits of their own to spend.
+        let reading = Context::for_scan(&self.context.options);
+        let opened = formats::read(&mut Builder::new(&reading), &Region::given(&reading, file.clone()));
+        let reached =
+            reading.pickles.as_ref().and_then(|pickles| Some(std::mem::take(&mut *pickles.lock().ok()?)));
+        for bytes in reached
+            .unwrap_or_default()
+            .iter()
+            .filter(|bytes| bytes.is_input() || self.problems.len() == problems)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            let read = self.pickle(&bytes, &place, Expect::Pickle, 1);
+            self.report(&place, read.map(drop));
+        }
+        match opened {
+            Err(error) if error.kind() == ErrorKind::UnknownFormat => return Ok(Err(error)),
+            opened if self.problems.len() == problems => self.report(&place, opened),
+            _ => {}
+        }
+        Ok(Ok(()))
+    }
+
+    fn report(&mut self, place: &str, result: Result<()>) {
+        if let Err(error) = result
+            && self.problems.len() < MAX_PROBLEMS
+        {
+            self.problems.push(error.at(place));
+        }
+    }
+
+    fn bytes(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) {
+        let searched = self.search(bytes, place, expect, depth);
+        self.report(place, searched);
+    }
+
+    fn search(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) -> Result<()> {
+        self.context.check(Limit::Archives, depth)?;
+        self.context.charge(Limit::Steps, 1)?;
+        let container = detect(bytes).unwrap_or(Container::Unmarked);
+        let is_other = !matches!(container, Container::Pickle | Container::Unmarked);
+        let (mut rest, mut expected) = (bytes.clone(), if is_other { Expect::Anything } else { expect });
+        while let Some(len) = self.pickle(&rest, place, expected, depth)? {
+            (rest, expected) = (rest.after(len)?, Expect::Anything);
+        }
+        // `torch.load` tries every file as a tar first.
+        if bytes.get(257..262) == Some(b"ustar") {
+            for member in Tar::parse(bytes).map_err(Error::malformed)?.members() {
+                self.member(place, member.name(), Ok(bytes.share(member.bytes())), depth)?;
+            }
+        }
+        match container {
+            Container::Zip => self.zips(bytes, place, depth),
+            Container::Gzip | Container::Zlib => match formats::decompress(container, bytes) {
+                // Raw numbers can start with these two bytes by chance.
+                Err(error)
+                    if error.kind() == ErrorKind::Malformed && depth > 1 && expect == Expect::Anything =>
+                {
+                    Ok(())
+                }
+                inflated => self.search(&inflated?, place, expect, depth + 1),
+            },
+            Container::Npy => match npy_format::Header::read(&**bytes) {
+                Ok(header) if header.data_len().is_none() => {
+                    self.search(&bytes.after(header.data_offset())?, place, Expect::Pickle, depth + 1)
+                }
+                Err(cause) if cause.kind() != npy_format::ErrorKind::UnknownType => {
+                    Err(Error::malformed(cause))
+                }
+                _ => Ok(()),
+            },
+            _ => Ok(()),
+        }
+    }
+
+    fn zips(&mut self, bytes: &Region, place: &str, depth: u64) -> Result<()> {
+        let lens = formats::concatenated_zips(bytes);
+        let mut start = 0;
+        for len in if lens.is_empty() { vec![bytes.len()] } else { lens } {
+            let archive = bytes.claim(start, len)?;
+            start += len;
+            for entry in Zip::parse(&archive).map_err(Error::malformed)?.entries() {
+                let storage = Storage::of_entry(&archive, &entry)?;
+                self.member(place, entry.name(), storage.region(), depth)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn member(&mut self, archive: &str, name: &str, bytes: Result<Region>, depth: u64) -> Result<()> {
+        let place = format!("{archive}: {name}");
+        self.context.charge(Limit::NameBytes, place.len())?;
+        match bytes {
+            Ok(bytes) => self.bytes(&bytes, &place, Expect::by_name(name), depth + 1),
+            Err(error) => self.report(&place, Err(error)),
+        }
+        Ok(())
+    }
+
+    /// Gives the length of the pickle at the start of `bytes`, if there is a new and whole one.
+    fn pickle(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) -> Result<Option<usize>> {
+        if self.found.contains_key(&bytes.as_ptr().addr()) || (bytes.is_empty() && expect == Expect::Anything)
+        {
+            return Ok(None);
+        }
+        let (pickle, result) = pickle::salvage(&self.context, bytes);
+        // Text and raw numbers often start like a pickle, but seldom get as far as a call.
+        let is_chance = expect == Expect::Anything
+            && !result.as_ref().is_err_and(|error| error.kind() != ErrorKind::Malformed)
+            && !(result.is_ok() && (pickle.protocol() >= 2 || pickle.globals().next().is_some()))
+            && !pickle.values().any(|value| value.as_object().is_some());
+        if is_chance {
+            return Ok(None);
+        }
+        self.found.insert(bytes.as_ptr().addr(), bytes.clone());
+        self.pickles += 1;
+        self.examine(&pickle, bytes, place, depth)?;
+        result.map(|()| Some(pickle.end()))
+    }
+
+    fn import(&mut self, module: &str, name: &str, spelled: String, place: &str) -> Result<()> {
+        self.context.charge(Limit::NameBytes, 2 * spelled.len() + place.len())?;
+        let import =
+            Import { name: spelled, place: place.to_owned(), is_harmless: is_harmless(module, name) };
+        self.imports.entry((module.to_owned(), name.to_owned())).or_insert(import);
+        Ok(())
+    }
+
+    fn examine(&mut self, pickle: &Pickle<'_>, bytes: &Region, place: &str, depth: u64) -> Result<()> {
+        for global in pickle.globals() {
+            let (module, name) = python3(global);
+            self.import(module, name, global.to_string(), place)?;
+        }
+        let is_loader = |value: Value<'_>| {
+            value.as_global().is_some_and(|function| function.name() == "_load_from_bytes")
+        };
+        let has_loader = pickle.globals().any(|function| function.name() == "_load_from_bytes");
+        let mut is_hidden = false;
+        for value in pickle.values() {
+            let inner = match value.kind() {
+                Kind::Extension(code) => {
+                    self.import("", &code.to_string(), format!("<extension {code}>"), place)?;
+                    None
+                }
+                Kind::Object(call) if is_loader(call.callable()) => {
+                    let argument = call.arguments().get(0).and_then(Value::as_bytes);
+                    // Its argument was searched when it was made, and must have been a pickle.
+                    is_hidden |=
+                        argument.is_none_or(|argument| !matches!(detect(argument), Ok(Container::Pickle)));
+                    None
+                }
+                Kind::Object(object) => {
+                    is_hidden |= has_loader
+                        && object
+                            .states()
+                            .chain(object.items())
+                            .chain(object.entries().assignments().map(|(_, value)| value))
+                            .any(is_loader);
+                    object.inline_data()
+                }
+                Kind::Tuple(mut items)
+                | Kind::List(mut items)
+                | Kind::Set(mut items)
+                | Kind::FrozenSet(mut items) => {
+                    is_hidden |= has_loader && items.any(is_loader);
+                    None
+                }
+                Kind::Dict(dict) => {
+                    is_hidden |= has_loader
+                        && dict.assignments().any(|(key, value)| is_loader(key) || is_loader(value));
+                    None
+                }
+                _ => value.as_bytes(),
+            };
+            if let Some(inner) = inner.filter(|inner| inner.len() > 2) {
+                let inner = bytes.share(inner);
+                if !inner.is_input() {
+                    self.context.charge(Limit::Expansion, inner.len())?;
+                }
+                self.bytes(&inner, place, Expect::Anything, depth + 1);
+            }
+        }
+        if is_hidden {
+            self.report(
+                place,
+                Err(error!(Malformed, "_load_from_bytes would unpickle bytes that the scan cannot see")),
+            );
+        }
+        Ok(())
+    }
+}

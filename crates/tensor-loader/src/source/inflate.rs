@@ -1,0 +1,40 @@
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use super::Region;
+use crate::context::Context;
+use crate::{Error, Limit, Result};
+
+/// Inflated bytes beyond this go to the scratch folder, if there is one.
+const MEMORY_BEFORE_SCRATCH: u64 = 64 << 20;
+const STEP: usize = 1 << 20;
+
+/// Reads a decompressing stream to its end, within [`Limit::Expansion`].
+pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<Region> {
+    let (mut bytes, mut scratch) = (Vec::new(), None);
+    loop {
+        let len = stream.by_ref().take(STEP as u64).read_to_end(&mut bytes).map_err(|cause| {
+            match cause.kind() {
+                io::ErrorKind::OutOfMemory => Error::io(cause),
+                _ => Error::malformed(cause),
+            }
+        })?;
+        context.charge(Limit::Expansion, len)?;
+        if let Some(folder) = &context.options.scratch_folder
+            && context.spent(Limit::Expansion) > MEMORY_BEFORE_SCRATCH
+        {
+            let in_folder = |cause| Error::io(cause).in_file(Some(folder));
+            let file = match &mut scratch {
+                Some(file) => file,
+                none => none.insert(tempfile::tempfile_in(folder).map_err(in_folder)?),
+            };
+            file.write_all(&bytes).map_err(in_folder)?;
+            bytes.clear();
+        }
+        if len < STEP {
+            break;
+        }
+    }
+    bytes.shrink_to_fit();
+    scratch.map_or_else(|| Ok(Region::held(context, bytes)), |file| Region::of_scratch_file(context, &file))
+}

@@ -1,0 +1,233 @@
+//! The public face of a view: what a tensor is, and the lazy views of it.
+
+#[cfg(feature = "ndarray")]
+mod array;
+mod create;
+mod load;
+mod place;
+mod read;
+mod work;
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+pub use self::load::load;
+pub use self::place::{Location, StorageId, StoredBytes, ViewId};
+pub(crate) use self::work::Work;
+pub use self::work::check_expansion;
+use crate::catalog::{Array, Entry, Extra, Names, Path, Role, Table};
+use crate::context::Context;
+use crate::view::{Quantization, View};
+use crate::{DType, Error, Result};
+
+/// A named array. Making or cloning one reads nothing, and it keeps the bytes behind it alive.
+///
+/// [`narrow`](Self::narrow), [`cast`](Self::cast) and [`dequantized`](Self::dequantized) give lazy views.
+/// Reading one runs all of its steps in one pass, over only the elements that it has.
+///
+/// ```
+/// use tensor_loader::{DType, Tensor};
+///
+/// let matrix = Tensor::from_slice("w", &[1i16, 2, 3, 4, 5, 6], &[2, 3])?;
+/// let corner = matrix.narrow(1, 1..)?.cast(DType::Float32)?;
+/// assert_eq!(corner.shape(), [2, 2]);
+/// assert_eq!(corner.to_vec::<f32>()?, [2.0, 3.0, 5.0, 6.0]);
+/// # Ok::<(), tensor_loader::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tensor {
+    table: Arc<Table>,
+    position: u32,
+}
+
+impl Tensor {
+    pub(crate) fn at(table: &Arc<Table>, position: u32) -> Self {
+        Self { table: table.clone(), position }
+    }
+
+    fn named(context: &Arc<Context>, path: &Path, array: Array) -> Self {
+        let mut names = Names::default();
+        let entries = vec![Entry { name: names.add(path, ""), role: Role::Free, array }];
+        Self {
+            table: Arc::new(Table { context: context.clone(), names: Arc::new(names), entries }),
+            position: 0,
+        }
+    }
+
+    fn with_array(&self, array: Result<Array>) -> Result<Self> {
+        let (context, names) = (self.context().clone(), self.table.names.clone());
+        let entry = Entry {
+            array: array.map_err(|error| self.here(error))?,
+            name: self.entry().name,
+            role: self.entry().role,
+        };
+        Ok(Self { table: Arc::new(Table { context, names, entries: vec![entry] }), position: 0 })
+    }
+
+    pub(crate) fn entry(&self) -> &Entry {
+        &self.table.entries[self.position as usize]
+    }
+
+    pub(crate) fn view(&self) -> &View {
+        &self.entry().array.view
+    }
+
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.table.context
+    }
+
+    fn quantization(&self) -> Option<&Quantization> {
+        self.entry().array.quantization()
+    }
+
+    /// Says that `error` concerns this tensor.
+    #[cold]
+    pub(crate) fn here(&self, error: Error) -> Error {
+        error.at(format_args!("tensor {:?}", self.name())).in_file(self.context().path.as_deref())
+    }
+
+    /// The keys that lead to it, joined with dots. The later of two equal names ends in `#2`.
+    pub fn name(&self) -> &str {
+        self.table.name(self.position)
+    }
+
+    /// The keys that lead to it, such as `["model", "layers.0.weight"]`.
+    pub fn path(&self) -> impl ExactSizeIterator<Item = &str> + DoubleEndedIterator + Clone {
+        self.table.names.keys(self.entry().name)
+    }
+
+    /// The type of its elements. A quantized tensor has that of its integers.
+    pub fn dtype(&self) -> DType {
+        self.view().dtype()
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.view().shape()
+    }
+
+    /// The stride of each axis in its storage, in elements. A tensor that is computed when it is read,
+    /// such as a cast, has row-major strides.
+    pub fn strides(&self) -> &[usize] {
+        self.view().strides()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.view().len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The size of its elements together.
+    pub fn byte_len(&self) -> usize {
+        self.view().byte_len()
+    }
+
+    /// Whether its strides are row-major, without gaps.
+    pub fn is_contiguous(&self) -> bool {
+        self.view().is_contiguous()
+    }
+
+    /// False for a tensor of PyTorch's `meta` device, which has only a type and a shape.
+    pub fn has_data(&self) -> bool {
+        self.view().has_data()
+    }
+
+    /// Whether its elements are integers that stand for the values of [`dequantized`](Self::dequantized).
+    pub fn is_quantized(&self) -> bool {
+        self.quantization().is_some()
+    }
+
+    /// Whether it is stored as indices and values. It reads as its dense form.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.entry().array.extra.as_deref(), Some(Extra::Sparse(_)))
+    }
+
+    /// The arrays that a sparse tensor is stored as (`indices` and `values`, or `crow_indices`,
+    /// `col_indices` and so on), or the `scale` and `zero_point` of a quantized one.
+    ///
+    /// Each is named after this tensor, with that word as its last key.
+    pub fn parts(&self) -> Vec<Self> {
+        let parts = match self.entry().array.extra.as_deref() {
+            Some(Extra::Sparse(parts)) => parts.clone(),
+            Some(Extra::Quantized(quantization)) => quantization.parts(),
+            None => Vec::new(),
+        };
+        let named = |(key, view): (&str, View)| {
+            let mut path = Path::default();
+            self.path().chain([key]).for_each(|key| path.push(key));
+            Self::named(self.context(), &path, view.into())
+        };
+        parts.into_iter().map(named).collect()
+    }
+
+    /// The same tensor under another name.
+    #[must_use]
+    pub fn with_name(&self, name: &str) -> Self {
+        let mut path = Path::default();
+        path.push(name);
+        Self::named(self.context(), &path, self.entry().array.clone())
+    }
+
+    /// The part whose index along `axis` lies in `range`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such axis, or the range reaches past it.
+    pub fn narrow(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => self.shape().get(axis).copied().unwrap_or(0),
+        };
+        self.with_array(self.view().narrow(axis, start..end).and_then(|view| {
+            let quantization =
+                self.quantization().map(|quantization| quantization.narrow(axis, &(start..end)));
+            Ok(Array::quantized(view, quantization.transpose()?))
+        }))
+    }
+
+    /// The same values in another type, rounded as PyTorch's `to` rounds them on the CPU.
+    ///
+    /// This casts the integers of a quantized tensor; call [`dequantized`](Self::dequantized) first for
+    /// real values.
+    ///
+    /// # Errors
+    ///
+    /// From a complex type to a real one, and for packed or opaque types.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() {
+            return Ok(self.clone());
+        }
+        let quantization = self.quantization().map(Quantization::unless_packed);
+        self.with_array(self.view().cast(dtype).map(|view| Array::quantized(view, quantization)))
+    }
+
+    /// The real values of a quantized tensor, as `float32`. Any other tensor stays as it is.
+    ///
+    /// # Errors
+    ///
+    /// If its scales do not fit it, or an AWQ model lacks its `config.json`.
+    pub fn dequantized(&self) -> Result<Self> {
+        match self.quantization() {
+            Some(quantization) => self.with_array(quantization.apply(self.view()).map(Array::from)),
+            None => Ok(self.clone()),
+        }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({:?}, {}, {:?})", self.name(), self.dtype(), self.shape())
+    }
+}

@@ -1,0 +1,58 @@
+use std::ops::Range;
+
+use super::window::{self, Window};
+use super::{Identity, Recipe, View};
+use crate::error::bail;
+use crate::kernels::Caster;
+use crate::source::memory::zeroed_vec;
+use crate::{DType, Result};
+
+/// Elements that pass from one step to the next while they are still in the cache.
+pub(super) const FUSED_BLOCK: usize = 16 << 10;
+
+struct Cast {
+    input: View,
+    to: DType,
+    caster: Caster,
+}
+
+impl Recipe for Cast {
+    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
+        if let Some(source) = self.input.slice(window)? {
+            self.caster.run(source, out);
+            return Ok(());
+        }
+        let block_len = self.input.block_len(window, FUSED_BLOCK).min(window::count(window));
+        let width = self.input.dtype.size();
+        let mut scratch = zeroed_vec(block_len * width)?;
+        for (block, out) in window::split(window, block_len, self.to.size(), out) {
+            let source = &mut scratch[..window::count(&block) * width];
+            self.input.fill(&block, source)?;
+            self.caster.run(source, out);
+        }
+        Ok(())
+    }
+
+    fn input(&self, window: &[Range<usize>]) -> Option<(&View, Window)> {
+        Some((&self.input, window.into()))
+    }
+
+    fn identify(&self, identity: &mut Identity) {
+        self.input.identify(identity);
+    }
+}
+
+impl View {
+    pub(crate) fn cast(&self, to: DType) -> Result<Self> {
+        if to == self.dtype {
+            return Ok(self.clone());
+        }
+        let Some(caster) = Caster::new(self.dtype, to) else {
+            bail!(WrongType, "{} cannot be cast to {to}", self.dtype);
+        };
+        if !self.has_data() {
+            return Self::absent(to, self.shape());
+        }
+        Self::computed(to, self.shape(), Cast { input: self.clone(), to, caster })
+    }
+}

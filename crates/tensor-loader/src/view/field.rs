@@ -1,0 +1,34 @@
+use std::ops::Range;
+
+use super::stored::Extent;
+use super::{Dims, Recipe, Stored, View};
+use crate::{DType, Result};
+
+/// A field of packed NumPy records, whose strides are no whole number of elements.
+struct Field {
+    dtype: DType,
+    byte_strides: Dims,
+    stored: Stored,
+}
+
+impl Recipe for Field {
+    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
+        self.stored.fill(self.dtype, Extent::new(window, &self.byte_strides, 1), out)
+    }
+}
+
+impl View {
+    pub(crate) fn with_byte_strides(
+        dtype: DType,
+        shape: &[usize],
+        byte_strides: &[usize],
+        stored: Stored,
+    ) -> Result<Self> {
+        if byte_strides.iter().all(|stride| stride % dtype.size() == 0) {
+            let strides: Dims = byte_strides.iter().map(|stride| stride / dtype.size()).collect();
+            return Self::stored(dtype, shape, &strides, stored);
+        }
+        stored.check(shape, byte_strides, 1, dtype.size())?;
+        Self::computed(dtype, shape, Field { dtype, byte_strides: byte_strides.into(), stored })
+    }
+}

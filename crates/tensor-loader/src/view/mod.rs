@@ -1,0 +1,209 @@
+//! Lazy arrays. A view can fill any window of itself, on one thread; everything else is built on that.
+
+mod cast;
+#[cfg(feature = "pytorch")]
+mod chunked;
+#[cfg(feature = "pickle")]
+mod field;
+mod narrowed;
+#[cfg(feature = "pytorch")]
+mod packed;
+mod quantization;
+#[cfg(feature = "pytorch")]
+mod sparse;
+mod stored;
+pub(crate) mod window;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(crate) use self::quantization::Quantization;
+pub(crate) use self::stored::{Encoding, Stored};
+use self::window::Window;
+#[cfg(feature = "pytorch")]
+pub(crate) use self::{chunked::Chunk, sparse::SparseParts};
+use crate::error::{bail, error};
+use crate::source::memory::zeroed_vec;
+use crate::{DType, Element, Result};
+
+/// A shape, or strides.
+pub(crate) type Dims = SmallVec<[usize; 8]>;
+
+/// Equal for two views only if they give the same elements from the same bytes.
+pub(crate) type Identity = SmallVec<[u64; 12]>;
+
+#[derive(Clone)]
+pub(crate) struct View {
+    dtype: DType,
+    /// The shape, then the strides in elements.
+    dims: Arc<[usize]>,
+    source: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    Stored(Stored),
+    Computed(Arc<dyn Recipe>),
+    /// A tensor of PyTorch's `meta` device.
+    Absent,
+}
+
+/// A way to make elements that do not lie in a storage as they are.
+pub(crate) trait Recipe: Send + Sync {
+    /// Writes all of `out`, in row-major order. The window is never empty.
+    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()>;
+
+    /// The window's bytes, if they happen to exist already.
+    fn slice(&self, _window: &[Range<usize>]) -> Result<Option<&[u8]>> {
+        Ok(None)
+    }
+
+    /// The view that is read element by element, and the window of it that `window` needs.
+    fn input(&self, _window: &[Range<usize>]) -> Option<(&View, Window)> {
+        None
+    }
+
+    fn prefetch(&self, window: &[Range<usize>]) -> Result<()> {
+        self.input(window).map_or(Ok(()), |(input, window)| input.prefetch(&window))
+    }
+
+    fn identify(&self, identity: &mut Identity) {
+        identity.push(std::ptr::from_ref(self).addr() as u64);
+    }
+}
+
+pub(crate) fn row_major_strides(shape: &[usize]) -> Dims {
+    let mut strides = column_major_strides(&shape.iter().rev().copied().collect::<Dims>());
+    strides.reverse();
+    strides
+}
+
+pub(crate) fn column_major_strides(shape: &[usize]) -> Dims {
+    let step = |stride: &mut usize, len: &usize| {
+        Some(std::mem::replace(stride, stride.saturating_mul(*len.max(&1))))
+    };
+    shape.iter().scan(1, step).collect()
+}
+
+impl View {
+    /// Afterwards no product of the shape's lengths, in elements or in bytes, can overflow.
+    fn new(dtype: DType, shape: &[usize], strides: &[usize], source: Source) -> Result<Self> {
+        let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len.max(1)));
+        if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
+            bail!(Malformed, "the size of shape {shape:?} overflows");
+        }
+        Ok(Self { dtype, dims: shape.iter().chain(strides).copied().collect(), source })
+    }
+
+    pub(crate) fn computed(dtype: DType, shape: &[usize], recipe: impl Recipe + 'static) -> Result<Self> {
+        Self::new(dtype, shape, &row_major_strides(shape), Source::Computed(Arc::new(recipe)))
+    }
+
+    pub(crate) fn absent(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::new(dtype, shape, &row_major_strides(shape), Source::Absent)
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.dims[..self.dims.len() / 2]
+    }
+
+    pub(crate) fn strides(&self) -> &[usize] {
+        &self.dims[self.dims.len() / 2..]
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    pub(crate) fn byte_len(&self) -> usize {
+        self.len() * self.dtype.size()
+    }
+
+    pub(crate) fn whole(&self) -> Window {
+        window::whole(self.shape())
+    }
+
+    pub(crate) fn has_data(&self) -> bool {
+        !matches!(self.source, Source::Absent)
+    }
+
+    pub(crate) fn require_data(&self) -> Result<()> {
+        self.has_data().then_some(()).ok_or_else(|| error!(NoData, "a meta tensor has no data"))
+    }
+
+    pub(crate) fn as_stored(&self) -> Option<&Stored> {
+        if let Source::Stored(stored) = &self.source { Some(stored) } else { None }
+    }
+
+    /// Writes the window's elements to `out`, row-major and little-endian.
+    pub(crate) fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
+        match &self.source {
+            Source::Absent => self.require_data(),
+            _ if out.is_empty() => Ok(()),
+            Source::Stored(stored) => stored.fill(self.dtype, self.extent(window), out),
+            Source::Computed(recipe) => recipe.fill(window, out),
+        }
+    }
+
+    /// The window's bytes without a copy, if they are stored as `fill` would write them.
+    pub(crate) fn slice(&self, window: &[Range<usize>]) -> Result<Option<&[u8]>> {
+        match &self.source {
+            Source::Absent => self.require_data().map(|()| None),
+            _ if window::count(window) == 0 => Ok(Some(&[])),
+            Source::Stored(stored) => stored.slice(self.dtype, self.extent(window)),
+            Source::Computed(recipe) => recipe.slice(window),
+        }
+    }
+
+    /// Reads a small helper array, such as scales or indices, on this thread.
+    pub(crate) fn read_as<T: Element + bytemuck::Pod>(&self, window: &[Range<usize>]) -> Result<Vec<T>> {
+        let mut values = zeroed_vec(window::count(window))?;
+        self.cast(T::DTYPE)?.fill(window, bytemuck::cast_slice_mut(&mut values))?;
+        Ok(values)
+    }
+
+    /// How many elements of `window` to fill at a time: `wanted`, unless larger blocks read much better.
+    pub(crate) fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
+        match &self.source {
+            Source::Stored(stored) => stored.block_len(self.dtype, self.extent(window), wanted),
+            Source::Computed(recipe) => {
+                recipe.input(window).map_or(wanted, |(input, window)| input.block_len(&window, wanted))
+            }
+            Source::Absent => wanted,
+        }
+    }
+
+    pub(crate) fn prefetch(&self, window: &[Range<usize>]) -> Result<()> {
+        match &self.source {
+            _ if window::count(window) == 0 => Ok(()),
+            Source::Stored(stored) => stored.prefetch(self.dtype, self.extent(window)),
+            Source::Computed(recipe) => recipe.prefetch(window),
+            Source::Absent => Ok(()),
+        }
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        let mut identity = Identity::new();
+        self.identify(&mut identity);
+        identity
+    }
+
+    fn identify(&self, identity: &mut Identity) {
+        identity.extend([self.dtype as u64, self.dims.len() as u64]);
+        identity.extend(self.dims.iter().map(|&number| number as u64));
+        match &self.source {
+            Source::Stored(stored) => stored.identify(identity),
+            Source::Computed(recipe) => {
+                identity.push(u64::MAX);
+                recipe.identify(identity);
+            }
+            Source::Absent => identity.push(self.dims.as_ptr().addr() as u64),
+        }
+    }
+}

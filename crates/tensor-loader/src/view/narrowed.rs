@@ -1,0 +1,64 @@
+use std::ops::Range;
+
+use super::window::Window;
+use super::{Dims, Identity, Recipe, Source, Stored, View};
+use crate::Result;
+use crate::error::bail;
+
+/// A part of a computed view. A stored view just moves its offset.
+struct Narrowed {
+    input: View,
+    axis: usize,
+    start: usize,
+}
+
+impl Narrowed {
+    fn shifted(&self, window: &[Range<usize>]) -> Window {
+        let mut window = Window::from(window);
+        let range = &mut window[self.axis];
+        *range = range.start + self.start..range.end + self.start;
+        window
+    }
+}
+
+impl Recipe for Narrowed {
+    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
+        self.input.fill(&self.shifted(window), out)
+    }
+
+    fn slice(&self, window: &[Range<usize>]) -> Result<Option<&[u8]>> {
+        self.input.slice(&self.shifted(window))
+    }
+
+    fn input(&self, window: &[Range<usize>]) -> Option<(&View, Window)> {
+        Some((&self.input, self.shifted(window)))
+    }
+
+    fn identify(&self, identity: &mut Identity) {
+        identity.extend([self.axis as u64, self.start as u64]);
+        self.input.identify(identity);
+    }
+}
+
+impl View {
+    pub(crate) fn narrow(&self, axis: usize, range: Range<usize>) -> Result<Self> {
+        let mut shape = Dims::from(self.shape());
+        match shape.get_mut(axis) {
+            Some(len) if range.start <= range.end && range.end <= *len => *len = range.len(),
+            Some(len) => bail!(InvalidArgument, "{range:?} is out of range for axis {axis} of length {len}"),
+            None => bail!(InvalidArgument, "there is no axis {axis} in shape {:?}", self.shape()),
+        }
+        match &self.source {
+            Source::Stored(stored) => {
+                let skipped =
+                    if range.is_empty() { 0 } else { range.start * self.strides()[axis] * self.dtype.size() };
+                let stored = Stored { offset: stored.offset + skipped, ..stored.clone() };
+                Self::stored(self.dtype, &shape, self.strides(), stored)
+            }
+            Source::Computed(_) => {
+                Self::computed(self.dtype, &shape, Narrowed { input: self.clone(), axis, start: range.start })
+            }
+            Source::Absent => Self::absent(self.dtype, &shape),
+        }
+    }
+}

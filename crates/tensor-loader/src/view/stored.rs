@@ -1,0 +1,216 @@
+//! Strided views of a storage.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Identity, Source, View, row_major_strides};
+use crate::context::Context;
+use crate::error::bail;
+use crate::kernels::{self, Axis};
+use crate::source::memory::{AsBytes, zeroed_vec};
+use crate::source::{Region, Storage};
+use crate::{DType, Element, Result};
+
+/// A transposed block takes this many bytes from each row of the source, since less wastes the fetch.
+const TRANSPOSED_RUN: usize = 1024;
+const MAX_TRANSPOSED_BLOCK: usize = 8 << 20;
+
+/// How stored bytes differ from the values that they stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Encoding {
+    pub(crate) big_endian: bool,
+    pub(crate) conjugated: bool,
+    pub(crate) negated: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub(crate) storage: Arc<Storage>,
+    /// Of the first element, in bytes.
+    pub(crate) offset: usize,
+    pub(crate) encoding: Encoding,
+    /// Tells apart tensors that `load` packed into one storage.
+    pub(crate) part: u32,
+}
+
+/// A non-empty window, in bytes.
+pub(super) struct Extent {
+    /// From the view's first element to the window's.
+    start: usize,
+    axes: SmallVec<[Axis; 6]>,
+}
+
+impl Extent {
+    /// `unit` is the number of bytes in a stride of 1.
+    pub(super) fn new(window: &[Range<usize>], strides: &[usize], unit: usize) -> Self {
+        let start = window.iter().zip(strides).map(|(range, stride)| range.start * stride * unit).sum();
+        // The stride of an axis of length 1 is never used, and may be anything.
+        let long = window.iter().zip(strides).filter(|(range, _)| range.len() > 1);
+        Self {
+            start,
+            axes: long.map(|(range, stride)| Axis { len: range.len(), stride: stride * unit }).collect(),
+        }
+    }
+
+    fn span(&self, width: usize) -> usize {
+        self.axes.iter().map(|axis| (axis.len - 1) * axis.stride).sum::<usize>() + width
+    }
+
+    fn is_contiguous(&self, width: usize) -> bool {
+        self.axes
+            .iter()
+            .rev()
+            .try_fold(width, |run, axis| (axis.stride == run).then(|| run * axis.len))
+            .is_some()
+    }
+}
+
+impl Stored {
+    pub(crate) fn new(storage: Arc<Storage>, offset: usize) -> Self {
+        Self { storage, offset, encoding: Encoding::default(), part: 0 }
+    }
+
+    /// Checks that the last element of a view, of `width` bytes, lies within the storage.
+    pub(super) fn check(&self, shape: &[usize], strides: &[usize], unit: usize, width: usize) -> Result<()> {
+        if shape.len() != strides.len() {
+            bail!(Malformed, "the shape has rank {}, but there are {} strides", shape.len(), strides.len());
+        }
+        if shape.contains(&0) {
+            return Ok(());
+        }
+        let mut steps =
+            shape.iter().zip(strides).map(|(len, stride)| (len - 1).checked_mul(*stride)?.checked_mul(unit));
+        let end = steps
+            .try_fold(self.offset, |end, step| end.checked_add(step?))
+            .and_then(|end| end.checked_add(width));
+        let available = self.storage.len();
+        match end {
+            Some(end) if end <= available => Ok(()),
+            Some(end) => {
+                bail!(Malformed, "the view needs {end} bytes, past the end of its storage of {available}")
+            }
+            None => bail!(Malformed, "the position of the view's last element overflows"),
+        }
+    }
+
+    fn range(&self, dtype: DType, extent: &Extent) -> Range<usize> {
+        let start = self.offset + extent.start;
+        start..start + extent.span(dtype.size())
+    }
+
+    pub(super) fn fill(&self, dtype: DType, extent: Extent, out: &mut [u8]) -> Result<()> {
+        let (width, range) = (dtype.size(), self.range(dtype, &extent));
+        if extent.is_contiguous(width) {
+            self.storage.read(range.start, out)?;
+        } else if self.storage.streams(out.len().min(range.len())) {
+            let mut inflated = zeroed_vec(range.len())?;
+            self.storage.read(range.start, &mut inflated)?;
+            kernels::gather(&inflated, width, extent.axes.into_iter(), out);
+        } else {
+            kernels::gather(&self.storage.bytes()?[range], width, extent.axes.into_iter(), out);
+        }
+        let Encoding { big_endian, conjugated, negated } = self.encoding;
+        if big_endian {
+            kernels::swap_bytes(out, dtype.component().size());
+        }
+        if conjugated || negated {
+            kernels::flip_signs(out, dtype, conjugated, negated);
+        }
+        Ok(())
+    }
+
+    pub(super) fn slice(&self, dtype: DType, extent: Extent) -> Result<Option<&[u8]>> {
+        let range = self.range(dtype, &extent);
+        if self.encoding != Encoding::default()
+            || !extent.is_contiguous(dtype.size())
+            || self.storage.streams(range.len())
+        {
+            return Ok(None);
+        }
+        Ok(Some(&self.storage.bytes()?[range]))
+    }
+
+    pub(super) fn block_len(&self, dtype: DType, extent: Extent, wanted: usize) -> usize {
+        let width = dtype.size();
+        let count = |axes: &[Axis]| axes.iter().map(|axis| axis.len).product::<usize>();
+        if self.storage.streams(count(&extent.axes) * width) {
+            return usize::MAX;
+        }
+        let Some(along) = extent.axes.iter().position(|axis| axis.stride == width) else { return wanted };
+        let transposed = count(&extent.axes[along + 1..]).saturating_mul(TRANSPOSED_RUN);
+        wanted.max(transposed.min(MAX_TRANSPOSED_BLOCK) / width)
+    }
+
+    pub(super) fn prefetch(&self, dtype: DType, extent: Extent) -> Result<()> {
+        self.storage.prefetch(self.range(dtype, &extent))
+    }
+
+    pub(super) fn identify(&self, identity: &mut Identity) {
+        let Encoding { big_endian, conjugated, negated } = self.encoding;
+        let bits = u64::from(big_endian) | u64::from(conjugated) << 1 | u64::from(negated) << 2;
+        identity.extend([self.storage.id(), self.offset as u64, bits]);
+    }
+}
+
+impl View {
+    /// Checks the view against its storage, so that no later read has to.
+    pub(crate) fn stored(
+        dtype: DType,
+        shape: &[usize],
+        strides: &[usize],
+        mut stored: Stored,
+    ) -> Result<Self> {
+        stored.check(shape, strides, dtype.size(), dtype.size())?;
+        stored.encoding.big_endian &= dtype.component().size() > 1;
+        stored.encoding.conjugated &= dtype.is_complex();
+        // An empty view was not bounded above, so it gets strides that are harmless to compute with.
+        if shape.contains(&0) {
+            return Self::new(
+                dtype,
+                shape,
+                &row_major_strides(shape),
+                Source::Stored(Stored { offset: 0, ..stored }),
+            );
+        }
+        Self::new(dtype, shape, strides, Source::Stored(stored))
+    }
+
+    pub(crate) fn row_major(dtype: DType, shape: &[usize], storage: Arc<Storage>) -> Result<Self> {
+        Self::stored(dtype, shape, &row_major_strides(shape), Stored::new(storage, 0))
+    }
+
+    /// A vector of numbers that the file spells out instead of storing.
+    pub(crate) fn of_values<T: Element>(context: &Arc<Context>, values: Vec<T>) -> Result<Self> {
+        Self::row_major(T::DTYPE, &[values.len()], Storage::new(Region::held(context, AsBytes(values))))
+    }
+
+    /// This view's elements, once they have been written to `stored`.
+    pub(crate) fn copied_to(&self, stored: Stored) -> Self {
+        let strides = row_major_strides(self.shape());
+        let dims = if *strides == *self.strides() {
+            self.dims.clone()
+        } else {
+            [self.shape(), &strides].concat().into()
+        };
+        Self { dtype: self.dtype, dims, source: Source::Stored(stored) }
+    }
+
+    pub(super) fn extent(&self, window: &[Range<usize>]) -> Extent {
+        Extent::new(window, self.strides(), self.dtype.size())
+    }
+
+    /// The bytes of the storage from the first element to the last.
+    pub(crate) fn stored_range(&self) -> Option<(&Stored, Range<usize>)> {
+        let stored = self.as_stored()?;
+        Some((
+            stored,
+            if self.len() == 0 { 0..0 } else { stored.range(self.dtype, &self.extent(&self.whole())) },
+        ))
+    }
+
+    pub(crate) fn is_contiguous(&self) -> bool {
+        self.len() == 0 || self.extent(&self.whole()).is_contiguous(self.dtype.size())
+    }
+}

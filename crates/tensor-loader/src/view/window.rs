@@ -1,0 +1,71 @@
+//! A box of indices within a view, and how to cut it into blocks that are consecutive in the output.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+/// One range for each axis.
+pub(crate) type Window = SmallVec<[Range<usize>; 4]>;
+
+pub(crate) fn whole(shape: &[usize]) -> Window {
+    shape.iter().map(|&len| 0..len).collect()
+}
+
+pub(crate) fn count(window: &[Range<usize>]) -> usize {
+    window.iter().map(Range::len).product()
+}
+
+/// Cuts `window` into blocks of at most `most` elements, in row-major order.
+pub(crate) fn blocks(window: &[Range<usize>], most: usize) -> impl Iterator<Item = Window> + Send + use<> {
+    let window = Window::from(window);
+    // The axes from `whole` on fit into a block uncut, the one before is cut, and the rest go index by index.
+    let (mut whole, mut inner) = (window.len(), 1);
+    while whole > 0 && inner * window[whole - 1].len() <= most {
+        whole -= 1;
+        inner *= window[whole].len();
+    }
+    let step = move |axis: usize| if axis + 1 == whole { (most / inner).max(1) } else { 1 };
+    let part = move |axis: usize, start: usize, end: usize| start..end.min(start.saturating_add(step(axis)));
+    let mut first = window.clone();
+    for (axis, range) in first[..whole].iter_mut().enumerate() {
+        *range = part(axis, range.start, range.end);
+    }
+    std::iter::successors((count(&window) > 0).then_some(first), move |previous| {
+        let mut next = previous.clone();
+        for axis in (0..whole).rev() {
+            let Range { start, end } = window[axis];
+            if previous[axis].end < end {
+                next[axis] = part(axis, previous[axis].end, end);
+                return Some(next);
+            }
+            next[axis] = part(axis, start, end);
+        }
+        None
+    })
+}
+
+/// Pairs each block with its part of `out`, which holds the whole window at `width` bytes an element.
+pub(crate) fn split<'o>(
+    window: &[Range<usize>],
+    most: usize,
+    width: usize,
+    mut out: &'o mut [u8],
+) -> impl Iterator<Item = (Window, &'o mut [u8])> + Send + use<'o> {
+    blocks(window, most).map_while(move |block| {
+        let part = out.split_off_mut(..count(&block) * width)?;
+        Some((block, part))
+    })
+}
+
+/// The ranges of row-major positions that `window` covers in an array of `shape`, in order.
+pub(crate) fn runs<'s>(
+    window: &[Range<usize>],
+    shape: &'s [usize],
+) -> impl Iterator<Item = Range<usize>> + use<'s> {
+    let last_cut = window.iter().zip(shape).rposition(|(range, &len)| range.len() != len).unwrap_or(0);
+    let run = count(&window[last_cut..]);
+    blocks(window, run).map(move |block| {
+        let start = block.iter().zip(shape).fold(0, |position, (range, len)| position * len + range.start);
+        start..start + run
+    })
+}

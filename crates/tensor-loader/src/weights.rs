@@ -1,0 +1,251 @@
+use std::fmt;
+use std::iter::FusedIterator;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::catalog::{Builder, Catalog, Table};
+use crate::context::Context;
+use crate::error::error;
+use crate::source::Region;
+use crate::{Error, Format, Map, OpenOptions, Result, SideFile, Skipped, Tensor, Value, formats, select};
+
+/// An opened file or folder: its tensors by name, and all else that it holds. Cheap to clone.
+#[derive(Clone)]
+pub struct Weights {
+    catalog: Arc<Catalog>,
+}
+
+impl OpenOptions {
+    /// Opens a file or a folder with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`Weights::open`].
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Weights> {
+        let path = path.as_ref();
+        let mut builder = Builder::new(&Context::new(Some(path.to_owned()), self));
+        formats::read_path(&mut builder, path).map_err(|error| error.in_file(Some(path)))?;
+        Ok(Weights::new(builder))
+    }
+
+    /// Opens the contents of a file with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`Weights::open`].
+    pub fn from_bytes(&self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Weights> {
+        let context = Context::new(None, self);
+        let mut builder = Builder::new(&context);
+        formats::read(&mut builder, &Region::given(&context, bytes))?;
+        Ok(Weights::new(builder))
+    }
+}
+
+impl Weights {
+    fn new(builder: Builder) -> Self {
+        Self { catalog: Arc::new(builder.finish()) }
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Opens a file or a folder, whose format is told by its contents. Reads no tensor data.
+    ///
+    /// The file is mapped, so it must not be changed while its tensors are alive; see
+    /// [`OpenOptions::mmap`].
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, is no weight file, is damaged, or exceeds a [`Limit`](crate::Limit).
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// Opens the contents of a file, from any owner of bytes. Tensors are views of those bytes.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        Self::options().from_bytes(bytes)
+    }
+
+    /// The default settings, to be changed before opening.
+    pub fn options() -> OpenOptions {
+        OpenOptions::default()
+    }
+
+    /// What the input turned out to be.
+    pub fn format(&self) -> Format {
+        self.catalog.format
+    }
+
+    /// The number of tensors.
+    pub fn len(&self) -> usize {
+        self.catalog.table.entries.len()
+    }
+
+    /// Whether there is no tensor.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The tensors, in file order.
+    pub fn tensors(&self) -> Tensors {
+        Tensors { table: self.catalog.table.clone(), positions: 0..self.len() as u32 }
+    }
+
+    /// The names of the tensors, in file order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        (0..self.len() as u32).map(|position| self.catalog.table.name(position))
+    }
+
+    /// The tensor with this name, if there is one.
+    pub fn get(&self, name: &str) -> Option<Tensor> {
+        self.catalog.position(name).map(|position| Tensor::at(&self.catalog.table, position))
+    }
+
+    /// The tensor with this name.
+    ///
+    /// # Errors
+    ///
+    /// If there is none. The message suggests near names, or says why the entry was skipped.
+    pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        self.get(name).ok_or_else(|| self.here(self.miss(name)))
+    }
+
+    /// Numbers, strings and lists of them, such as an epoch or a learning rate.
+    pub fn metadata(&self) -> &Map<Value> {
+        &self.catalog.notes.metadata
+    }
+
+    /// The Python class of each pickled object. The root's name is empty.
+    pub fn classes(&self) -> &Map<String> {
+        &self.catalog.notes.classes
+    }
+
+    /// For each alias of a CTranslate2 model, the name that it stands for. Aliases are tensors too.
+    pub fn aliases(&self) -> &Map<String> {
+        &self.catalog.notes.aliases
+    }
+
+    /// The other files of the archive or folder, such as a configuration or a tokenizer.
+    pub fn files(&self) -> &Map<SideFile> {
+        &self.catalog.notes.files
+    }
+
+    /// Whatever holds data but could not be given as a tensor. Nothing else is left out.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.catalog.notes.skipped
+    }
+
+    /// Every Python name, as `module.name`, in the pickles that were read to open this.
+    ///
+    /// To judge a file, use `scan`, which also reads the pickles that opening has no need for.
+    pub fn globals(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        self.catalog.notes.globals.iter().map(String::as_str)
+    }
+
+    /// What lies under `prefix`, named without it: `subtree("model")` turns `model.bias` into `bias`.
+    ///
+    /// # Errors
+    ///
+    /// If nothing does.
+    pub fn subtree(&self, prefix: &str) -> Result<Self> {
+        let prefix = prefix.trim_end_matches(['.', '/']);
+        if prefix.is_empty() {
+            return Ok(self.clone());
+        }
+        let subtree = Self::new(select::subtree(&self.catalog, self.tensors(), prefix)?);
+        if subtree.is_empty() && subtree.metadata().is_empty() && subtree.skipped().is_empty() {
+            return Err(self.here(error!(NotFound, "nothing lies under {prefix:?}")));
+        }
+        Ok(subtree)
+    }
+
+    /// The model's weights, under the names that PyTorch's `state_dict()` would give them.
+    ///
+    /// Looks under the usual wrappers (`state_dict`, `model`, `module.`, `_orig_mod.`), passes over
+    /// optimizers and trainers, and takes the parameters and persistent buffers of a whole pickled module.
+    ///
+    /// # Errors
+    ///
+    /// If there are no weights, or several candidates, such as `model` and `ema`. The message lists them;
+    /// pick one with [`subtree`](Self::subtree) and ask that for its state dict.
+    pub fn state_dict(&self) -> Result<Self> {
+        let tensors: Vec<_> = self.tensors().collect();
+        select::state_dict(&self.catalog, &tensors).map(Self::new).map_err(|error| self.here(error))
+    }
+
+    fn here(&self, error: Error) -> Error {
+        error.in_file(self.catalog.table.context.path.as_deref())
+    }
+
+    fn miss(&self, name: &str) -> Error {
+        match self.skipped().iter().find(|skipped| skipped.name() == name) {
+            Some(skipped) => error!(Unsupported, "{name:?} was skipped: {}", skipped.reason()),
+            None => {
+                error!(NotFound, "there is no tensor {name:?}{}", select::suggestions(name, self.names()))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Weights {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Weights")
+            .field("format", &self.format())
+            .field("tensors", &self.len())
+            .finish_non_exhaustive()
+    }
+}
+
+impl IntoIterator for &Weights {
+    type Item = Tensor;
+    type IntoIter = Tensors;
+
+    fn into_iter(self) -> Tensors {
+        self.tensors()
+    }
+}
+
+/// The iterator of [`Weights::tensors`].
+#[derive(Clone)]
+pub struct Tensors {
+    table: Arc<Table>,
+    positions: Range<u32>,
+}
+
+impl Iterator for Tensors {
+    type Item = Tensor;
+
+    fn next(&mut self) -> Option<Tensor> {
+        self.nth(0)
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Tensor> {
+        self.positions.nth(skipped).map(|position| Tensor::at(&self.table, position))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.positions.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for Tensors {
+    fn next_back(&mut self) -> Option<Tensor> {
+        self.positions.next_back().map(|position| Tensor::at(&self.table, position))
+    }
+}
+
+impl ExactSizeIterator for Tensors {}
+
+impl FusedIterator for Tensors {}
+
+impl fmt::Debug for Tensors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}
