@@ -90,7 +90,7 @@ fn side_files(weights: &Weights, source: &Path, target: &Path) -> Result<Vec<(Pa
     let is_plain = |name: &&Path| name.components().all(|part| matches!(part, Component::Normal(_)));
     let mut files = Vec::new();
     for (_, file) in weights.files().iter() {
-        let bytes = file.region()?;
+        let bytes = file.storage()?.region()?;
         // A member of an archive never starts its file.
         let on_disk = bytes.path().filter(|_| bytes.start() == 0);
         let name = on_disk.and_then(|path| path.strip_prefix(source).ok()).filter(is_plain);
