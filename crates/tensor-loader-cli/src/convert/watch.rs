@@ -1,0 +1,51 @@
+//! Shows the progress of a write, and turns a signal into an orderly stop.
+
+use std::ffi::c_int;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tensor_loader::OpenOptions;
+
+use crate::output::{self, style};
+
+#[derive(Clone, Default)]
+pub(super) struct Watch {
+    /// The signal that has arrived, or 0.
+    signal: Arc<AtomicUsize>,
+    bar: Arc<OnceLock<ProgressBar>>,
+}
+
+impl Watch {
+    pub(super) fn attach(&self, options: OpenOptions) -> OpenOptions {
+        let Self { signal, bar } = self.clone();
+        options.on_progress(move |progress| {
+            let bar = bar.get_or_init(|| output::progress("writing", progress.total()));
+            bar.set_length(progress.total());
+            bar.set_position(progress.done());
+            if signal.load(Relaxed) == 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })
+    }
+
+    /// Signals are caught only from here on. Until now there was nothing to clean up, so they ended the
+    /// process at once.
+    pub(super) fn write<T>(&self, write: impl FnOnce() -> tensor_loader::Result<T>) -> Result<T> {
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)?;
+        }
+        let outcome = write();
+        if let Some(bar) = self.bar.get() {
+            bar.finish_and_clear();
+        }
+        let signal = self.signal.load(Relaxed);
+        if signal != 0 && outcome.is_err() {
+            output::message(style::WARNING, "cancelled", "nothing was written");
+            // A shell stops its script only if the command dies of the signal.
+            signal_hook::low_level::emulate_default_handler(signal as c_int)?;
+        }
+        Ok(outcome?)
+    }
+}

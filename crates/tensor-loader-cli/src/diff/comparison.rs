@@ -1,0 +1,116 @@
+//! Pairs the tensors of two files by name, and decides what to compare in each pair.
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use tensor_loader::{Skipped, Tensor, check_expansion};
+
+use super::values::{Difference, Tolerance};
+use crate::elements::is_opaque;
+use crate::output;
+use crate::scales::ListedScales;
+use crate::selection::Selected;
+
+pub(super) struct Comparison<'s> {
+    pub(super) only_in_a: Vec<&'s Tensor>,
+    pub(super) only_in_b: Vec<&'s Tensor>,
+    pub(super) changed: Vec<Change<'s>>,
+    /// Each with its side. What cannot be read cannot be shown to be equal.
+    pub(super) skipped: Vec<(&'static str, &'s Skipped)>,
+    pub(super) equal_tensors: usize,
+    /// Over all values that were compared, also those within the tolerance.
+    pub(super) overall: Difference,
+}
+
+pub(super) struct Change<'s> {
+    pub(super) a: &'s Tensor,
+    pub(super) b: Tensor,
+    /// `None` if the values cannot be compared.
+    pub(super) difference: Option<Difference>,
+}
+
+struct Pair<'s> {
+    a: &'s Tensor,
+    b: Tensor,
+    /// The views whose elements are compared, if they can be.
+    values: Option<[Tensor; 2]>,
+}
+
+impl<'s> Comparison<'s> {
+    pub(super) fn new(
+        a: &'s Selected,
+        b: &'s Selected,
+        tolerance: Tolerance,
+        ignores_dtype: bool,
+    ) -> Result<Self> {
+        let missing_from = |other: &Selected, side: &'s Selected| {
+            side.tensors.iter().filter(|tensor| other.get(tensor.name()).is_none()).collect()
+        };
+        let skipped = |label, side: &'s Selected| side.skipped().map(move |skipped| (label, skipped));
+        let mut comparison = Self {
+            only_in_a: missing_from(b, a),
+            only_in_b: missing_from(a, b),
+            changed: Vec::new(),
+            skipped: skipped("a", a).chain(skipped("b", b)).collect(),
+            equal_tensors: 0,
+            overall: Difference::default(),
+        };
+
+        let scales = [a, b].map(ListedScales::among);
+        let pairs =
+            a.tensors.iter().filter_map(|tensor| Some(Pair::new(tensor, b.get(tensor.name())?, &scales)));
+        let pairs = pairs.collect::<Result<Vec<_>>>()?;
+        let compared = pairs.iter().filter_map(|pair| pair.values.as_ref());
+        check_expansion(compared.clone().flatten())?;
+        let progress = output::progress("comparing", compared.map(|[a, _]| a.byte_len() as u64).sum());
+        for pair in pairs {
+            let difference = pair.difference(tolerance, &progress)?;
+            let Pair { a, b, .. } = pair;
+            let both_lack_data = !a.has_data() && !b.has_data() && a.shape() == b.shape();
+            let has_equal_values = difference.map_or(both_lack_data, |difference| difference.differing == 0);
+            comparison.overall.add(difference.unwrap_or_default());
+            if has_equal_values && (ignores_dtype || a.dtype() == b.dtype()) {
+                comparison.equal_tensors += 1;
+            } else {
+                comparison.changed.push(Change { a, b, difference });
+            }
+        }
+        Ok(comparison)
+    }
+
+    pub(super) fn is_equal(&self) -> bool {
+        self.only_in_a.is_empty()
+            && self.only_in_b.is_empty()
+            && self.changed.is_empty()
+            && self.skipped.is_empty()
+    }
+}
+
+impl<'s> Pair<'s> {
+    fn new(a: &'s Tensor, b: Tensor, scales: &[ListedScales<'_>; 2]) -> Result<Self> {
+        let scales_compare_by_name = || a.dtype() == b.dtype() && scales[0].cover(a) && scales[1].cover(&b);
+        let values = match (a.dequantized(), b.dequantized()) {
+            (Ok(real_a), Ok(real_b)) if a.is_quantized() == b.is_quantized() => [real_a, real_b],
+            // Such as a CTranslate2 model beside its copy in a format that knows no quantization.
+            _ if scales_compare_by_name() => [a.clone(), b.clone()],
+            (real_a, real_b) => [real_a?, real_b?],
+        };
+        Ok(Self { a, b, values: Some(values).filter(|[a, b]| are_comparable(a, b)) })
+    }
+
+    fn difference(&self, tolerance: Tolerance, progress: &ProgressBar) -> Result<Option<Difference>> {
+        let Some([a, b]) = &self.values else { return Ok(None) };
+        let difference = Difference::between(a, b, tolerance, progress)?;
+        // Other integers with other scales can give the same real values, which an exact comparison must tell.
+        let has_integers = self.a.is_quantized() && self.b.is_quantized() && are_comparable(self.a, &self.b);
+        if has_integers && difference.differing == 0 && tolerance == Tolerance::default() {
+            let integers = Difference::between(self.a, &self.b, tolerance, &ProgressBar::hidden())?;
+            return Ok(Some(Difference { differing: integers.differing, ..difference }));
+        }
+        Ok(Some(difference))
+    }
+}
+
+fn are_comparable(a: &Tensor, b: &Tensor) -> bool {
+    let are_alike = a.dtype() == b.dtype() || !(is_opaque(a.dtype()) || is_opaque(b.dtype()));
+    are_alike && a.shape() == b.shape() && a.has_data() && b.has_data()
+}

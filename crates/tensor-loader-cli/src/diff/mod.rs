@@ -1,0 +1,64 @@
+//! `diff`: how the tensors of two files differ.
+
+mod comparison;
+mod json;
+mod text;
+mod values;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use tensor_loader::OpenOptions;
+
+use self::comparison::Comparison;
+use self::values::Tolerance;
+use crate::output;
+use crate::selection::Selection;
+
+#[derive(Args)]
+#[command(after_help = "Two values are equal if |a - b| <= atol + rtol * |b|, or if both are NaN.")]
+pub(crate) struct Diff {
+    /// A weight file or a folder
+    a: PathBuf,
+    /// The one to compare it with
+    b: PathBuf,
+    /// The absolute tolerance
+    #[arg(long, value_name = "NUMBER", default_value = "0", value_parser = parse_tolerance)]
+    atol: f64,
+    /// The tolerance relative to the value in B
+    #[arg(long, value_name = "NUMBER", default_value = "0", value_parser = parse_tolerance)]
+    rtol: f64,
+    /// Count tensors of different types as equal if their values are
+    #[arg(long)]
+    ignore_dtype: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Diff {
+    /// Whether the two are equal.
+    pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
+        let select = |path| self.selection.apply(&options.open(path)?);
+        let (a, b) = (select(&self.a)?, select(&self.b)?);
+        ensure!(!(a.is_all_filtered_out() && b.is_all_filtered_out()), "no tensor matches --filter");
+        let tolerance = Tolerance { absolute: self.atol, relative: self.rtol };
+        let comparison = Comparison::new(&a, &b, tolerance, self.ignore_dtype)?;
+        if self.json {
+            output::json::print(&comparison)?;
+        } else {
+            output::text(|out| text::write(out, &comparison))?;
+        }
+        Ok(comparison.is_equal())
+    }
+}
+
+fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|value| (0.0..f64::INFINITY).contains(value))
+        .ok_or("expected a number, 0 or more")
+}

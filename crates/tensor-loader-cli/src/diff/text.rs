@@ -1,0 +1,90 @@
+//! The comparison for people.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use tensor_loader::Tensor;
+
+use super::comparison::{Change, Comparison};
+use super::values::Difference;
+use crate::output::style;
+use crate::output::table::{self, Cell};
+use crate::output::text::{counted, grouped, rounded, special_kind};
+
+pub(super) fn write(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Result<()> {
+    let Comparison { only_in_a, only_in_b, changed, skipped, equal_tensors, overall } = comparison;
+    let removed = only_in_a.iter().map(|tensor| lone_row("only in A", style::BAD, tensor));
+    let added = only_in_b.iter().map(|tensor| lone_row("only in B", style::GOOD, tensor));
+    let changes =
+        changed.iter().map(|change| row("changed", style::WARNING, change.a.name(), describe(change)));
+    let unread = skipped.iter().map(|(side, entry)| {
+        row(
+            "skipped",
+            style::WARNING,
+            entry.name(),
+            format!("in {}: {}", side.to_uppercase(), entry.reason()),
+        )
+    });
+    table::write(out, "", removed.chain(added).chain(changes).chain(unread))?;
+
+    if comparison.is_equal() {
+        write!(out, "{0}equal{0:#}: {1}", style::GOOD, counted(*equal_tensors, "tensor"))?;
+    } else {
+        write!(out, "\n{0}not equal{0:#}: {1} equal", style::BAD, counted(*equal_tensors, "tensor"))?;
+        let counts = [changed.len(), only_in_a.len(), only_in_b.len(), skipped.len()];
+        for (count, label) in counts.into_iter().zip(["changed", "only in A", "only in B", "skipped"]) {
+            if count > 0 {
+                write!(out, ", {} {label}", grouped(count as u64))?;
+            }
+        }
+    }
+    if overall.max_absolute > 0.0 {
+        write!(out, "; {}", largest(overall))?;
+    }
+    writeln!(out)
+}
+
+fn row<'t>(label: &'static str, colour: Style, name: &'t str, detail: String) -> [Cell<'t>; 3] {
+    [Cell::new(label).styled(colour), Cell::name(name), Cell::new(detail)]
+}
+
+fn lone_row<'t>(label: &'static str, colour: Style, tensor: &'t Tensor) -> [Cell<'t>; 3] {
+    row(label, colour, tensor.name(), format!("{} {:?}", tensor.dtype(), tensor.shape()))
+}
+
+fn describe(Change { a, b, difference }: &Change<'_>) -> String {
+    let mut details = Vec::new();
+    let [kind_a, kind_b] = [a, b].map(|tensor| special_kind(tensor).unwrap_or("dense"));
+    if kind_a != kind_b {
+        details.push(format!("{kind_a} -> {kind_b}"));
+    }
+    if a.dtype() != b.dtype() {
+        details.push(format!("{} -> {}", a.dtype(), b.dtype()));
+    }
+    if a.shape() != b.shape() {
+        details.push(format!("{:?} -> {:?}", a.shape(), b.shape()));
+    }
+    if let Some(difference) = difference {
+        if difference.differing > 0 {
+            details.push(format!(
+                "{} of {} values",
+                grouped(difference.differing),
+                grouped(difference.compared)
+            ));
+        }
+        details.push(if difference.max_absolute > 0.0 {
+            largest(difference)
+        } else {
+            "same real values".into()
+        });
+    }
+    details.join("; ")
+}
+
+fn largest(difference: &Difference) -> String {
+    format!(
+        "max difference {}, relative {}",
+        rounded(difference.max_absolute),
+        rounded(difference.max_relative)
+    )
+}

@@ -1,0 +1,40 @@
+//! Cuts a tensor into lazy views that are small enough to read whole.
+
+use tensor_loader::{Result, Tensor};
+
+const PIECE_LEN: usize = 4 << 20;
+
+/// The pieces in row-major order. Tensors of one shape are cut alike, whatever their types.
+pub(crate) fn pieces(tensor: &Tensor) -> impl Iterator<Item = Result<Tensor>> {
+    // Fewer than 64 axes can be longer than 1, which bounds the work at any rank.
+    let mut outer: Vec<_> = tensor.shape().iter().copied().enumerate().filter(|&(_, len)| len != 1).collect();
+    let mut inner_len = 1;
+    while let Some((_, len)) = outer.pop_if(|&mut (_, len)| inner_len * len <= PIECE_LEN) {
+        inner_len *= len;
+    }
+    // The last of the outer axes is taken several indices at a time, and the others one by one.
+    let mut cuts: Vec<_> = outer.into_iter().map(|(axis, len)| Cut { axis, len, step: 1 }).collect();
+    if let Some(last) = cuts.last_mut() {
+        last.step = PIECE_LEN / inner_len;
+    }
+    let count = if tensor.is_empty() { 0 } else { cuts.iter().map(Cut::parts).product() };
+    (0..count).map(move |mut index| {
+        cuts.iter().rev().try_fold(tensor.clone(), |piece, cut| {
+            let start = index % cut.parts() * cut.step;
+            index /= cut.parts();
+            piece.narrow(cut.axis, start..cut.len.min(start + cut.step))
+        })
+    })
+}
+
+struct Cut {
+    axis: usize,
+    len: usize,
+    step: usize,
+}
+
+impl Cut {
+    fn parts(&self) -> usize {
+        self.len.div_ceil(self.step)
+    }
+}

@@ -1,0 +1,62 @@
+//! How an error reaches the user: its message, the flag that resolves it, and the exit status.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use tensor_loader::ErrorKind;
+
+use crate::output::{self, style};
+
+/// An error that the command itself raises, with what the user can do about it.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    message: String,
+    hints: Vec<String>,
+    status: u8,
+}
+
+impl Failure {
+    pub(crate) fn refusal(message: impl fmt::Display) -> Self {
+        Self { message: message.to_string(), hints: Vec::new(), status: 1 }
+    }
+
+    /// For wrong usage that clap cannot see.
+    pub(crate) fn usage(message: impl fmt::Display) -> Self {
+        Self { status: 2, ..Self::refusal(message) }
+    }
+
+    pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
+    output::message(style::BAD, "error", format_args!("{error:#}"));
+    let failure = error.downcast_ref::<Failure>();
+    let hint = error.downcast_ref().and_then(hint_for);
+    for hint in failure.iter().flat_map(|failure| &failure.hints).chain(&hint) {
+        output::message(style::ACCENT, "hint", hint);
+    }
+    ExitCode::from(failure.map_or(1, |failure| failure.status))
+}
+
+/// The flag that resolves an error of the library.
+pub(crate) fn hint_for(error: &tensor_loader::Error) -> Option<String> {
+    match error.kind() {
+        ErrorKind::Limit(limit) => {
+            Some(format!("if you trust the file, raise it with --limit {limit}=VALUE"))
+        }
+        ErrorKind::AlreadyExists => Some("--force replaces it".into()),
+        ErrorKind::Ambiguous => Some("choose one with --subtree PREFIX".into()),
+        _ => None,
+    }
+}

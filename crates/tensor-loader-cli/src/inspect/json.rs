@@ -1,0 +1,72 @@
+//! The listing for programs.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::ser::{SerializeMap, Serializer};
+use tensor_loader::Weights;
+
+use super::Listing;
+use crate::output::json::{Array, Description, Metadata, Object};
+
+#[derive(Serialize)]
+struct TensorEntry<'l> {
+    name: &'l str,
+    #[serde(flatten)]
+    description: Description<'l>,
+    /// Absent unless asked for, and `null` for a tensor without data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sha256: Option<Option<String>>,
+}
+
+#[derive(Serialize)]
+struct FileEntry<'l> {
+    name: &'l str,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct SkippedEntry<'l> {
+    name: &'l str,
+    reason: &'l str,
+}
+
+impl Serialize for Listing {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let selected = &self.selected;
+        let tensors = selected.tensors.iter().enumerate().map(|(position, tensor)| TensorEntry {
+            name: tensor.name(),
+            description: Description::of(tensor),
+            sha256: self.has_digests().then(|| self.digest(position)),
+        });
+        let metadata = selected.section(Weights::metadata).map(|(name, value)| (name, Metadata(value)));
+        let files =
+            selected.section(Weights::files).map(|(name, file)| FileEntry { name, bytes: file.size() });
+        let skipped =
+            selected.skipped().map(|entry| SkippedEntry { name: entry.name(), reason: entry.reason() });
+
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry("format", selected.weights.format().name())?;
+        object.serialize_entry("tensors", &Array(tensors))?;
+        object.serialize_entry("tied", &Array(self.tied_groups().values()))?;
+        object.serialize_entry("aliases", &Object(selected.section(Weights::aliases)))?;
+        object.serialize_entry("metadata", &Object(metadata))?;
+        object.serialize_entry("classes", &Object(selected.section(Weights::classes)))?;
+        object.serialize_entry("files", &Array(files))?;
+        object.serialize_entry("skipped", &Array(skipped))?;
+        object.end()
+    }
+}
+
+impl Listing {
+    fn tied_groups(&self) -> BTreeMap<usize, Vec<&str>> {
+        let name = |position: usize| self.selected.tensors[position].name();
+        let mut groups = BTreeMap::new();
+        for (position, &original) in self.originals.iter().enumerate() {
+            if position != original {
+                groups.entry(original).or_insert_with(|| vec![name(original)]).push(name(position));
+            }
+        }
+        groups
+    }
+}

@@ -1,0 +1,107 @@
+//! The listing for people.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use tensor_loader::Weights;
+
+use super::listing::{Listing, Totals};
+use crate::output::style;
+use crate::output::table::{self, Cell};
+use crate::output::text::{counted, grouped, shortened, size};
+
+/// A trainer's checkpoint has hundreds of values, which would push the tensors off the screen.
+const FIRST_ENTRIES: usize = 12;
+
+pub(super) fn write_tensors(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
+    let tensors = &listing.selected.tensors;
+    let digest = Cell::new(if listing.has_digests() { "sha256" } else { "" });
+    let heading = [
+        Cell::new("name"),
+        Cell::new("dtype"),
+        Cell::new("shape"),
+        Cell::number("size"),
+        digest,
+        Cell::default(),
+    ];
+    let rows = tensors.iter().enumerate().map(|(position, tensor)| {
+        [
+            Cell::name(tensor.name()),
+            Cell::new(tensor.dtype().name()),
+            Cell::new(format!("{:?}", tensor.shape())),
+            Cell::number(size(tensor.byte_len() as u64)),
+            Cell::new(listing.digest(position).unwrap_or_default()).styled(style::FAINT),
+            Cell::new(listing.remarks(position)).styled(style::ACCENT),
+        ]
+    });
+    write_table(out, heading, rows)
+}
+
+/// Writes nothing if there are no rows.
+pub(super) fn write_table<'t, const COLUMNS: usize>(
+    out: &mut dyn Write,
+    heading: [Cell<'t>; COLUMNS],
+    rows: impl ExactSizeIterator<Item = [Cell<'t>; COLUMNS]> + Clone,
+) -> io::Result<()> {
+    if rows.len() == 0 {
+        return Ok(());
+    }
+    table::write(out, "", [heading.map(|cell| cell.styled(style::HEADING))].into_iter().chain(rows))?;
+    writeln!(out)
+}
+
+/// Skipped entries and the totals come last, where they stay on the screen.
+pub(super) fn write_rest(out: &mut dyn Write, listing: &Listing, wants_all: bool) -> io::Result<()> {
+    let (selected, most) = (&listing.selected, if wants_all { usize::MAX } else { FIRST_ENTRIES });
+    let metadata =
+        selected.section(Weights::metadata).map(|(name, value)| (name, Cell::new(shortened(value))));
+    write_section(out, ("metadata", style::HEADING), metadata, most)?;
+    let classes = selected.section(Weights::classes).map(|(name, class)| (name, Cell::new(class)));
+    write_section(out, ("classes", style::HEADING), classes, most)?;
+    let files = selected.section(Weights::files).map(|(name, file)| (name, Cell::number(size(file.size()))));
+    write_section(out, ("files", style::HEADING), files, most)?;
+    let skipped = selected.skipped().map(|skipped| (skipped.name(), Cell::new(skipped.reason())));
+    write_section(out, ("skipped", style::WARNING), skipped, usize::MAX)?;
+    write_totals(out, listing)
+}
+
+fn write_section<'t>(
+    out: &mut dyn Write,
+    (title, colour): (&str, Style),
+    entries: impl Iterator<Item = (&'t str, Cell<'t>)> + Clone,
+    most: usize,
+) -> io::Result<()> {
+    let count = entries.clone().count();
+    if count == 0 {
+        return Ok(());
+    }
+    writeln!(out, "{colour}{title}{colour:#}")?;
+    table::write(out, "  ", entries.take(most).map(|(name, cell)| [Cell::name(name), cell]))?;
+    if count > most {
+        writeln!(
+            out,
+            "  {0}and {1} more, which --all lists{0:#}",
+            style::FAINT,
+            grouped((count - most) as u64)
+        )?;
+    }
+    writeln!(out)
+}
+
+fn write_totals(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
+    let selected = &listing.selected;
+    let format = selected.weights.format();
+    write!(out, "{0}{format}{0:#}: {1}", style::HEADING, counted(selected.tensors.len(), "tensor"))?;
+    let tied = selected.tensors.len() - listing.distinct().count();
+    if tied > 0 {
+        write!(out, " ({} tied)", grouped(tied as u64))?;
+    }
+    let Totals { parameters, bytes } = Totals::sum(listing.distinct().map(|(_, tensor)| Totals::of(tensor)));
+    let plural = if parameters == 1 { "" } else { "s" };
+    write!(out, ", {} parameter{plural}, {}", grouped(parameters), size(bytes))?;
+    let skipped = selected.skipped().count();
+    if skipped > 0 {
+        write!(out, ", {0}{1} skipped{0:#}", style::WARNING, grouped(skipped as u64))?;
+    }
+    writeln!(out)
+}

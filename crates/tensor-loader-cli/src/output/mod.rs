@@ -1,0 +1,54 @@
+//! The two streams: data goes to stdout, all else to stderr.
+
+pub(crate) mod json;
+pub(crate) mod style;
+pub(crate) mod table;
+pub(crate) mod text;
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use anstyle::Style;
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// Less than this is done before a bar could be read.
+const LONG_WORK_BYTES: u64 = 128 << 20;
+
+/// Writes to stdout exactly what `write` gives. An `io::Error` from `write` is taken to be stdout's.
+pub(crate) fn data(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    buffered(io::stdout().lock(), write)
+}
+
+/// Writes to stdout, with styles only where they are wanted.
+pub(crate) fn text(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    buffered(anstream::stdout().lock(), |out| Ok(write(out)?))
+}
+
+/// A reader that has seen enough is no failure, and does not change the verdict of `diff` or `scan`.
+fn buffered(stdout: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, stdout);
+    let Err(error) = write(&mut out).and_then(|()| Ok(out.flush()?)) else { return Ok(()) };
+    match error.downcast_ref().map(io::Error::kind) {
+        Some(io::ErrorKind::BrokenPipe) => Ok(()),
+        Some(_) => Err(error.context("cannot write to stdout")),
+        None => Err(error),
+    }
+}
+
+/// Writes one line to stderr.
+pub(crate) fn message(style: Style, label: &str, message: impl Display) {
+    let line = format!("{style}{label}:{style:#} {}\n", text::escaped(&message.to_string()));
+    // If stderr fails, there is nowhere left to say so.
+    let _ = anstream::stderr().write_all(line.as_bytes());
+}
+
+/// A bar that shows only on a terminal and for long work, and that clears itself.
+pub(crate) fn progress(activity: &'static str, bytes: u64) -> ProgressBar {
+    if bytes < LONG_WORK_BYTES {
+        return ProgressBar::hidden();
+    }
+    let template = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
+    let style = ProgressStyle::with_template(template).expect("the template is constant");
+    ProgressBar::new(bytes).with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear)
+}

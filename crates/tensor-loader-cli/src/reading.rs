@@ -1,0 +1,45 @@
+//! The flags that every command takes: how files are opened and read.
+
+use clap::Args;
+use tensor_loader::{Limit, OpenOptions};
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading", next_display_order = 100)]
+pub(crate) struct Reading {
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = parse_limit)]
+    #[arg(help = format!("Set a limit on what a file may cost, as in expansion=8GiB [names: {}]", limit_names()))]
+    limit: Vec<(Limit, u64)>,
+    /// Use at most this many threads [default: all cores]
+    #[arg(long, global = true, value_name = "COUNT")]
+    threads: Option<usize>,
+    /// Read files into memory instead of mapping them
+    #[arg(long, global = true)]
+    no_mmap: bool,
+    /// Check the CRC of every zip entry, which reads the whole file
+    #[arg(long, global = true)]
+    verify_checksums: bool,
+}
+
+impl Reading {
+    pub(crate) fn options(&self) -> OpenOptions {
+        let options = OpenOptions::default()
+            .threads(self.threads.unwrap_or(0))
+            .mmap(!self.no_mmap)
+            .verify_checksums(self.verify_checksums);
+        self.limit.iter().fold(options, |options, &(limit, value)| options.limit(limit, value))
+    }
+}
+
+fn limit_names() -> String {
+    Limit::ALL.iter().map(|limit| limit.name()).collect::<Vec<_>>().join(", ")
+}
+
+fn parse_limit(setting: &str) -> Result<(Limit, u64), String> {
+    let (name, value) = setting.split_once('=').ok_or("expected NAME=VALUE")?;
+    let limit = Limit::ALL.iter().find(|limit| limit.name() == name);
+    Ok((*limit.ok_or_else(|| format!("the limits are {}", limit_names()))?, parse_size(value)?))
+}
+
+pub(crate) fn parse_size(text: &str) -> Result<u64, String> {
+    parse_size::parse_size(text).map_err(|_| "expected a number such as 4096, 500MB or 2GiB".into())
+}

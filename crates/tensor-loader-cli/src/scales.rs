@@ -1,0 +1,31 @@
+//! Whether the scales of a quantized tensor are tensors of their own, which travel and compare by name.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use tensor_loader::{Format, StorageId, Tensor};
+
+use crate::selection::Selected;
+
+pub(crate) struct ListedScales<'t> {
+    selected: &'t Selected,
+    storages: OnceCell<HashSet<StorageId>>,
+}
+
+impl<'t> ListedScales<'t> {
+    pub(crate) fn among(selected: &'t Selected) -> Self {
+        Self { selected, storages: OnceCell::new() }
+    }
+
+    /// Whether the listed tensors say all there is to say about the real values of `tensor`.
+    pub(crate) fn cover(&self, tensor: &Tensor) -> bool {
+        let storages = || {
+            self.storages.get_or_init(|| self.selected.tensors.iter().filter_map(Tensor::storage).collect())
+        };
+        let is_listed = |part: &Tensor| part.storage().is_some_and(|storage| storages().contains(&storage));
+        // CTranslate2 lists a single scale too, but the part is a copy of it, with a storage of its own.
+        let is_copy =
+            |part: &Tensor| part.len() == 1 && self.selected.weights.format() == Format::CTranslate2;
+        !tensor.is_quantized() || tensor.parts().iter().all(|part| is_copy(part) || is_listed(part))
+    }
+}

@@ -1,0 +1,99 @@
+//! The flags that choose a part of a file, and that part.
+
+use std::collections::hash_map::{HashMap, RandomState};
+use std::hash::BuildHasher;
+
+use clap::Args;
+use tensor_loader::{Map, Result, Skipped, Tensor, Weights};
+use wildmatch::WildMatch;
+
+#[derive(Args)]
+#[command(next_help_heading = "Selection, in this order")]
+pub(crate) struct Selection {
+    /// Take what lies under this prefix, and drop the prefix from its names
+    #[arg(long, value_name = "PREFIX")]
+    subtree: Option<String>,
+    /// Take the model's weights, named as PyTorch's state_dict() names them
+    #[arg(long)]
+    state_dict: bool,
+    /// Take the names that match, with * and ?; a leading ! leaves them out instead (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    filter: Vec<String>,
+}
+
+/// What the flags chose.
+pub(crate) struct Selected {
+    pub(crate) weights: Weights,
+    pub(crate) tensors: Vec<Tensor>,
+    filter: Filter,
+}
+
+#[derive(Default)]
+struct Filter {
+    included: Vec<WildMatch>,
+    excluded: Vec<WildMatch>,
+}
+
+impl Filter {
+    fn new(globs: &[String]) -> Self {
+        let mut filter = Self::default();
+        for glob in globs {
+            match glob.strip_prefix('!') {
+                Some(glob) => filter.excluded.push(WildMatch::new(glob)),
+                None => filter.included.push(WildMatch::new(glob)),
+            }
+        }
+        filter
+    }
+
+    fn takes(&self, name: &str) -> bool {
+        let any_matches = |globs: &[WildMatch]| globs.iter().any(|glob| glob.matches(name));
+        (self.included.is_empty() || any_matches(&self.included)) && !any_matches(&self.excluded)
+    }
+}
+
+impl Selection {
+    pub(crate) fn apply(&self, whole: &Weights) -> Result<Selected> {
+        let subtree = whole.subtree(self.subtree.as_deref().unwrap_or_default())?;
+        let weights = if self.state_dict { subtree.state_dict()? } else { subtree };
+        let filter = Filter::new(&self.filter);
+        let tensors = weights.tensors().filter(|tensor| filter.takes(tensor.name())).collect();
+        Ok(Selected { weights, tensors, filter })
+    }
+}
+
+impl Selected {
+    /// The entries of a section, such as [`Weights::metadata`], that pass the filter.
+    pub(crate) fn section<'s, T: 's>(
+        &'s self,
+        section: fn(&Weights) -> &Map<T>,
+    ) -> impl Iterator<Item = (&'s str, &'s T)> + Clone {
+        section(&self.weights).iter().filter(|(name, _)| self.filter.takes(name))
+    }
+
+    pub(crate) fn skipped(&self) -> impl Iterator<Item = &Skipped> + Clone {
+        self.weights.skipped().iter().filter(|skipped| self.filter.takes(skipped.name()))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Tensor> {
+        self.weights.get(name).filter(|_| self.filter.takes(name))
+    }
+
+    /// Whether there were tensors and the filter let none pass, which is most likely a typing mistake.
+    pub(crate) fn is_all_filtered_out(&self) -> bool {
+        self.tensors.is_empty() && !self.weights.is_empty()
+    }
+
+    /// For each tensor, the position of the first one that it is tied to, or else its own.
+    pub(crate) fn originals(&self) -> Vec<usize> {
+        // Hashes are kept instead of ids, which would take over 100 MB for a million tensors.
+        let (mut first_with_hash, hasher) = (HashMap::new(), RandomState::new());
+        let original = |(position, tensor): (usize, &Tensor)| {
+            let id = tensor.view_id();
+            let first = *first_with_hash.entry(hasher.hash_one(&id)).or_insert(position);
+            let is_tied = first != position && !tensor.is_empty() && self.tensors[first].view_id() == id;
+            if is_tied { first } else { position }
+        };
+        self.tensors.iter().enumerate().map(original).collect()
+    }
+}
