@@ -60,7 +60,11 @@ impl SaveOptions {
         };
         let model = Model::parse(bytes).map_err(Error::malformed)?;
         let (model_path, side_files) = match context.path.as_deref().filter(|source| source.is_dir()) {
-            Some(source) => (target.join(MODEL), side_files(weights, source, target)?),
+            Some(source) => {
+                // In the Hugging Face cache, the model lies deeper than the folder that was opened.
+                let folder = bytes.path().and_then(Path::parent).unwrap_or(source);
+                (target.join(MODEL), side_files(weights, folder, target)?)
+            }
             None => (target.to_owned(), Vec::new()),
         };
 

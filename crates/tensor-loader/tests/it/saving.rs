@@ -381,6 +381,19 @@ fn requantized_folder_gets_the_side_files() {
 }
 
 #[test]
+fn model_in_the_hub_cache_is_requantized_into_a_flat_folder() {
+    let (cache, target, source) = (tempdir().unwrap(), tempdir().unwrap(), fixture("ct2/seq2seq-folder"));
+    let snapshot = cache.path().join("snapshots/0a1b");
+    fs::create_dir_all(&snapshot).unwrap();
+    for name in listing(&source) {
+        fs::copy(source.join(&name), snapshot.join(&name)).unwrap();
+    }
+    let weights = Weights::open(cache.path()).unwrap();
+    SaveOptions::default().requantize(&weights, target.path(), QuantizeMode::Int8).unwrap();
+    assert_eq!(listing(target.path()), listing(&source));
+}
+
+#[test]
 fn requantizing_refuses_other_models_and_leaves_nothing() {
     let folder = tempdir().unwrap();
     for name in ["torch/mlp.pt", "ct2/awq-gemm"] {
