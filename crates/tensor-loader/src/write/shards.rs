@@ -45,9 +45,8 @@ pub(super) fn index(shards: &[Vec<&Tensor>], paths: &[PathBuf], total_size: u64)
     // Indented by hand, since a `serde_json::Value` would copy every name. JSON strings hold no line break.
     let weight_map = serde_json::to_string_pretty(&weight_map).map_err(|cause| Error::io(cause.into()))?;
     let weight_map = weight_map.replace('\n', "\n  ");
-    Ok(format!(
-        "{{\n  \"metadata\": {{\n    \"total_size\": {total_size}\n  }},\n  \"weight_map\": {weight_map}\n}}\n"
-    ))
+    let metadata = format!("{{\n    \"total_size\": {total_size}\n  }}");
+    Ok(format!("{{\n  \"metadata\": {metadata},\n  \"weight_map\": {weight_map}\n}}\n"))
 }
 
 /// The files that can stand for one target: itself, or an index and shards.
