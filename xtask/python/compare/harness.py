@@ -76,7 +76,7 @@ def leaves(root: object) -> Iterator[bytes]:
 def needs_another_run(times: list[float], wanted: int) -> bool:
     allowance = SECONDS_PER_RUN * wanted
     if len(times) < wanted:
-        return times[0] < 3 * allowance and sum(times[1:]) < allowance
+        return times[0] < 3 * allowance and (len(times) <= 2 or sum(times[1:]) < allowance)
     return len(times) < MOST_RUNS and sum(times) < LEAST_SECONDS
 
 

@@ -1,7 +1,7 @@
 """The Python peers, with the command line of the Rust ones. Imports are timed only for `convert`.
 
 usage: python -m compare.peers PEER check WORKLOAD PATH
-       python -m compare.peers PEER convert SOURCE TARGET
+       python -m compare.peers torch-mmap convert SOURCE TARGET
 
 A peer is a library and its settings, such as `torch-mmap`. The setting `huge` is PyTorch's switch for huge
 pages, with mmap where the format allows it.
@@ -108,10 +108,9 @@ class InertUnpickler(pickle.Unpickler):
         return collections.OrderedDict if name == "OrderedDict" else lambda *arguments: arguments
 
 
-def pickle_workloads(path: Path, settings: list[str]) -> dict[str, Work]:
+def pickle_workloads(path: Path) -> dict[str, Work]:
     data = path.read_bytes()
-    if "nogc" in settings:
-        gc.disable()
+    gc.disable()
     return {
         "pickle": Work(lambda: InertUnpickler(io.BufferedReader(io.BytesIO(data), 1 << 20)).load(), leaves)
     }
@@ -140,19 +139,16 @@ def ct2_variables(data: Any) -> dict[str, Any]:
     return variables
 
 
-def ct2_workloads(path: Path, settings: list[str]) -> dict[str, Work]:
-    """Plain: read the whole file, widen, then divide. Tuned: map the file, and do both in one pass."""
-    tuned = "tuned" in settings
+def ct2_workloads(path: Path) -> dict[str, Work]:
+    """NumPy at its best: maps the file, and widens and divides in one pass."""
 
     def variables() -> dict[str, Any]:
-        return ct2_variables(np.memmap(path, mode="r") if tuned else path.read_bytes())
+        return ct2_variables(np.memmap(path, mode="r"))
 
     def real(values: Any, scale: Any) -> Any:
         if scale is None:
             return np.asarray(values, np.float32)
-        if tuned:
-            return np.divide(values, scale[:, None], dtype=np.float32)
-        return values.astype(np.float32) / scale[:, None]
+        return np.divide(values, scale[:, None], dtype=np.float32)
 
     def cast() -> tuple[list[Any], object]:
         found = variables()
@@ -170,25 +166,25 @@ def prepare(peer: str, workload: str, path: Path) -> Work:
         "torch": lambda: torch_workloads(path, settings),
         "numpy": lambda: numpy_workloads(path, workload),
         "safetensors": lambda: safetensors_workloads(path),
-        "pickle": lambda: pickle_workloads(path, settings),
-        "ct2": lambda: ct2_workloads(path, settings),
+        "pickle": lambda: pickle_workloads(path),
+        "ct2": lambda: ct2_workloads(path),
     }
     return libraries[library]()[workload]
 
 
-def convert(peer: str, source: str, target: str) -> None:
+def convert(source: str, target: str) -> None:
     import safetensors.torch
     import torch
 
-    safetensors.torch.save_file(torch.load(source, weights_only=True, mmap=peer == "torch-mmap"), target)
+    safetensors.torch.save_file(torch.load(source, weights_only=True, mmap=True), target)
 
 
 def main() -> None:
     match sys.argv[1:]:
         case [peer, "check", workload, path]:
             check_and_time(prepare(peer, workload, Path(path)), Path(path))
-        case [peer, "convert", source, target]:
-            convert(peer, source, target)
+        case ["torch-mmap", "convert", source, target]:
+            convert(source, target)
         case _:
             sys.exit(__doc__)
 

@@ -43,14 +43,14 @@ class Row:
         return [name for name in self.others.split() if name.startswith(LIMIT)]
 
 
-TORCH_PYTHON = "py:torch py:torch-mmap py:torch-huge"
+# Python settings that can only lose to another, such as listing without mmap, are left out.
+TORCH_PYTHON = "py:torch-mmap py:torch-huge"
 TORCH = f"candle burn anamnesis ztensor {TORCH_PYTHON}"
-TORCH_OPEN = "candle burn anamnesis ztensor py:torch py:torch-mmap py:torch-meta"
+TORCH_OPEN = "candle burn anamnesis ztensor py:torch-mmap py:torch-meta"
 LEGACY = "burn py:torch-trusting"
-PICKLE = "py:pickle py:pickle-nogc limit:flat-pickle"
+PICKLE = "py:pickle-nogc limit:flat-pickle"
 NPZ = "candle anamnesis ztensor npyz ndarray-npy py:numpy"
 SAFETENSORS = "safetensors ztensor py:safetensors"
-CT2 = "py:ct2 py:ct2-tuned"
 COPY = "limit:memcpy limit:pread"
 WRITE = "limit:write limit:write-parallel"
 
@@ -59,11 +59,11 @@ MAIN = [
     Row("open", "llm-legacy.pt", LEGACY),
     Row("open", "many.pt", TORCH_OPEN, 12),
     Row("open", "many.safetensors", f"anamnesis {SAFETENSORS}"),
-    Row("open", "model.bin", CT2),
+    Row("open", "model.bin", "py:ct2-tuned"),
     Row("pickle", "many.pkl", f"candle {PICKLE}", 20),
     Row("pickle", "plain-2.pkl", f"candle burn serde-pickle {PICKLE}", 6),
     Row("pickle", "plain-4.pkl", f"burn serde-pickle {PICKLE}", 6),
-    Row("load", "llm-bf16.pt", f"{TORCH} {COPY}", 4),
+    Row("load", "llm-bf16.pt", f"{TORCH} py:torch {COPY}", 4),
     Row("load", "llm-legacy.pt", f"{LEGACY} py:torch-trusting-huge {COPY}", 4),
     Row("load", "half-f16.safetensors", f"candle {SAFETENSORS} py:safetensors-huge {COPY}", 4),
     Row("cast", "llm-bf16.pt", f"{TORCH} limit:bf16", 5),
@@ -73,11 +73,11 @@ MAIN = [
     Row("load", "array.npy", f"candle npyz ndarray-npy py:numpy py:torch-huge {COPY}", 3.5),
     Row("load", "stored.npz", f"{NPZ} {COPY}", 3.5),
     Row("load", "deflated.npz", f"{NPZ} limit:inflate", 2.2),
-    Row("cast", "model.bin", f"{CT2} limit:int8", 3),
+    Row("cast", "model.bin", "py:ct2-tuned limit:int8", 3),
     Row("compress", "stored.npz", "npyz ndarray-npy py:numpy limit:deflate-huffman", 6),
     # Candle can write too, but makes one system call per element and needs most of a minute.
     Row("write", "stored.npz", f"npyz ndarray-npy py:numpy {WRITE}", 1),
-    Row("convert", "llm-bf16.pt", f"candle burn anamnesis py:torch py:torch-mmap {WRITE}", 1),
+    Row("convert", "llm-bf16.pt", f"candle burn anamnesis py:torch-mmap {WRITE}", 1),
 ]
 
 FIRST_RUN = [row for row in MAIN if row.workload in ("load", "cast") and row.rust_peers]

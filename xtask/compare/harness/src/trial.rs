@@ -130,12 +130,13 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
     Ok((start.elapsed().as_secs_f64(), result))
 }
 
-/// The first run may be slow by chance, so it ends the trial only if it is far beyond the allowance.
+/// The first run ends the trial only if it is far beyond the allowance. Otherwise at least two more follow
+/// back to back, as the first after a pause may have to wait for huge pages.
 fn needs_another_run(times: &[f64], wanted: usize) -> bool {
     let allowance = SECONDS_PER_RUN * wanted as f64;
     let spent: f64 = times[1..].iter().sum();
     if times.len() < wanted {
-        times[0] < 3.0 * allowance && spent < allowance
+        times[0] < 3.0 * allowance && (times.len() <= 2 || spent < allowance)
     } else {
         times.len() < MOST_RUNS && times[0] + spent < LEAST_SECONDS
     }
