@@ -66,6 +66,8 @@ pub(crate) enum Node {
     Int(Packed<i64>),
     Float(Packed<f64>),
     Text(u32),
+    /// A Python 2 `str` that is UTF-8, so that `as_str` need not check it each time.
+    Python2Text(u32),
     Blob(Blob, u32),
     Container(Container, Span),
     Global {
@@ -169,6 +171,13 @@ impl<'a> Arena<'a> {
     }
 
     pub(crate) fn add_blob(&mut self, kind: Blob, bytes: Cow<'a, [u8]>) -> Id {
+        if let (Blob::Python2Str, Ok(text)) = (kind, str::from_utf8(&bytes)) {
+            self.texts.push(match bytes {
+                Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+                Cow::Owned(_) => Cow::Owned(text.to_owned()),
+            });
+            return self.add(Node::Python2Text(self.texts.len() as u32 - 1));
+        }
         self.blobs.push(bytes);
         self.add(Node::Blob(kind, self.blobs.len() as u32 - 1))
     }

@@ -11,5 +11,5 @@ mod value;
 pub use arena::Id;
 pub use error::{Error, ErrorKind};
 pub use opcode::{Argument, Instruction, Instructions, Opcode, instructions};
-pub use pickle::{InlineData, Options, Pickle};
+pub use pickle::{Options, Pickle};
 pub use value::{BigInt, Dict, Global, Items, Kind, Object, Pairs, Value};

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use crate::arena::{Arena, Container};
 use crate::machine::Machine;
@@ -67,11 +68,10 @@ impl fmt::Debug for Pickle<'_> {
     }
 }
 
-/// Says how many of the bytes after an object's `BUILD` belong to that object, if any do.
-pub type InlineData = fn(Object<'_>, &[u8]) -> Result<Option<usize>, String>;
+pub(crate) type InlineData = Arc<dyn Fn(Object<'_>, &[u8]) -> Result<Option<usize>, String> + Send + Sync>;
 
 /// Settings for evaluating a pickle.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     pub(crate) max_opcodes: usize,
     pub(crate) inline_data: Option<InlineData>,
@@ -80,6 +80,12 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self { max_opcodes: Arena::MAX_OPCODES, inline_data: None }
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("max_opcodes", &self.max_opcodes).finish_non_exhaustive()
     }
 }
 
@@ -94,11 +100,14 @@ impl Options {
 
     /// Lets objects take raw bytes out of the stream, as joblib's arrays do.
     ///
-    /// After each `BUILD`, `measure` gets the object and the rest of the input. The bytes that it claims
-    /// are passed over and become [`Object::inline_data`].
+    /// After each `BUILD`, `measure` gets the object and the rest of the input. It says how many bytes
+    /// belong to the object, if any do. These are passed over and become [`Object::inline_data`].
     #[must_use]
-    pub fn inline_data(mut self, measure: InlineData) -> Self {
-        self.inline_data = Some(measure);
+    pub fn inline_data(
+        mut self,
+        measure: impl Fn(Object<'_>, &[u8]) -> Result<Option<usize>, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.inline_data = Some(Arc::new(measure));
         self
     }
 

@@ -39,9 +39,11 @@ impl Machine<'_> {
                 return Ok(Some(self.arena.add_container(kind, &items)));
             }
             (Builtin::Blob(kind), None, _) => (kind, Some(Vec::new())),
-            (Builtin::Blob(kind), Some(Kind::Bytes(_) | Kind::Python2Str(_)), 1) => {
-                let Some(Node::Blob(_, index)) = self.arena.node(arguments.ids()[0]) else { return Ok(None) };
-                return Ok(Some(self.arena.add(Node::Blob(kind, index))));
+            (Builtin::Blob(kind), Some(Kind::Bytes(bytes) | Kind::Python2Str(bytes)), 1) => {
+                if let Some(Node::Blob(_, index)) = self.arena.node(arguments.ids()[0]) {
+                    return Ok(Some(self.arena.add(Node::Blob(kind, index))));
+                }
+                (kind, Some(bytes.to_vec()))
             }
             (Builtin::Blob(kind), Some(Kind::Str(text)), _) if is_latin1 => (kind, latin1(text)),
             (Builtin::Encode, Some(Kind::Str(text)), _) if is_latin1 => (Blob::Bytes, latin1(text)),

@@ -9,7 +9,8 @@ use self::memo::Memo;
 use self::stack::Stack;
 use crate::arena::{Arena, Container, Node};
 use crate::opcode::{parse, text};
-use crate::{Error, ErrorKind, Id, InlineData, Opcode, Options, Value};
+use crate::pickle::InlineData;
+use crate::{Error, ErrorKind, Id, Opcode, Options, Value};
 
 /// A string up to this length stays a literal, and so is checked again whenever it is read.
 const SHORT_STRING: usize = 255;
@@ -40,7 +41,7 @@ impl<'a> Machine<'a> {
             buffers: 0,
             copy_budget: input.len(),
             max_opcodes: options.max_opcodes.min(Arena::MAX_OPCODES),
-            inline_data: options.inline_data,
+            inline_data: options.inline_data.clone(),
         }
     }
 

@@ -165,7 +165,7 @@ impl<'a> Machine<'a> {
         let state = self.stack.pop()?;
         let target = self.stack.top()?;
         self.arena.extend_record(target, |record| &mut record.states, &[state])?;
-        let (Some(measure), Some(object)) = (self.inline_data, self.value(target).as_object()) else {
+        let (Some(measure), Some(object)) = (&self.inline_data, self.value(target).as_object()) else {
             return Ok(rest);
         };
         let Some(len) = measure(object, rest).map_err(ErrorKind::InlineData)? else { return Ok(rest) };

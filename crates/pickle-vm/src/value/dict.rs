@@ -2,9 +2,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::iter::FusedIterator;
 
-use foldhash::{HashMap, HashMapExt};
-
-use super::equality::Key;
+use super::equality::Positions;
 use crate::arena::Arena;
 use crate::{Id, Kind, Value};
 
@@ -45,11 +43,10 @@ impl<'p> Dict<'p> {
     pub fn iter(self) -> Pairs<'p> {
         let mut pairs = Cow::Borrowed(self.assignments);
         if self.assignments.len() > 1 {
-            let mut positions = HashMap::with_capacity(self.assignments.len());
+            let mut positions = Positions::with_capacity(self.assignments.len());
             let mut resolved: Vec<[Id; 2]> = Vec::with_capacity(self.assignments.len());
             for &[key, value] in self.assignments {
-                let position = *positions.entry(Key(Value::new(self.arena, key))).or_insert(resolved.len());
-                match resolved.get_mut(position) {
+                match resolved.get_mut(positions.of(Value::new(self.arena, key))) {
                     Some([_, earlier]) => *earlier = value,
                     None => resolved.push([key, value]),
                 }

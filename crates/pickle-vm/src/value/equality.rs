@@ -1,78 +1,99 @@
 //! When two keys of a dict are the same key.
 
-use std::hash::{Hash, Hasher};
+use foldhash::HashMap;
 
 use crate::{Id, Kind, Value};
 
 /// A tuple can unfold into exponentially many values. Past this many, a key equals only itself.
 const MAX_PARTS: usize = 64;
+/// The memo can repeat a long string for two bytes a time, so such a one is hashed only once.
+const LONG: usize = 256;
 
 /// Compares as Python does, so that `1`, `1.0` and `True` are one key. Objects compare by identity.
-pub(super) struct Key<'p>(pub(super) Value<'p>);
-
 #[derive(PartialEq, Eq, Hash)]
-enum Part<'p> {
+enum Key<'p> {
     None,
     Int(i64),
     BigInt(&'p [u8]),
     Float(u64),
     Text(&'p [u8]),
     Bytes(&'p [u8]),
-    Global(&'p str, &'p str),
+    Global(Box<[&'p str; 2]>),
+    /// The start of a tuple of this length, within `Parts`.
     Tuple(usize),
+    Parts(Box<[Key<'p>]>),
     Identity(Id),
 }
 
-fn part(value: Value<'_>) -> Part<'_> {
-    match value.kind() {
-        Kind::None => Part::None,
-        Kind::Bool(value) => Part::Int(value.into()),
-        Kind::Int(value) => Part::Int(value),
-        Kind::BigInt(value) => Part::BigInt(value.as_le_bytes()),
-        Kind::Float(value) if value.fract() == 0.0 && value.abs() < i64::MAX as f64 => {
-            Part::Int(value as i64)
-        }
-        Kind::Float(value) if !value.is_nan() => Part::Float(value.to_bits()),
-        Kind::Str(text) => Part::Text(text.as_bytes()),
-        Kind::Python2Str(bytes) => Part::Text(bytes),
-        Kind::Bytes(bytes) => Part::Bytes(bytes),
-        Kind::Global(global) => Part::Global(global.module(), global.name()),
-        Kind::Tuple(items) => Part::Tuple(items.len()),
-        _ => Part::Identity(value.id()),
-    }
-}
-
-fn tuple_parts(tuple: Value<'_>) -> Vec<Part<'_>> {
-    let (mut parts, mut pending) = (Vec::new(), vec![tuple]);
-    while let Some(value) = pending.pop() {
-        parts.push(part(value));
-        if let Kind::Tuple(items) = value.kind() {
-            if parts.len() + pending.len() + items.len() > MAX_PARTS {
-                return vec![Part::Identity(tuple.id())];
+impl<'p> Key<'p> {
+    fn shallow(value: Value<'p>) -> Self {
+        match value.kind() {
+            Kind::None => Self::None,
+            Kind::Bool(value) => Self::Int(value.into()),
+            Kind::Int(value) => Self::Int(value),
+            Kind::BigInt(value) => Self::BigInt(value.as_le_bytes()),
+            Kind::Float(value) if value.fract() == 0.0 && value.abs() < i64::MAX as f64 => {
+                Self::Int(value as i64)
             }
-            pending.extend(items);
+            Kind::Float(value) if !value.is_nan() => Self::Float(value.to_bits()),
+            Kind::Str(text) => Self::Text(text.as_bytes()),
+            Kind::Python2Str(bytes) => Self::Text(bytes),
+            Kind::Bytes(bytes) => Self::Bytes(bytes),
+            Kind::Global(global) => Self::Global(Box::new([global.module(), global.name()])),
+            Kind::Tuple(items) => Self::Tuple(items.len()),
+            _ => Self::Identity(value.id()),
         }
     }
-    parts
-}
 
-impl Hash for Key<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match part(self.0) {
-            Part::Tuple(_) => tuple_parts(self.0).hash(state),
-            scalar => scalar.hash(state),
+    fn is_long(&self) -> bool {
+        match self {
+            Self::BigInt(bytes) | Self::Text(bytes) | Self::Bytes(bytes) => bytes.len() > LONG,
+            Self::Global(names) => names[0].len() + names[1].len() > LONG,
+            _ => false,
         }
     }
-}
 
-impl PartialEq for Key<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.id() == other.0.id()
-            || match (part(self.0), part(other.0)) {
-                (Part::Tuple(_), Part::Tuple(_)) => tuple_parts(self.0) == tuple_parts(other.0),
-                (left, right) => left == right,
+    fn of_tuple(tuple: Value<'p>) -> Self {
+        let (mut parts, mut pending) = (Vec::new(), vec![tuple]);
+        while let Some(value) = pending.pop() {
+            parts.push(
+                Some(Self::shallow(value))
+                    .filter(|part| !part.is_long())
+                    .unwrap_or(Self::Identity(value.id())),
+            );
+            if let Kind::Tuple(items) = value.kind() {
+                if parts.len() + pending.len() + items.len() > MAX_PARTS {
+                    return Self::Identity(tuple.id());
+                }
+                pending.extend(items);
             }
+        }
+        Self::Parts(parts.into())
     }
 }
 
-impl Eq for Key<'_> {}
+/// Numbers distinct keys in the order of their first appearance.
+pub(super) struct Positions<'p> {
+    by_key: HashMap<Key<'p>, usize>,
+    of_long: HashMap<Id, usize>,
+}
+
+impl<'p> Positions<'p> {
+    pub(super) fn with_capacity(capacity: usize) -> Self {
+        Self {
+            by_key: HashMap::with_capacity_and_hasher(capacity, Default::default()),
+            of_long: HashMap::default(),
+        }
+    }
+
+    pub(super) fn of(&mut self, value: Value<'p>) -> usize {
+        let next = self.by_key.len();
+        let mut look_up = |key| *self.by_key.entry(key).or_insert(next);
+        match Key::shallow(value) {
+            Key::Tuple(_) => look_up(Key::of_tuple(value)),
+            key @ Key::Global(_) if key.is_long() => look_up(Key::Identity(value.id())),
+            key if key.is_long() => *self.of_long.entry(value.id()).or_insert_with(|| look_up(key)),
+            key => look_up(key),
+        }
+    }
+}

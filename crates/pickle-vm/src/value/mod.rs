@@ -91,6 +91,7 @@ impl<'p> Value<'p> {
             Node::Int(value) => Kind::Int(value.0),
             Node::Float(value) => Kind::Float(value.0),
             Node::Text(index) => Kind::Str(&arena.texts[index as usize]),
+            Node::Python2Text(index) => Kind::Python2Str(arena.texts[index as usize].as_bytes()),
             Node::Blob(kind, index) => {
                 let bytes = &*arena.blobs[index as usize];
                 match kind {
@@ -172,11 +173,10 @@ impl<'p> Value<'p> {
     /// The text of a `str`, or of a Python 2 `str` that is UTF-8.
     #[inline]
     pub fn as_str(self) -> Option<&'p str> {
-        match self.kind() {
-            Kind::Str(text) => Some(text),
-            Kind::Python2Str(bytes) => str::from_utf8(bytes).ok(),
-            _ => None,
+        if let Some(Node::Text(index) | Node::Python2Text(index)) = self.arena.node(self.id) {
+            return Some(&self.arena.texts[index as usize]);
         }
+        if let Kind::Str(text) = self.kind() { Some(text) } else { None }
     }
 
     /// The contents of a `bytes`, a `bytearray` or a Python 2 `str`.

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::arena::{Arena, Node, Record, Span};
+use crate::arena::{Arena, Record, Span};
 use crate::{Dict, Id, Items, Value};
 
 /// A name that Python would import. Prints as `module.name`, without escaping.
@@ -13,10 +13,7 @@ pub struct Global<'p> {
 impl<'p> Global<'p> {
     #[inline]
     pub(crate) fn new(arena: &'p Arena<'p>, module: Id, name: Id) -> Self {
-        let text = |id| match arena.node(id) {
-            Some(Node::Text(index)) => &*arena.texts[index as usize],
-            _ => Value::new(arena, id).as_str().unwrap_or_default(),
-        };
+        let text = |id| Value::new(arena, id).as_str().unwrap_or_default();
         Self { module: text(module), name: text(name) }
     }
 

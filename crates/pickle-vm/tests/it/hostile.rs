@@ -21,6 +21,15 @@ fn doubling_tuples_print_briefly_also_as_keys() {
 }
 
 #[test]
+fn long_key_that_repeats_is_one_entry() {
+    let key = [b"X\x00\x00\x10\x00", &vec![b'k'; 1 << 20][..]].concat();
+    let bytes = [b"(", &*key, b"N", &key, b"q\x00N", &b"h\x00K\x01".repeat(100_000), b"d."].concat();
+    let pickle = Pickle::parse(&bytes).unwrap();
+    let values: Vec<_> = pickle.root().as_dict().unwrap().iter().map(|(_, value)| value.as_i64()).collect();
+    assert_eq!(values, [Some(1)]);
+}
+
+#[test]
 fn memo_cannot_multiply_bytes() {
     let call = [b"c_codecs\nencode\nq\x00V", &[b'x'; 1000][..], b"\nVlatin1\n\x86q\x01"].concat();
     let error = Pickle::parse(&[&*call, &b"h\x00h\x01R".repeat(50), b"."].concat()).unwrap_err();

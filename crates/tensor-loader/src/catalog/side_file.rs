@@ -1,7 +1,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::context::Context;
@@ -38,6 +38,11 @@ impl SideFile {
             Place::Disk { path, .. } => Region::open(&self.context, path).map(Storage::new),
             Place::Archive(storage) => Ok(storage.clone()),
         }
+    }
+
+    /// `None` for a member of an archive.
+    pub(crate) fn disk_path(&self) -> Option<&Path> {
+        if let Place::Disk { path, .. } = &self.place { Some(path) } else { None }
     }
 
     /// Its first `len` bytes, or all if it has fewer.

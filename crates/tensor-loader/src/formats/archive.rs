@@ -35,6 +35,7 @@ pub(crate) fn concatenated_zips(bytes: &[u8]) -> Vec<usize> {
 
 pub(super) fn read_zip(builder: &mut Builder, bytes: &Region) -> Result<()> {
     let zip = Zip::parse(bytes).map_err(Error::malformed)?;
+    builder.charge(zip.len(), 0)?;
     if builder.context.options.verify_checksums {
         for entry in zip.entries() {
             if entry.is_compressed() {
@@ -116,7 +117,7 @@ fn read_members(builder: &mut Builder, folder: &mut Folder<'_>, has_weights: boo
     let mut parts = Vec::new();
     for (position, name) in folder.unopened() {
         if let Some(part) = read_member(builder, folder, position, &name)? {
-            folder.open_at(position)?;
+            folder.dismiss(position)?;
             parts.push((name, part));
         }
     }

@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use zipview::{Tar, Zip};
@@ -20,6 +21,7 @@ pub(super) struct Folder<'z> {
     /// Empty, or the subfolder that names are relative to, with its slash.
     prefix: String,
     opened: Vec<Option<Arc<Storage>>>,
+    dismissed: HashSet<usize>,
 }
 
 #[derive(Clone)]
@@ -34,7 +36,13 @@ enum Listing<'z> {
 
 impl<'z> Folder<'z> {
     fn new(context: &Arc<Context>, listing: Listing<'z>) -> Self {
-        Self { context: context.clone(), listing, prefix: String::new(), opened: Vec::new() }
+        Self {
+            context: context.clone(),
+            listing,
+            prefix: String::new(),
+            opened: Vec::new(),
+            dismissed: HashSet::default(),
+        }
     }
 
     pub(super) fn of_zip(zip: &'z Zip<'z>, archive: &'z Region) -> Self {
@@ -105,7 +113,9 @@ impl<'z> Folder<'z> {
     }
 
     pub(super) fn unopened(&self) -> Vec<(usize, String)> {
-        let is_unopened = |position: usize| self.opened.get(position).is_none_or(Option::is_none);
+        let is_unopened = |position: usize| {
+            self.opened.get(position).is_none_or(Option::is_none) && !self.dismissed.contains(&position)
+        };
         self.names()
             .filter(|&(position, _)| is_unopened(position))
             .map(|(position, name)| (position, name.to_owned()))
@@ -185,10 +195,16 @@ impl<'z> Folder<'z> {
         self.position(&[name]).map(|position| self.storage(position)?.region()).transpose()
     }
 
-    pub(super) fn list_unopened(&self, builder: &mut Builder) -> Result<()> {
+    /// Counts a file as opened, and gives it for the caller to report.
+    pub(super) fn dismiss(&mut self, position: usize) -> Result<SideFile> {
+        self.dismissed.insert(position);
+        self.file(position)
+    }
+
+    pub(super) fn list_unopened(&mut self, builder: &mut Builder) -> Result<()> {
         self.unopened()
             .into_iter()
-            .try_for_each(|(position, name)| builder.add_file(&name, self.file(position)?))
+            .try_for_each(|(position, name)| builder.add_file(&name, self.dismiss(position)?))
     }
 }
 

@@ -22,6 +22,10 @@ use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
 pub(crate) use self::archive::concatenated_zips;
 use self::folder::Folder;
+#[cfg(feature = "safetensors")]
+pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;
+#[cfg(feature = "pytorch")]
+pub(crate) use self::torch::storage::CLASSIC as CLASSIC_TORCH_TYPES;
 use crate::catalog::Builder;
 use crate::detect::{self, Container, detect};
 use crate::source::{Region, Storage, inflate};

@@ -164,7 +164,9 @@ impl Structure {
         #[cfg(feature = "pytorch")]
         use super::torch;
         match self {
-            Self::Shards => shards::read(builder, &folder.read(marker)?, folder),
+            // Other weights beside an index, such as an optimizer's, are not the model.
+            Self::Shards => shards::read(builder, &folder.read(marker)?, folder)
+                .and_then(|()| folder.list_unopened(builder)),
             Self::Nemo => {
                 builder.set_format(Format::Nemo);
                 super::read(builder, &folder.read(marker)?)
@@ -179,7 +181,9 @@ impl Structure {
             #[cfg(feature = "pytorch")]
             Self::OldestTar => torch::oldest::read(builder, folder),
             #[cfg(feature = "pytorch")]
-            Self::Distributed => torch::distributed::read(builder, folder),
+            Self::Distributed => {
+                torch::distributed::read(builder, folder).and_then(|()| folder.list_unopened(builder))
+            }
             #[cfg(not(feature = "pytorch"))]
             _ => Err(Error::disabled("a PyTorch checkpoint", "pytorch")),
         }

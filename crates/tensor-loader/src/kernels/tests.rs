@@ -8,6 +8,10 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::DType;
 
+fn bytes_of<T: Pod>(values: &[T]) -> &[u8] {
+    bytemuck::cast_slice(values)
+}
+
 fn noise(len: usize, seed: u64) -> Vec<u8> {
     (0..len as u64)
         .map(|index| ((index + seed % 997 + 1).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
@@ -73,13 +77,13 @@ proptest! {
 
     #[test]
     fn narrow_floats_round_as_the_half_crate_does(values in vec(prop_oneof![-7e4f32..7e4, -1e-4f32..1e-4, any::<f32>()], 0..1500)) {
-        let source = bytemuck::cast_slice(&values);
+        let source = bytes_of(&values);
         let halves: Vec<f16> = values.iter().map(|&value| f16::from_f32(value)).collect();
         let brains: Vec<bf16> = values.iter().map(|&value| bf16::from_f32(value)).collect();
-        prop_assert_eq!(cast(DType::Float32, DType::Float16, source), bytemuck::cast_slice(&halves));
-        prop_assert_eq!(cast(DType::Float32, DType::BFloat16, source), bytemuck::cast_slice(&brains));
+        prop_assert_eq!(cast(DType::Float32, DType::Float16, source), bytes_of(&halves));
+        prop_assert_eq!(cast(DType::Float32, DType::BFloat16, source), bytes_of(&brains));
         let wide: Vec<f64> = halves.iter().map(|half| half.to_f64()).collect();
-        prop_assert_eq!(cast(DType::Float16, DType::Float64, bytemuck::cast_slice(&halves)), bytemuck::cast_slice(&wide));
+        prop_assert_eq!(cast(DType::Float16, DType::Float64, bytes_of(&halves)), bytes_of(&wide));
     }
 
     #[test]
@@ -97,18 +101,18 @@ proptest! {
     fn sign_bits_conjugate_and_negate(values in vec(any::<[f32; 2]>(), 0..20), conjugate: bool, negate: bool) {
         let signed = |value: f32, flip| if flip { -value } else { value };
         let expected: Vec<_> = values.iter().map(|&[re, im]| [signed(re, negate), signed(signed(im, conjugate), negate)]).collect();
-        let mut bytes = bytemuck::cast_slice(&values).to_vec();
+        let mut bytes = bytes_of(&values).to_vec();
         flip_signs(&mut bytes, DType::Complex64, conjugate, negate);
-        prop_assert_eq!(bytes, bytemuck::cast_slice(&expected));
+        prop_assert_eq!(bytes, bytes_of(&expected));
     }
 
     #[test]
     fn rescale_divides_or_shifts_and_multiplies(codes in vec(any::<i8>(), 0..100), scale in 1e-3f32..1e3, zero: Option<i8>) {
         let real = |&q: &i8| zero.map_or(f32::from(q) / scale, |zero| (f32::from(q) - f32::from(zero)) * scale);
         let expected: Vec<f32> = codes.iter().map(real).collect();
-        let mut values = cast(DType::Int8, DType::Float32, bytemuck::cast_slice(&codes));
+        let mut values = cast(DType::Int8, DType::Float32, bytes_of(&codes));
         rescale(&mut values, scale.into(), zero.map(f64::from));
-        prop_assert_eq!(values, bytemuck::cast_slice(&expected));
+        prop_assert_eq!(values, bytes_of(&expected));
     }
 }
 

@@ -4,8 +4,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use pickle_vm::{Kind, Pickle, Value};
 use zipview::{Tar, Zip};
@@ -110,13 +110,9 @@ impl Search {
         let opened = formats::read(&mut Builder::new(&reading), &Region::given(&reading, file.clone()));
         let reached =
             reading.pickles.as_ref().and_then(|pickles| Some(std::mem::take(&mut *pickles.lock().ok()?)));
-        for bytes in reached
-            .unwrap_or_default()
-            .iter()
-            .filter(|bytes| bytes.is_input() || self.problems.len() == problems)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
+        // What was inflated has been inflated twice, so it cannot be told by its address from what we found.
+        let is_sound = self.problems.len() == problems;
+        for bytes in reached.into_iter().flatten().filter(|bytes| is_sound || bytes.is_input()) {
             let read = self.pickle(&bytes, &place, Expect::Pickle, 1);
             self.report(&place, read.map(drop));
         }
@@ -242,7 +238,7 @@ impl Search {
             value.as_global().is_some_and(|function| function.name() == "_load_from_bytes")
         };
         let has_loader = pickle.globals().any(|function| function.name() == "_load_from_bytes");
-        let mut is_hidden = false;
+        let (mut is_hidden, mut searched) = (false, HashSet::default());
         for value in pickle.values() {
             let inner = match value.kind() {
                 Kind::Extension(code) => {
@@ -279,7 +275,7 @@ impl Search {
                 }
                 _ => value.as_bytes(),
             };
-            if let Some(inner) = inner.filter(|inner| inner.len() > 2) {
+            if let Some(inner) = inner.filter(|inner| inner.len() > 2 && searched.insert(inner.as_ptr())) {
                 let inner = bytes.share(inner);
                 if !inner.is_input() {
                     self.context.charge(Limit::Expansion, inner.len())?;

@@ -1,14 +1,10 @@
 //! Reading many tensors into memory at once.
 
 use std::borrow::Borrow;
-use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-
-use super::Work;
+use super::{Views, Work};
 use crate::catalog::{Array, Entry, Table};
 use crate::source::memory::{ALIGNMENT, Buffer, zeroed_vec};
 use crate::source::{Region, Storage};
@@ -84,32 +80,23 @@ impl<'t> Plan<'t> {
             placement_of: Vec::with_capacity(tensors.len()),
             slab_lens: Vec::new(),
         };
-        let (mut planned, hasher) = (HashTable::<u32>::with_capacity(tensors.len()), RandomState::default());
+        let mut views = Views::default();
         for tensor in tensors {
-            let placement = tensor.has_data().then(|| {
-                let identity = tensor.view().identity();
-                let identity_of =
-                    |&placement: &u32| plan.placements[placement as usize].tensor.view().identity();
-                let rehash = |placement: &u32| hasher.hash_one(identity_of(placement));
-                let entry = planned.entry(
-                    hasher.hash_one(&identity),
-                    |placement| identity_of(placement) == identity,
-                    rehash,
-                );
-                *entry.or_insert_with(|| plan.place(tensor)).get()
-            });
+            let placement = tensor.has_data().then(|| views.number(tensor) as u32);
+            if views.distinct.len() > plan.placements.len() {
+                plan.place(tensor);
+            }
             plan.placement_of.push(placement);
         }
         plan
     }
 
-    fn place(&mut self, tensor: &'t Tensor) -> u32 {
+    fn place(&mut self, tensor: &'t Tensor) {
         let len = tensor.byte_len();
         let used = self.slab_lens.pop_if(|used| *used < SLAB).unwrap_or(0);
         let start = used.next_multiple_of(len.min(ALIGNMENT).next_power_of_two().max(tensor.dtype().size()));
         self.placements.push(Placement { tensor, slab: self.slab_lens.len(), bytes: start..start + len });
         self.slab_lens.push(start + len);
-        self.placements.len() as u32 - 1
     }
 
     /// A table keeps all of its slabs alive, so each run of tensors within one slab gets its own.

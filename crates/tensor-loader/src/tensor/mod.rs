@@ -3,6 +3,7 @@
 #[cfg(feature = "ndarray")]
 mod array;
 mod create;
+mod distinct;
 mod load;
 mod place;
 mod read;
@@ -12,6 +13,7 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
+pub(crate) use self::distinct::Views;
 pub use self::load::load;
 pub use self::place::{Location, StorageId, StoredBytes, ViewId};
 pub(crate) use self::work::Work;

@@ -94,12 +94,9 @@ fn side_files(weights: &Weights, source: &Path, target: &Path) -> Result<Vec<(Pa
     let is_plain = |name: &&Path| name.components().all(|part| matches!(part, Component::Normal(_)));
     let mut files = Vec::new();
     for (_, file) in weights.files().iter() {
-        let bytes = file.storage()?.region()?;
-        // A member of an archive never starts its file.
-        let on_disk = bytes.path().filter(|_| bytes.start() == 0);
-        let name = on_disk.and_then(|path| path.strip_prefix(source).ok()).filter(is_plain);
+        let name = file.disk_path().and_then(|path| path.strip_prefix(source).ok()).filter(is_plain);
         if let Some(name) = name.filter(|&name| name != Path::new(MODEL)) {
-            files.push((target.join(name), bytes));
+            files.push((target.join(name), file.storage()?.region()?));
         }
     }
     Ok(files)

@@ -1,11 +1,8 @@
 //! What all formats share: the checks, and the form of a file that is ready to be written.
 
-use std::hash::BuildHasher;
 use std::io::Write;
 
 use foldhash::HashSet;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use super::{SaveFormat, SaveOptions};
 use crate::error::{bail, error};
@@ -29,7 +26,7 @@ pub(super) fn check(format: SaveFormat, tensors: &[Tensor], options: &SaveOption
     if format == SaveFormat::Npy && tensors.len() != 1 {
         bail!(InvalidArgument, "an npy holds one tensor, not {}; an npz holds any number", tensors.len());
     }
-    let mut names = HashSet::with_capacity_and_hasher(tensors.len(), RandomState::default());
+    let mut names = HashSet::with_capacity_and_hasher(tensors.len(), Default::default());
     for tensor in tensors {
         if !format.supports(tensor.dtype()) {
             return Err(lacks_type(format, tensor));
@@ -80,27 +77,4 @@ pub(super) fn file<'t>(
 
 pub(super) fn lacks_type(format: SaveFormat, tensor: &Tensor) -> Error {
     tensor.here(error!(WrongType, "{format} has no type {}", tensor.dtype()))
-}
-
-/// The distinct views among some tensors, numbered in the order in which they come.
-#[derive(Default)]
-pub(super) struct Views<'t> {
-    pub(super) distinct: Vec<&'t Tensor>,
-    /// Numbers only, since a view's id is many times as large.
-    numbers: HashTable<usize>,
-    hasher: RandomState,
-}
-
-impl<'t> Views<'t> {
-    pub(super) fn number(&mut self, tensor: &'t Tensor) -> usize {
-        let Self { distinct, numbers, hasher } = self;
-        let id = tensor.view_id();
-        let rehash = |&number: &usize| hasher.hash_one(distinct[number].view_id());
-        let entry = numbers.entry(hasher.hash_one(&id), |&number| distinct[number].view_id() == id, rehash);
-        let add = || {
-            distinct.push(tensor);
-            distinct.len() - 1
-        };
-        *entry.or_insert_with(add).get()
-    }
 }

@@ -5,7 +5,9 @@ use std::io::Write;
 use zipview::{EntryOptions, Writer};
 
 use super::pickler::{Op, Pickler};
-use super::plan::{Plan, Views};
+use super::plan::Plan;
+use crate::formats::CLASSIC_TORCH_TYPES;
+use crate::tensor::Views;
 use crate::tensor::Work;
 use crate::{DType, Error, Result, Tensor, Value};
 
@@ -71,7 +73,7 @@ fn push_ordered_dict(pickler: &mut Pickler) {
 /// The shape was checked, so every length and stride fits an `i64`.
 fn push_tensor(pickler: &mut Pickler, tensor: &Tensor, key: usize) -> Result<()> {
     let class = storage_class(tensor.dtype());
-    let (rebuild, module, storage, count) = match class {
+    let (rebuild, module, storage, count) = match class.as_deref() {
         Some(class) => ("_rebuild_tensor_v2", "torch", class, tensor.len()),
         None => ("_rebuild_tensor_v3", "torch.storage", "UntypedStorage", tensor.byte_len()),
     };
@@ -94,20 +96,9 @@ fn push_tensor(pickler: &mut Pickler, tensor: &Tensor, key: usize) -> Result<()>
 }
 
 /// Types from PyTorch 2 on have no class of their own.
-fn storage_class(dtype: DType) -> Option<&'static str> {
-    Some(match dtype {
-        DType::Bool => "BoolStorage",
-        DType::UInt8 => "ByteStorage",
-        DType::Int8 => "CharStorage",
-        DType::Int16 => "ShortStorage",
-        DType::Int32 => "IntStorage",
-        DType::Int64 => "LongStorage",
-        DType::Float16 => "HalfStorage",
-        DType::BFloat16 => "BFloat16Storage",
-        DType::Float32 => "FloatStorage",
-        DType::Float64 => "DoubleStorage",
-        DType::Complex64 => "ComplexFloatStorage",
-        DType::Complex128 => "ComplexDoubleStorage",
-        _ => return None,
-    })
+fn storage_class(dtype: DType) -> Option<String> {
+    CLASSIC_TORCH_TYPES
+        .iter()
+        .find(|(_, classic)| *classic == dtype)
+        .map(|(word, _)| format!("{word}Storage"))
 }

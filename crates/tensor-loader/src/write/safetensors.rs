@@ -9,6 +9,7 @@ use safetensors::tensor::{Dtype, TensorInfo};
 use super::SaveFormat;
 use super::plan::{Plan, lacks_type};
 use crate::error::{bail, error};
+use crate::formats::SAFETENSORS_TYPES;
 use crate::tensor::Work;
 use crate::{DType, Error, Map, Result, Tensor, Value};
 
@@ -17,29 +18,7 @@ const METADATA: &str = "__metadata__";
 const MAX_HEADER_LEN: usize = 100_000_000;
 
 pub(super) fn dtype_of(dtype: DType) -> Option<Dtype> {
-    Some(match dtype {
-        DType::Bool => Dtype::BOOL,
-        DType::UInt8 => Dtype::U8,
-        DType::UInt16 => Dtype::U16,
-        DType::UInt32 => Dtype::U32,
-        DType::UInt64 => Dtype::U64,
-        DType::Int8 => Dtype::I8,
-        DType::Int16 => Dtype::I16,
-        DType::Int32 => Dtype::I32,
-        DType::Int64 => Dtype::I64,
-        DType::Float16 => Dtype::F16,
-        DType::BFloat16 => Dtype::BF16,
-        DType::Float32 => Dtype::F32,
-        DType::Float64 => Dtype::F64,
-        DType::Complex64 => Dtype::C64,
-        DType::Float8E4M3Fn => Dtype::F8_E4M3,
-        DType::Float8E5M2 => Dtype::F8_E5M2,
-        DType::Float8E4M3Fnuz => Dtype::F8_E4M3FNUZ,
-        DType::Float8E5M2Fnuz => Dtype::F8_E5M2FNUZ,
-        DType::Float8E8M0Fnu => Dtype::F8_E8M0,
-        DType::Float4E2M1FnX2 => Dtype::F4,
-        _ => return None,
-    })
+    SAFETENSORS_TYPES.iter().find(|(_, ours)| *ours == dtype).map(|&(theirs, _)| theirs)
 }
 
 pub(super) struct File<'t> {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::SaveFormat;
-use super::plan::Views;
 use crate::error::{bail, error};
+use crate::tensor::Views;
 use crate::{Error, Result, Tensor};
 
 /// Fills one shard after the other, in the tensors' order. There is always at least one.

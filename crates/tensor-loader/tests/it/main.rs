@@ -1,9 +1,59 @@
 //! Tests of `tensor-loader` through its public API.
 
+// They read files of every format.
+#![cfg(all(feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors"))]
+
+mod casts;
+mod containers;
+mod control;
+mod craft;
+mod hostile;
+mod mutated;
+mod naming;
+mod producers;
+mod reading;
 mod saving;
+mod scanning;
 
 use std::path::{Path, PathBuf};
 
+use proptest::test_runner::{Config, RngSeed};
+use sha2::{Digest, Sha256};
+use tensor_loader::Weights;
+
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(name)
+}
+
+fn open(name: &str) -> Weights {
+    Weights::open(fixture(name)).unwrap()
+}
+
+/// Every valid fixture, with what Python reads from it.
+fn cases() -> Vec<(PathBuf, serde_json::Value)> {
+    let files = ["torch", "numpy", "ct2"].into_iter().flat_map(|folder| fixture(folder).read_dir().unwrap());
+    let mut cases: Vec<_> = files
+        .filter_map(|file| {
+            let path = file.unwrap().path();
+            let case = PathBuf::from(path.to_str()?.strip_suffix(".expect.json")?);
+            Some((case, serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()))
+        })
+        .collect();
+    cases.sort_by(|a, b| a.0.cmp(&b.0));
+    assert!(cases.len() > 100);
+    cases
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+/// Names and contents, to compare two ways of getting the same weights.
+fn contents(weights: &Weights) -> Vec<(String, Vec<u8>)> {
+    let tensors = weights.tensors().filter(|tensor| tensor.has_data());
+    tensors.map(|tensor| (tensor.name().to_owned(), tensor.bytes().unwrap().into_owned())).collect()
+}
+
+fn seeded(cases: u32) -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(cases) }
 }

@@ -3,11 +3,11 @@
 use npy_format::{Kind, TypeStr};
 use pickle_vm::Value;
 
-use crate::catalog::Builder;
+use crate::context::Context;
 use crate::error::{bail, error};
 use crate::formats::pickle::scalars::{size, sizes};
 use crate::view::Dims;
-use crate::{DType, Result};
+use crate::{DType, Limit, Result};
 
 const MAX_NESTING: usize = 32;
 
@@ -79,24 +79,21 @@ impl Descr {
         Self { size: dtype.item_size(), big_endian: false, item }
     }
 
-    /// `spend` pays for each field, since records that share their parts can unfold without end.
-    pub(super) fn of_pickled(dtype: Value<'_>, spend: &mut dyn FnMut(usize) -> Result<()>) -> Result<Self> {
-        Self::parse(dtype, spend, 0).map(|(descr, _)| descr)
+    pub(super) fn of_pickled(context: &Context, dtype: Value<'_>) -> Result<Self> {
+        Self::parse(context, dtype, 0).map(|(descr, _)| descr)
     }
 
     /// `dtype(code, …)` with the state `(version, order, subarray, names, fields, size, …)`. Also gives the
     /// shape of a subarray.
-    fn parse(
-        dtype: Value<'_>,
-        spend: &mut dyn FnMut(usize) -> Result<()>,
-        depth: usize,
-    ) -> Result<(Self, Dims)> {
+    fn parse(context: &Context, dtype: Value<'_>, depth: usize) -> Result<(Self, Dims)> {
+        // Records that share their parts can unfold without end.
+        let spend = |steps| context.charge(Limit::Steps, steps);
         let malformed = || error!(Malformed, "the dtype of an array is malformed");
         if depth > MAX_NESTING {
             bail!(Unsupported, "its records are nested more than {MAX_NESTING} deep");
         }
         let dtype = dtype.as_object().ok_or_else(malformed)?;
-        if dtype.callable().as_global().is_some_and(|class| class.name().contains("stringdtype")) {
+        if dtype.callable().as_global().is_some_and(|class| class.name().ends_with("stringdtype_kwargs")) {
             return Ok((Self { size: 0, big_endian: false, item: Item::Object }, Dims::new()));
         }
         let code = dtype.arguments().get(0).ok_or_else(malformed)?;
@@ -115,7 +112,7 @@ impl Descr {
         if let Some(subarray) = part(2) {
             let [base, shape] =
                 subarray.as_sequence().and_then(|pair| pair.first_chunk()).ok_or_else(malformed)?;
-            let (base, inner) = Self::parse(base, spend, depth + 1)?;
+            let (base, inner) = Self::parse(context, base, depth + 1)?;
             let mut shape = if shape.as_i64().is_some() {
                 Dims::from_elem(size(shape, "a dimension")?, 1)
             } else {
@@ -127,7 +124,10 @@ impl Descr {
         if let (Some(names), Some(places)) =
             (part(3).and_then(Value::as_sequence), part(4).and_then(Value::as_dict))
         {
-            spend(names.len() + places.assignments().len())?;
+            spend(names.len())?;
+            places
+                .assignments()
+                .try_for_each(|(name, _)| spend(1 + name.as_str().map_or(0, str::len) / 16))?;
             let places: foldhash::HashMap<_, _> =
                 places.assignments().filter_map(|(name, place)| Some((name.as_str()?, place))).collect();
             let mut fields = Vec::new();
@@ -138,7 +138,7 @@ impl Descr {
                     .get(name)
                     .and_then(|place| place.as_sequence()?.first_chunk())
                     .ok_or_else(malformed)?;
-                let (descr, shape) = Self::parse(dtype, spend, depth + 1)?;
+                let (descr, shape) = Self::parse(context, dtype, depth + 1)?;
                 fields.push(Field {
                     name: name.to_owned(),
                     offset: size(offset, "a field's offset")?,
@@ -152,10 +152,6 @@ impl Descr {
         let code = code.as_str().filter(|code| code.len() < 64).ok_or_else(malformed)?;
         let text = code.parse().map_err(|_| error!(Unsupported, "its type {code:?} is not supported"))?;
         Ok((Self { big_endian: is_big, ..Self::of_type(&text) }, Dims::new()))
-    }
-
-    pub(super) fn of_pickled_in(builder: &Builder, dtype: Value<'_>) -> Result<Self> {
-        Self::of_pickled(dtype, &mut |steps| builder.charge(steps, 0))
     }
 
     pub(super) fn has_objects(&self) -> bool {

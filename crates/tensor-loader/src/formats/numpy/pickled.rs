@@ -42,7 +42,9 @@ impl<'p> Walker<'_, 'p> {
     pub(crate) fn visit_numpy(&mut self, object: Object<'p>, module: &str, name: &str) -> Result<bool> {
         if joblib::is_wrapper(module, name) {
             self.visit_joblib(object)?;
-        } else if matches!(name, "NDArrayWrapper" | "ZNDArrayWrapper") && module.contains("joblib") {
+        } else if matches!(name, "NDArrayWrapper" | "ZNDArrayWrapper")
+            && module.ends_with("joblib.numpy_pickle")
+        {
             bail!(Unsupported, "joblib 0.9 and older keep each array in a file of its own, beside this one");
         } else if !is_numpy(module) {
             return Ok(false);
@@ -106,7 +108,7 @@ impl<'p> Walker<'_, 'p> {
         let axis_order = axis_order.map(|order| sizes(order, "an axis")).transpose()?;
         self.builder.charge(shape.len() + axis_order.as_ref().map_or(0, Dims::len), 0)?;
         Ok(Some(Pickled {
-            descr: Descr::of_pickled_in(self.builder, dtype)?,
+            descr: Descr::of_pickled(&self.builder.context, dtype)?,
             shape,
             is_fortran,
             data,
@@ -279,7 +281,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     fn visit_joblib(&mut self, object: Object<'p>) -> Result<()> {
-        let wrapper = Wrapper::parse(object.value(), &mut |steps| self.builder.charge(steps, 0))?;
+        let wrapper = Wrapper::parse(&self.builder.context, object.value())?;
         let data = object.inline_data().ok_or_else(malformed)?;
         let storage = self.storage_of(object.value().id(), data);
         if !wrapper.descr.has_objects() {

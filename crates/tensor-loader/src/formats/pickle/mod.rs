@@ -1,14 +1,19 @@
 //! Turns a pickled Python value into named entries, by the rules in `docs/formats.md`.
 
 mod child;
-mod objects;
+mod class;
+mod instance;
+mod keys;
+mod known;
 pub(crate) mod scalars;
 mod walk;
+
+use std::sync::{Arc, Mutex};
 
 use pickle_vm::{ErrorKind as PickleErrorKind, Pickle};
 
 pub(super) use self::child::Node;
-pub(super) use self::objects::attribute;
+pub(super) use self::class::attribute;
 pub(super) use self::walk::{Walker, list};
 use super::numpy::joblib;
 use crate::catalog::Builder;
@@ -20,20 +25,25 @@ use crate::{Error, Format, Limit, Result};
 /// starts like one, so a cut one has to get some way in.
 pub(crate) fn is_plausible(bytes: &[u8]) -> bool {
     const CONVINCING: usize = 8;
-    let (pickle, error) = Pickle::options().max_opcodes(64).inline_data(joblib::measure).salvage(bytes);
+    let (pickle, error) = Pickle::options().max_opcodes(64).salvage(bytes);
     error.is_none() || pickle.opcode_count() > CONVINCING
 }
 
 /// Evaluates as far as the pickle is sound, within what is left of [`Limit::Values`].
-pub(crate) fn salvage<'a>(context: &Context, bytes: &'a [u8]) -> (Pickle<'a>, Result<()>) {
-    let options = Pickle::options().max_opcodes(context.left(Limit::Values)).inline_data(joblib::measure);
+pub(crate) fn salvage<'a>(context: &Arc<Context>, bytes: &'a [u8]) -> (Pickle<'a>, Result<()>) {
+    let payer = context.clone();
+    let options =
+        Pickle::options().max_opcodes(context.left(Limit::Values)).inline_data(move |object, rest| {
+            joblib::measure(&payer, object, rest).map_err(|error| error.to_string())
+        });
     let (pickle, error) = options.salvage(bytes);
     let charged = context.charge(Limit::Values, pickle.opcode_count());
     let result = match error {
         Some(error) if matches!(error.kind(), PickleErrorKind::TooManyOpcodes(_)) => {
             Err(context.exceeded(Limit::Values))
         }
-        Some(error) => Err(Error::malformed(error)),
+        // Measuring joblib's arrays may be what ran into a limit.
+        Some(error) => context.charge(Limit::Steps, 0).and(Err(Error::malformed(error))),
         None => charged,
     };
     (pickle, result)
@@ -41,7 +51,7 @@ pub(crate) fn salvage<'a>(context: &Context, bytes: &'a [u8]) -> (Pickle<'a>, Re
 
 /// Evaluates the pickle that starts at `offset`, and notes what it imports.
 pub(super) fn evaluate<'a>(builder: &mut Builder, bytes: &'a Region, offset: usize) -> Result<Pickle<'a>> {
-    if let Some(Ok(mut pickles)) = builder.context.pickles.as_ref().map(std::sync::Mutex::lock) {
+    if let Some(Ok(mut pickles)) = builder.context.pickles.as_ref().map(Mutex::lock) {
         pickles.push(bytes.after(offset)?);
     }
     let (pickle, result) = salvage(&builder.context, bytes.get(offset..).unwrap_or_default());

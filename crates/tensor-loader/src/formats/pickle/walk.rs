@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use pickle_vm::{Dict, Id, Kind, Pairs, Value};
 
 use super::child::{Child, Key, Node};
-use super::scalars::{self, text_of};
+use super::scalars;
 use crate::catalog::{Builder, Mark, Path, Role};
 use crate::error::error;
 use crate::formats::numpy::pickled::Arrays;
@@ -106,24 +106,6 @@ impl<'p> Walker<'_, 'p> {
             self.visit(child.node)?;
         }
         Ok(())
-    }
-
-    fn push_key(&mut self, key: Key<'p>) -> Result<()> {
-        let before = self.builder.path.text().len();
-        match key {
-            Key::None => {}
-            Key::Index(index) => self.builder.path.push(index),
-            Key::Name(name) => self.builder.path.push(name),
-            Key::Value(key, position) => match key.kind() {
-                Kind::Str(text) => self.builder.path.push(text),
-                Kind::Python2Str(bytes) | Kind::Bytes(bytes) => self.builder.path.push(text_of(bytes)),
-                _ => {
-                    let spelled = self.spell_key(key, position)?;
-                    self.builder.path.push(spelled);
-                }
-            },
-        }
-        self.builder.charge(0, self.builder.path.text().len() - before)
     }
 
     fn visit(&mut self, node: Node<'p>) -> Result<()> {
@@ -223,16 +205,9 @@ impl<'p> Walker<'_, 'p> {
         self.enter(id, pairs.enumerate().map(Child::entry))
     }
 
-    /// Resolving repeated keys hashes all of them, also those that are then never visited.
+    /// Resolving repeated keys looks at all of them at once, so they are paid for at once.
     pub(super) fn pairs(&self, dict: Dict<'p>) -> Result<Pairs<'p>> {
-        let (pairs, assigned) = (dict.iter(), dict.assignments());
-        if assigned.len() > pairs.len() {
-            let bytes = assigned
-                .clone()
-                .map(|(key, _)| key.as_bytes().or(key.as_str().map(str::as_bytes)).map_or(64, <[u8]>::len));
-            self.builder.charge(assigned.len(), bytes.fold(0, usize::saturating_add))?;
-        }
-        Ok(pairs)
+        self.builder.charge(dict.assignments().len(), 0).map(|()| dict.iter())
     }
 
     fn visit_grid(

@@ -94,8 +94,7 @@ pub(super) fn list_rest(
 ) -> Result<()> {
     let is_explained = !builder.notes.skipped.is_empty();
     for (position, name) in folder.unopened() {
-        let file = folder.file(position)?;
-        folder.open_at(position)?;
+        let file = folder.dismiss(position)?;
         let is_hidden = name.rsplit('/').next().is_some_and(|last| last.starts_with('.'));
         let is_bookkeeping = is_hidden
             || name.starts_with(".data/")

@@ -12,7 +12,7 @@ pub(super) trait Hub: Pod {
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
 
-    /// The `f32` that is rounded further to a 16-bit float.
+    /// The `f32` that is rounded further to a narrower float.
     #[inline(always)]
     fn before_narrowing(self) -> f32 {
         self.to_f32()

@@ -126,8 +126,8 @@ pub(super) fn from_e8m0fnu(code: u8) -> f32 {
 #[inline(always)]
 pub(super) fn to_e8m0fnu(value: f32) -> u8 {
     let magnitude = value.to_bits() & !SIGN;
-    // Halfway rounds up, except at the smallest code, which that pattern spells exactly.
-    if magnitude == 1 << 22 { 0 } else { ((magnitude + (1 << 22)) >> 23).min(0xff) as u8 }
+    // Halfway rounds up. The smallest code is a subnormal `f32`, so its halfway point lies elsewhere.
+    if magnitude < 3 << 21 { 0 } else { ((magnitude + (1 << 22)) >> 23).min(0xff) as u8 }
 }
 
 #[inline(always)]

@@ -37,7 +37,7 @@ impl Caster {
         if from.is_complex() && !to.is_complex() {
             return None;
         }
-        let (hub, widen) = widening(from.component())?;
+        let (hub, widen) = widening(from.component(), to)?;
         let narrow = match (hub, to.component()) {
             (_, target) if target == hub => None,
             (DType::Int32, target) => Some(narrowing::<i32>(target)?),
@@ -86,7 +86,16 @@ impl Caster {
     }
 }
 
-fn widening(from: DType) -> Option<(DType, Option<Stage>)> {
+fn widening(from: DType, to: DType) -> Option<(DType, Option<Stage>)> {
+    // PyTorch turns the NaN of these types, unlike any other, into the integer 0.
+    macro_rules! with_one_nan {
+        ($decode:expr) => {
+            match to.is_integer() {
+                true => stage!(|code| Some($decode(code)).filter(|value| !value.is_nan()).unwrap_or(0.0)),
+                false => stage!($decode),
+            }
+        };
+    }
     let (hub, stage): (DType, Stage) = match from {
         DType::Int32 | DType::Int64 | DType::UInt64 | DType::Float32 | DType::Float64 => {
             return Some((from, None));
@@ -101,10 +110,10 @@ fn widening(from: DType) -> Option<(DType, Option<Stage>)> {
         DType::BFloat16 => (DType::Float32, stage!(from_bf16)),
         DType::Float8E4M3Fn => (DType::Float32, stage!(from_e4m3fn)),
         DType::Float8E5M2 => (DType::Float32, stage!(from_e5m2)),
-        DType::Float8E4M3Fnuz => (DType::Float32, stage!(from_fnuz::<3, 8>)),
-        DType::Float8E5M2Fnuz => (DType::Float32, stage!(from_fnuz::<2, 16>)),
-        DType::Float8E8M0Fnu => (DType::Float32, stage!(from_e8m0fnu)),
-        DType::Float8E5M3Fnu => (DType::Float32, stage!(from_e5m3fnu)),
+        DType::Float8E4M3Fnuz => (DType::Float32, with_one_nan!(from_fnuz::<3, 8>)),
+        DType::Float8E5M2Fnuz => (DType::Float32, with_one_nan!(from_fnuz::<2, 16>)),
+        DType::Float8E8M0Fnu => (DType::Float32, with_one_nan!(from_e8m0fnu)),
+        DType::Float8E5M3Fnu => (DType::Float32, with_one_nan!(from_e5m3fnu)),
         _ => return None,
     };
     Some((hub, Some(stage)))
@@ -124,12 +133,12 @@ fn narrowing<H: Hub>(to: DType) -> Option<Stage> {
         DType::Float64 => stage!(H::to_f64),
         DType::Float16 => stage!(|value: H| to_f16(value.before_narrowing())),
         DType::BFloat16 => stage!(|value: H| to_bf16(value.before_narrowing(), 0xffff)),
-        DType::Float8E4M3Fn => stage!(|value: H| to_e4m3fn(value.to_f32())),
-        DType::Float8E5M2 => stage!(|value: H| to_e5m2(value.to_f32())),
-        DType::Float8E4M3Fnuz => stage!(|value: H| to_fnuz::<3, 8>(value.to_f32())),
-        DType::Float8E5M2Fnuz => stage!(|value: H| to_fnuz::<2, 16>(value.to_f32())),
-        DType::Float8E8M0Fnu => stage!(|value: H| to_e8m0fnu(value.to_f32())),
-        DType::Float8E5M3Fnu => stage!(|value: H| to_e5m3fnu(value.to_f32())),
+        DType::Float8E4M3Fn => stage!(|value: H| to_e4m3fn(value.before_narrowing())),
+        DType::Float8E5M2 => stage!(|value: H| to_e5m2(value.before_narrowing())),
+        DType::Float8E4M3Fnuz => stage!(|value: H| to_fnuz::<3, 8>(value.before_narrowing())),
+        DType::Float8E5M2Fnuz => stage!(|value: H| to_fnuz::<2, 16>(value.before_narrowing())),
+        DType::Float8E8M0Fnu => stage!(|value: H| to_e8m0fnu(value.before_narrowing())),
+        DType::Float8E5M3Fnu => stage!(|value: H| to_e5m3fnu(value.before_narrowing())),
         _ => return None,
     })
 }

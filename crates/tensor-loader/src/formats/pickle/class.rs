@@ -1,0 +1,53 @@
+//! An object's class and attributes, however they were pickled.
+
+use pickle_vm::{Dict, Kind, Value};
+
+use super::scalars::{python3, qualified};
+
+/// Attributes are looked up by name only in classes that we know, which have few.
+const MOST_SEARCHED: usize = 64;
+
+/// The dicts of attributes and of slots in a state, or `None` if it is a state of the class's own making.
+pub(super) fn attribute_dicts(state: Value<'_>) -> Option<impl Iterator<Item = Dict<'_>>> {
+    let pair = state.as_sequence().filter(|pair| pair.len() == 2).and_then(|pair| pair.first_chunk());
+    let dicts = match (state.kind(), pair.map(|pair| pair.map(Value::kind))) {
+        (Kind::Dict(attributes), _) => [Some(attributes), None],
+        (_, Some([Kind::Dict(attributes), Kind::Dict(slots)])) => [Some(attributes), Some(slots)],
+        (_, Some([Kind::None, Kind::Dict(slots)])) => [None, Some(slots)],
+        _ => return None,
+    };
+    Some(dicts.into_iter().flatten())
+}
+
+pub(crate) fn attribute<'p>(object: Value<'p>, name: &str) -> Option<Value<'p>> {
+    let dicts = attribute_dicts(object.as_object()?.state()?)?;
+    dicts.filter(|dict| dict.assignments().len() <= MOST_SEARCHED).find_map(|dict| dict.get(name))
+}
+
+pub(super) fn class_name(mut class: Value<'_>) -> Option<String> {
+    let mut inner_names: Vec<&str> = Vec::new();
+    while inner_names.len() < 16 {
+        let call = match class.kind() {
+            Kind::Global(global) => {
+                return Some(
+                    inner_names.iter().rfold(qualified(global), |outer, inner| outer + "." + *inner),
+                );
+            }
+            // Old checkpoints attach the source: `("module", class, path, source)`, at first without the tag.
+            Kind::Persistent(key) => {
+                return key.as_sequence()?.take(2).find_map(Value::as_global).map(qualified);
+            }
+            Kind::Object(call) => call,
+            _ => return None,
+        };
+        let [outer, name] = call.arguments().first_chunk()?;
+        match python3(call.callable().as_global()?) {
+            ("builtins", "getattr") => inner_names.push(name.as_str()?),
+            // dill and cloudpickle store a class by value.
+            (_, "_create_type" | "_make_skeleton_class") => return name.as_str().map(str::to_owned),
+            _ => return None,
+        }
+        class = outer;
+    }
+    None
+}

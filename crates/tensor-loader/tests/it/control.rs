@@ -1,0 +1,68 @@
+//! Threads, progress and scratch files.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use tensor_loader::{ErrorKind, OpenOptions, Tensor, Weights, load};
+
+use crate::craft::{self, checkpoint, view};
+
+const LEN: usize = 40 << 20;
+
+/// Four bytes, repeated: large without a large file.
+fn large(options: OpenOptions) -> Tensor {
+    let root = view("Byte", "0", 4, &[LEN as i64 / 4096, 4096], &[0, 0]);
+    options.from_bytes(checkpoint(&root)).unwrap().tensors().next().unwrap()
+}
+
+/// The threads that reported progress while `read` ran, and the most that any reported.
+fn observe(threads: usize, read: impl FnOnce(Tensor)) -> (HashSet<Option<String>>, u64) {
+    let seen = Arc::new(Mutex::new((HashSet::new(), 0)));
+    let record = seen.clone();
+    read(large(Weights::options().threads(threads).on_progress(move |progress| {
+        assert_eq!(progress.total(), LEN as u64);
+        let (names, most) = &mut *record.lock().unwrap();
+        names.insert(thread::current().name().map(str::to_owned));
+        *most = progress.done().max(*most);
+        ControlFlow::Continue(())
+    })));
+    seen.lock().unwrap().clone()
+}
+
+#[test]
+fn one_thread_means_the_callers() {
+    let (names, done) = observe(1, |tensor| drop(load([tensor]).unwrap()));
+    assert_eq!((names, done), (HashSet::from([thread::current().name().map(str::to_owned)]), LEN as u64));
+}
+
+#[test]
+fn work_stays_in_the_callers_pool() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).thread_name(|_| "mine".into()).build().unwrap();
+    let (names, _) = observe(0, |tensor| pool.install(|| tensor.write_to(std::io::sink()).unwrap()));
+    assert_eq!(names, HashSet::from([Some("mine".to_owned())]));
+}
+
+#[test]
+fn observer_can_cancel() {
+    let tensor = large(Weights::options().on_progress(|_| ControlFlow::Break(())));
+    assert_eq!(tensor.to_vec::<u8>().unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn large_inflated_data_goes_to_the_scratch_folder() {
+    let data = [&vec![0; 70 << 20][..], b"end"].concat();
+    let mut npy = Vec::new();
+    npy_format::write(&mut npy, &data, &[data.len()]).unwrap();
+    let (file, folder) = (craft::gzip(&npy), tempfile::tempdir().unwrap());
+    let weights = Weights::options().scratch_folder(folder.path()).from_bytes(file.clone()).unwrap();
+    let tensor = weights.tensor("tensor").unwrap();
+    tensor.prefetch().unwrap();
+    assert_eq!(tensor.narrow(0, 70 << 20..).unwrap().to_vec::<u8>().unwrap(), b"end");
+    let missing = folder.path().join("missing");
+    assert_eq!(
+        Weights::options().scratch_folder(&missing).from_bytes(file).unwrap_err().file(),
+        Some(&*missing)
+    );
+}
