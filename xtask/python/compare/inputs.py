@@ -1,4 +1,4 @@
-"""Writes the inputs (4.9 GB) into the folder given. The contents are the same on every run."""
+"""Writes the inputs (4.9 GB) into the folder given. The values are the same on every run."""
 
 import collections
 import pickle
