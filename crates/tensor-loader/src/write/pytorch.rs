@@ -73,7 +73,7 @@ fn push_ordered_dict(pickler: &mut Pickler) {
 /// The shape was checked, so every length and stride fits an `i64`.
 fn push_tensor(pickler: &mut Pickler, tensor: &Tensor, key: usize) -> Result<()> {
     let class = storage_class(tensor.dtype());
-    let (rebuild, module, storage, count) = match class.as_deref() {
+    let (rebuild, module, storage, count) = match class {
         Some(class) => ("_rebuild_tensor_v2", "torch", class, tensor.len()),
         None => ("_rebuild_tensor_v3", "torch.storage", "UntypedStorage", tensor.byte_len()),
     };
@@ -96,9 +96,6 @@ fn push_tensor(pickler: &mut Pickler, tensor: &Tensor, key: usize) -> Result<()>
 }
 
 /// Types from PyTorch 2 on have no class of their own.
-fn storage_class(dtype: DType) -> Option<String> {
-    CLASSIC_TORCH_TYPES
-        .iter()
-        .find(|(_, classic)| *classic == dtype)
-        .map(|(word, _)| format!("{word}Storage"))
+fn storage_class(dtype: DType) -> Option<&'static str> {
+    CLASSIC_TORCH_TYPES.iter().find(|(_, classic)| *classic == dtype).map(|&(class, _)| class)
 }

@@ -11,20 +11,20 @@ use crate::source::Storage;
 use crate::view::{Encoding, Stored, View};
 use crate::{DType, Result};
 
-/// The twelve classic types, by the word in `torch.FloatStorage` and `torch.FloatTensor`.
+/// The twelve classic types, by the class of their storage.
 pub(crate) const CLASSIC: &[(&str, DType)] = &[
-    ("Float", DType::Float32),
-    ("BFloat16", DType::BFloat16),
-    ("Half", DType::Float16),
-    ("Long", DType::Int64),
-    ("Double", DType::Float64),
-    ("Int", DType::Int32),
-    ("Short", DType::Int16),
-    ("Char", DType::Int8),
-    ("Byte", DType::UInt8),
-    ("Bool", DType::Bool),
-    ("ComplexFloat", DType::Complex64),
-    ("ComplexDouble", DType::Complex128),
+    ("FloatStorage", DType::Float32),
+    ("BFloat16Storage", DType::BFloat16),
+    ("HalfStorage", DType::Float16),
+    ("LongStorage", DType::Int64),
+    ("DoubleStorage", DType::Float64),
+    ("IntStorage", DType::Int32),
+    ("ShortStorage", DType::Int16),
+    ("CharStorage", DType::Int8),
+    ("ByteStorage", DType::UInt8),
+    ("BoolStorage", DType::Bool),
+    ("ComplexFloatStorage", DType::Complex64),
+    ("ComplexDoubleStorage", DType::Complex128),
 ];
 
 /// What the class of a storage says of its contents.
@@ -47,7 +47,9 @@ impl Class {
             "QInt32" => (DType::Int32, None),
             "QUInt4x2" => (DType::UInt8, Some(4)),
             "QUInt2x4" => (DType::UInt8, Some(2)),
-            word => (CLASSIC.iter().find(|(classic, _)| *classic == word)?.1, None),
+            word => {
+                (CLASSIC.iter().find(|(classic, _)| classic.strip_suffix("Storage") == Some(word))?.1, None)
+            }
         };
         Some(Self { dtype, packed_bits })
     }
