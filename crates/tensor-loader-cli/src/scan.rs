@@ -10,7 +10,7 @@ use tensor_loader::OpenOptions;
 
 use crate::failure::hint_for;
 use crate::output::table::{self, Cell};
-use crate::output::text::{counted, escaped, shortened};
+use crate::output::text::{counted, escaped};
 use crate::output::{self, json, style};
 
 #[derive(Args)]
@@ -58,7 +58,7 @@ impl Scan {
         if self.json {
             json::print(&report)?;
         } else {
-            output::text(|out| report.write(out))?;
+            output::text(|out| report.write(out, &self.path.display().to_string()))?;
         }
         if let Some(hint) = scan.problems().iter().find_map(hint_for) {
             output::message(style::ACCENT, "hint", hint);
@@ -69,17 +69,20 @@ impl Scan {
 
 impl Report<'_> {
     /// Findings come last, where they stay on the screen.
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, path: &str) -> io::Result<()> {
         let (harmless, flagged): (Vec<_>, Vec<_>) = self.imports.iter().partition(|import| import.harmless);
         let rows = harmless.iter().chain(&flagged).map(|import| {
             let (verdict, colour) =
                 if import.harmless { ("harmless", style::GOOD) } else { ("FLAGGED", style::BAD) };
-            let place = shortened(import.place);
-            [Cell::new(verdict).styled(colour), Cell::new(import.name), Cell::new(place).styled(style::FAINT)]
+            [
+                Cell::new(verdict).styled(colour),
+                Cell::new(import.name),
+                Cell::new(within(path, import.place)).styled(style::FAINT),
+            ]
         });
         table::write(out, "", rows)?;
         for problem in &self.problems {
-            writeln!(out, "{0}UNREAD{0:#}    {1}", style::BAD, escaped(problem))?;
+            writeln!(out, "{0}UNREAD{0:#}    {1}", style::BAD, escaped(within(path, problem)))?;
         }
         if !self.imports.is_empty() || !self.problems.is_empty() {
             writeln!(out)?;
@@ -96,4 +99,9 @@ impl Report<'_> {
         }
         writeln!(out)
     }
+}
+
+/// `place` without the path that was scanned, which every row would repeat.
+fn within<'p>(path: &str, place: &'p str) -> &'p str {
+    place.strip_prefix(path).map_or(place, |rest| rest.trim_start_matches([':', ' ', '/', '\\']))
 }

@@ -15,7 +15,7 @@ pub(crate) struct Selection {
     subtree: Option<String>,
     /// Take the model's weights, named as PyTorch's state_dict() names them
     #[arg(long)]
-    state_dict: bool,
+    pub(crate) state_dict: bool,
     /// Take the names that match, with * and ?; a leading ! leaves them out instead (repeatable)
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,

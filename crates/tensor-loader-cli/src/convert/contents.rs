@@ -31,8 +31,12 @@ impl<'s> Contents<'s> {
         let unused = rename::apply(&flags.rename, &mut contents.tensors)?;
         contents.note("no name matches --rename", unused.into_iter());
 
-        let (held, left): (Vec<_>, Vec<_>) =
-            selected.section(Weights::metadata).partition(|(_, value)| format.holds_metadata(value));
+        // In a checkpoint, metadata are further keys beside the tensors, which `load_state_dict` rejects.
+        let is_state_dict = |name: &str| flags.selection.state_dict || name.starts_with("__metadata__.");
+        let is_carried = |(name, value): &(&str, &Value)| {
+            format.holds_metadata(value) && !(format == SaveFormat::PyTorch && is_state_dict(name))
+        };
+        let (held, left): (Vec<_>, Vec<_>) = selected.section(Weights::metadata).partition(is_carried);
         contents.metadata = held;
         contents.note("metadata left behind", left.into_iter().map(|(name, _)| name));
         contents.note("side files left behind", selected.section(Weights::files).map(|(name, _)| name));

@@ -139,5 +139,5 @@ fn report(contents: &str, files: &[PathBuf]) {
         [file] => file.display().to_string(),
         [first, ..] => format!("{} in {}", counted(files.len(), "file"), folder_of(first).display()),
     };
-    output::message(style::GOOD, "wrote", format_args!("{contents} to {place} ({})", size(bytes)));
+    output::message(style::GOOD, "done", format_args!("wrote {contents} to {place} ({})", size(bytes)));
 }

@@ -1,4 +1,12 @@
 //! Runs the built command as a user would.
 
+mod convert;
+mod diff;
+mod escaping;
 mod expectations;
+mod general;
+mod inspect;
+mod json_keys;
+mod scan;
+mod show;
 mod support;
