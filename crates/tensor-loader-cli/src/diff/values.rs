@@ -33,8 +33,15 @@ impl Difference {
             let (a, b) = (a?, b?);
             let (bytes_a, bytes_b) = (a.bytes()?, b.bytes()?);
             let blocks = Block::split(a.dtype(), &bytes_a).zip(Block::split(b.dtype(), &bytes_b));
-            for (a, b) in blocks.filter(|(a, b)| a != b) {
-                difference.add(Self::of_blocks(a, b, tolerance)?);
+            // Broadcast tensors repeat one block, however small their files are.
+            let mut previous = None;
+            for pair in blocks.filter(|(a, b)| a != b) {
+                let found = match previous {
+                    Some((repeated, found)) if repeated == pair => found,
+                    _ => Self::of_blocks(pair.0, pair.1, tolerance)?,
+                };
+                difference.add(found);
+                previous = Some((pair, found));
             }
             progress.inc(bytes_a.len() as u64);
         }

@@ -48,7 +48,8 @@ pub(crate) fn progress(activity: &'static str, bytes: u64) -> ProgressBar {
     if bytes < LONG_WORK_BYTES {
         return ProgressBar::hidden();
     }
-    let template = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
+    // A bar that filled the line would wrap when the terminal echoes `^C`, and then not be cleared.
+    let template = "{msg} {bar:30} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
     let style = ProgressStyle::with_template(template).expect("the template is constant");
     ProgressBar::new(bytes).with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear)
 }

@@ -28,20 +28,24 @@ pub(super) fn print_json(tensor: &Tensor) -> Result<()> {
             return Ok(out.write_all(&pending)?);
         }
         pending.extend(b",\"values\":[");
-        let mut is_first = true;
+        let (mut previous, mut spelled) = (Vec::new(), Vec::new());
         elements::for_each_block(tensor, &ProgressBar::hidden(), |block| {
-            for number in block.numbers()? {
-                if !std::mem::take(&mut is_first) {
-                    pending.push(b',');
-                }
-                json::write(&mut pending, &number)?;
+            // Broadcast and sparse tensors repeat one block, however small their files are.
+            if previous != block.bytes {
+                block.bytes.clone_into(&mut previous);
+                spelled.clear();
+                json::write(&mut spelled, &block.numbers()?)?;
             }
+            let without_brackets = &spelled[1..spelled.len() - 1];
             out.write_all(&pending)?;
-            pending.clear();
+            out.write_all(without_brackets)?;
+            pending = b",".to_vec();
             Ok(())
         })?;
-        pending.extend(b"]}\n");
-        Ok(out.write_all(&pending)?)
+        if tensor.is_empty() {
+            out.write_all(&pending)?;
+        }
+        Ok(out.write_all(b"]}\n")?)
     })
 }
 

@@ -84,6 +84,13 @@ fn difference_in_the_last_piece_is_found() {
 }
 
 #[test]
+fn repeated_differences_are_all_counted() {
+    let b = [[1u8; 50_000], [2; 50_000]].concat();
+    let found = change(vector("w", &[0u8; 100_000]), vector("w", &b));
+    assert_eq!((&found["differing"], &found["max_absolute"]), (&json!(100_000), &json!(2.0)));
+}
+
+#[test]
 fn quantized_tensors_are_compared_by_their_real_values() {
     let (scratch, quantized) = (Scratch::new(), fixture("torch/quantized-torch2.pt"));
     let (real, bare) = (scratch.path("real.pt"), scratch.path("bare.pt"));

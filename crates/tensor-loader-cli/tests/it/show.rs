@@ -66,6 +66,12 @@ fn tensor_of_several_pieces_is_read_whole_and_in_order() {
 }
 
 #[test]
+fn json_has_every_value_of_repeated_and_changing_blocks() {
+    let all: Vec<i16> = [0; 50_000].into_iter().chain(0..20_000).collect();
+    assert_eq!(values(vector("", &all)), json!(all));
+}
+
+#[test]
 fn scalar_and_empty_tensors_are_shown() {
     let scalar = Tensor::from_slice("", &[1.5f32], &[]).unwrap();
     show(scalar.clone(), &[]).prints("\n1.5\n");
