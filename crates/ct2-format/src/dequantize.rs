@@ -53,7 +53,7 @@ impl Values<'_> {
         let Variable { dtype, data, .. } = *self.variable;
         kernels::widen(dtype, &data[start * dtype.size()..][..out.len() * dtype.size()], out);
         match self.quantization {
-            Some(Quantization::Whole { scale }) => divide(out, scale),
+            Some(Quantization::Whole { scale, .. }) => divide(out, scale),
             Some(Quantization::Rows { scale }) if !out.is_empty() => {
                 let row_len = self.variable.row_len();
                 let (first, rest) = out.split_at_mut(out.len().min(row_len - start % row_len));

@@ -19,6 +19,8 @@ pub enum Quantization<'m> {
     Whole {
         /// The divisor.
         scale: f32,
+        /// The variable that holds it. Version 1 has none, and implies its scale.
+        variable: Option<&'m Variable<'m>>,
     },
     /// 4-bit values packed into `int32`, with a scale and a zero point for each group.
     Awq(AwqWeight<'m>),
@@ -41,7 +43,7 @@ impl Model<'_> {
         }
         let quantization = match (weight.dtype, self.companion(name, Companion::Scale)) {
             (DType::Int16, None) if self.is_weight(weight) => {
-                Ok(Quantization::Whole { scale: IMPLIED_INT16_SCALE })
+                Ok(Quantization::Whole { scale: IMPLIED_INT16_SCALE, variable: None })
             }
             // Drama3 stores 8-bit floats under this type. Read as integers, they would be nonsense.
             (DType::Int8, None) if self.get(&[name, "_scale_inv"].concat()).is_some() => {
@@ -67,8 +69,8 @@ impl Model<'_> {
 }
 
 fn scaled<'m>(weight: &Variable<'_>, scale: &'m Variable<'m>) -> Result<Quantization<'m>> {
-    if let Some(scale) = scale.scalar {
-        return Ok(Quantization::Whole { scale });
+    if let Some(value) = scale.scalar {
+        return Ok(Quantization::Whole { scale: value, variable: Some(scale) });
     }
     let rows = &weight.shape[..1];
     if scale.dtype == DType::Float32 && scale.shape() == rows {

@@ -118,12 +118,20 @@ impl<'a> Arena<'a> {
         Self { input, ..Self::default() }
     }
 
+    pub(crate) fn reserve(&mut self, growth: usize) {
+        self.nodes.reserve(self.nodes.len() * growth);
+        self.links.reserve(self.links.len().min(1 << 16) * growth);
+    }
+
     #[inline]
     pub(crate) fn slot(&self, id: Id) -> Slot<'_> {
         if id.0 & LITERAL != 0 {
             return Slot::Literal((id.0 ^ LITERAL) as usize);
         }
-        Slot::Node(&self.nodes[id.0 as usize])
+        match &self.nodes[id.0 as usize] {
+            Node::FarLiteral(offset) => Slot::Literal(offset.0),
+            node => Slot::Node(node),
+        }
     }
 
     /// The node behind `id`; a literal has none.

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
-use tensor_loader::{Format, StorageId, Tensor};
+use tensor_loader::{StorageId, Tensor};
 
 use crate::selection::Selected;
 
@@ -23,9 +23,6 @@ impl<'t> ListedScales<'t> {
             self.storages.get_or_init(|| self.selected.tensors.iter().filter_map(Tensor::storage).collect())
         };
         let is_listed = |part: &Tensor| part.storage().is_some_and(|storage| storages().contains(&storage));
-        // CTranslate2 lists a single scale too, but the part is a copy of it, with a storage of its own.
-        let is_copy =
-            |part: &Tensor| part.len() == 1 && self.selected.weights.format() == Format::CTranslate2;
-        !tensor.is_quantized() || tensor.parts().iter().all(|part| is_copy(part) || is_listed(part))
+        !tensor.is_quantized() || tensor.parts().iter().all(is_listed)
     }
 }

@@ -77,7 +77,7 @@ fn streamed_headers_need_nothing_from_the_slice() {
     assert_eq!(format!("{:?}", streamed.variables()), format!("{:?}", sliced.variables()));
     assert_eq!(streamed.aliases().len(), sliced.aliases().len());
     let scale = |model: &Model<'_>| match model.quantization("decoder/embeddings/weight", None) {
-        Ok(Some(Quantization::Whole { scale })) => scale,
+        Ok(Some(Quantization::Whole { scale, .. })) => scale,
         other => panic!("{other:?}"),
     };
     assert_eq!(scale(&streamed), scale(&sliced));

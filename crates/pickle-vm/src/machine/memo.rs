@@ -16,6 +16,10 @@ impl Memo {
         (self.consecutive.len() + self.scattered.len()) as u64
     }
 
+    pub(super) fn reserve(&mut self, growth: usize) {
+        self.consecutive.reserve(self.consecutive.len() * growth);
+    }
+
     #[inline(always)]
     pub(super) fn put(&mut self, slot: u64, id: Id) {
         if slot.wrapping_sub(self.first) == self.consecutive.len() as u64 && self.scattered.is_empty() {

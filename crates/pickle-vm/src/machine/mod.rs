@@ -15,6 +15,10 @@ use crate::{Error, ErrorKind, Id, Opcode, Options, Value};
 /// A string up to this length stays a literal, and so is checked again whenever it is read.
 const SHORT_STRING: usize = 255;
 
+/// After this many opcodes, the arena is sized for the rest of the input, up to `MAX_GROWTH` times its size.
+const SAMPLE: usize = 1 << 16;
+const MAX_GROWTH: usize = 128;
+
 pub(crate) struct Machine<'a> {
     pub(crate) arena: Arena<'a>,
     pub(crate) protocol: u8,
@@ -48,13 +52,17 @@ impl<'a> Machine<'a> {
     /// Evaluates up to `STOP`, and gives the root.
     pub(crate) fn run(&mut self) -> Result<Id, Error> {
         let input = self.arena.input;
-        let (mut rest, mut count) = (input, 0);
+        let (mut rest, mut count, mut next_pause) = (input, 0, self.max_opcodes.min(SAMPLE));
         let root = loop {
-            if count == self.max_opcodes {
-                break Err(ErrorKind::TooManyOpcodes(count));
+            let offset = input.len() - rest.len();
+            if count == next_pause {
+                if count == self.max_opcodes {
+                    break Err(ErrorKind::TooManyOpcodes(count));
+                }
+                self.reserve((input.len() / offset).min(MAX_GROWTH));
+                next_pause = self.max_opcodes;
             }
             count += 1;
-            let offset = input.len() - rest.len();
             match parse::byte(rest) {
                 Ok((after, byte)) if Opcode(byte) == Opcode::STOP => {
                     break self.stack.pop().inspect(|_| rest = after);
@@ -68,6 +76,13 @@ impl<'a> Machine<'a> {
         };
         (self.offset, self.opcodes) = (input.len() - rest.len(), count);
         root.map_err(|kind| Error::at(input, self.offset, kind))
+    }
+
+    /// Doubling would copy, and fault in, each vector twice over.
+    #[cold]
+    fn reserve(&mut self, growth: usize) {
+        self.arena.reserve(growth + growth / 4);
+        self.memo.reserve(growth + growth / 4);
     }
 
     /// Executes one opcode, and gives what follows its argument.

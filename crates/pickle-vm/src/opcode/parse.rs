@@ -1,7 +1,6 @@
 //! The shapes that an argument can have. The evaluator inlines these into its loop.
 
-use nom::bytes::complete::{take, take_till};
-use nom::number::complete::{be_f64, le_i32, le_u8, le_u16, le_u32, le_u64};
+use nom::bytes::complete::take_till;
 use nom::{IResult, Parser};
 
 use crate::ErrorKind;
@@ -16,27 +15,35 @@ impl From<nom::Err<()>> for ErrorKind {
     }
 }
 
+/// nom's `take` and its number parsers make a call that is not inlined, which would be a fifth of the
+/// evaluation. These are the same parsers, with the slice cut directly.
+#[inline(always)]
+fn take(input: &[u8], count: usize) -> Parsed<'_, &[u8]> {
+    input.split_at_checked(count).map(|(taken, rest)| (rest, taken)).ok_or(nom::Err::Error(()))
+}
+
 macro_rules! numbers {
-    ($($name:ident: $number:ty = $parser:ident;)*) => {$(
+    ($($name:ident: $number:ident::$from_bytes:ident;)*) => {$(
         #[inline(always)]
         pub(crate) fn $name(input: &[u8]) -> Parsed<'_, $number> {
-            $parser(input)
+            let (bytes, rest) = input.split_first_chunk().ok_or(nom::Err::Error(()))?;
+            Ok((rest, $number::$from_bytes(*bytes)))
         }
     )*};
 }
 
 numbers! {
-    byte: u8 = le_u8;
-    uint2: u16 = le_u16;
-    uint4: u32 = le_u32;
-    uint8: u64 = le_u64;
-    int4: i32 = le_i32;
-    float8: f64 = be_f64;
+    byte: u8::from_le_bytes;
+    uint2: u16::from_le_bytes;
+    uint4: u32::from_le_bytes;
+    uint8: u64::from_le_bytes;
+    int4: i32::from_le_bytes;
+    float8: f64::from_be_bytes;
 }
 
 #[inline(always)]
 fn counted((input, count): (&[u8], impl Into<u64>)) -> Parsed<'_, &[u8]> {
-    take(usize::try_from(count.into()).unwrap_or(usize::MAX)).parse(input)
+    take(input, usize::try_from(count.into()).unwrap_or(usize::MAX))
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::iter::FusedIterator;
 
-use super::equality::Positions;
+use super::equality::{Positions, are_surely_distinct};
 use crate::arena::Arena;
 use crate::{Id, Kind, Value};
 
@@ -39,21 +39,19 @@ impl<'p> Dict<'p> {
             .map(|&[_, value]| Value::new(self.arena, value))
     }
 
-    /// The keys and values, in order. Hashes every key once.
+    /// The keys and values, in order. Looks at every key before it gives the first.
     pub fn iter(self) -> Pairs<'p> {
-        let mut pairs = Cow::Borrowed(self.assignments);
-        if self.assignments.len() > 1 {
-            let mut positions = Positions::with_capacity(self.assignments.len());
-            let mut resolved: Vec<[Id; 2]> = Vec::with_capacity(self.assignments.len());
-            for &[key, value] in self.assignments {
-                match resolved.get_mut(positions.of(Value::new(self.arena, key))) {
-                    Some([_, earlier]) => *earlier = value,
-                    None => resolved.push([key, value]),
-                }
-            }
-            pairs = Cow::Owned(resolved);
+        if are_surely_distinct(self.assignments().map(|(key, _)| key)) {
+            return self.assignments();
         }
-        Pairs { arena: self.arena, pairs, next: 0 }
+        let (mut positions, mut resolved) = (Positions::default(), Vec::<[Id; 2]>::new());
+        for &[key, value] in self.assignments {
+            match resolved.get_mut(positions.of(Value::new(self.arena, key))) {
+                Some([_, earlier]) => *earlier = value,
+                None => resolved.push([key, value]),
+            }
+        }
+        Pairs { arena: self.arena, pairs: Cow::Owned(resolved), next: 0 }
     }
 
     /// Every assignment in order, also those that a later one overwrites. Costs nothing up front.

@@ -1,6 +1,9 @@
 //! When two keys of a dict are the same key.
 
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
 
 use crate::{Id, Kind, Value};
 
@@ -72,20 +75,27 @@ impl<'p> Key<'p> {
     }
 }
 
+/// A quick test that is nearly always enough, since Python never pickles a key twice.
+pub(super) fn are_surely_distinct<'p>(keys: impl Iterator<Item = Value<'p>>) -> bool {
+    let hasher = RandomState::default();
+    let hash = |value| match Key::shallow(value) {
+        Key::Tuple(_) => hasher.hash_one(Key::of_tuple(value)),
+        key if key.is_long() => 0,
+        key => hasher.hash_one(key),
+    };
+    let mut hashes: Vec<u64> = keys.map(hash).collect();
+    hashes.sort_unstable();
+    hashes.windows(2).all(|pair| pair[0] != pair[1])
+}
+
 /// Numbers distinct keys in the order of their first appearance.
+#[derive(Default)]
 pub(super) struct Positions<'p> {
     by_key: HashMap<Key<'p>, usize>,
     of_long: HashMap<Id, usize>,
 }
 
 impl<'p> Positions<'p> {
-    pub(super) fn with_capacity(capacity: usize) -> Self {
-        Self {
-            by_key: HashMap::with_capacity_and_hasher(capacity, Default::default()),
-            of_long: HashMap::default(),
-        }
-    }
-
     pub(super) fn of(&mut self, value: Value<'p>) -> usize {
         let next = self.by_key.len();
         let mut look_up = |key| *self.by_key.entry(key).or_insert(next);

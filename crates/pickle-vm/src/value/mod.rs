@@ -12,7 +12,7 @@ pub use dict::{Dict, Pairs};
 pub use items::Items;
 pub use object::{Global, Object};
 
-use crate::arena::{Arena, Blob, Container, Node, Slot};
+use crate::arena::{Arena, Blob, Container, Node, Packed, Slot};
 use crate::opcode::parse;
 use crate::{Id, Opcode};
 
@@ -67,6 +67,30 @@ pub enum Kind<'p> {
     Object(Object<'p>),
 }
 
+#[inline]
+fn literal_int(code: &[u8]) -> Option<i64> {
+    let (rest, opcode) = parse::byte(code).ok()?;
+    Some(match Opcode(opcode) {
+        Opcode::BININT1 => parse::byte(rest).ok()?.1.into(),
+        Opcode::BININT2 => parse::uint2(rest).ok()?.1.into(),
+        Opcode::BININT => parse::int4(rest).ok()?.1.into(),
+        _ => return None,
+    })
+}
+
+#[inline]
+fn literal_text(code: &[u8]) -> Option<&str> {
+    let (rest, opcode) = parse::byte(code).ok()?;
+    let (_, bytes) = match Opcode(opcode) {
+        Opcode::SHORT_BINUNICODE => parse::counted1(rest).ok()?,
+        Opcode::BINUNICODE => parse::counted4(rest).ok()?,
+        _ => return None,
+    };
+    str::from_utf8(bytes).ok()
+}
+
+// The accessors that a reader of checkpoints calls most do not go through `kind`, which is three times
+// the work.
 impl<'p> Value<'p> {
     pub(crate) fn new(arena: &'p Arena<'p>, id: Id) -> Self {
         Self { arena, id }
@@ -86,7 +110,7 @@ impl<'p> Value<'p> {
             Slot::Node(node) => *node,
         };
         match node {
-            Node::FarLiteral(offset) => self.literal(offset.0),
+            Node::FarLiteral(Packed(offset)) => self.literal(offset),
             Node::Bool(value) => Kind::Bool(value),
             Node::Int(value) => Kind::Int(value.0),
             Node::Float(value) => Kind::Float(value.0),
@@ -121,23 +145,19 @@ impl<'p> Value<'p> {
     }
 
     /// Decodes the opcode at `offset`, which the evaluator has already found sound.
-    #[inline]
     fn literal(self, offset: usize) -> Kind<'p> {
-        let rest = &self.arena.input[offset + 1..];
-        let text = |(_, bytes)| Kind::Str(str::from_utf8(bytes).unwrap_or_default());
-        let kind = match Opcode(self.arena.input[offset]) {
-            Opcode::NEWTRUE => Ok(Kind::Bool(true)),
-            Opcode::NEWFALSE => Ok(Kind::Bool(false)),
-            Opcode::EMPTY_TUPLE => Ok(Kind::Tuple(Items::new(self.arena, &[]))),
-            Opcode::BININT1 => parse::byte(rest).map(|(_, value)| Kind::Int(value.into())),
-            Opcode::BININT2 => parse::uint2(rest).map(|(_, value)| Kind::Int(value.into())),
-            Opcode::BININT => parse::int4(rest).map(|(_, value)| Kind::Int(value.into())),
-            Opcode::BINFLOAT => parse::float8(rest).map(|(_, value)| Kind::Float(value)),
-            Opcode::SHORT_BINUNICODE => parse::counted1(rest).map(text),
-            Opcode::BINUNICODE => parse::counted4(rest).map(text),
-            _ => Ok(Kind::None),
-        };
-        kind.unwrap_or(Kind::None)
+        let code = &self.arena.input[offset..];
+        match Opcode(code[0]) {
+            Opcode::NONE => Kind::None,
+            Opcode::NEWTRUE => Kind::Bool(true),
+            Opcode::NEWFALSE => Kind::Bool(false),
+            Opcode::EMPTY_TUPLE => Kind::Tuple(Items::new(self.arena, &[])),
+            Opcode::BINFLOAT => parse::float8(&code[1..]).map_or(Kind::None, |(_, value)| Kind::Float(value)),
+            _ => literal_int(code)
+                .map(Kind::Int)
+                .or_else(|| literal_text(code).map(Kind::Str))
+                .unwrap_or(Kind::None),
+        }
     }
 
     #[inline(always)]
@@ -145,7 +165,7 @@ impl<'p> Value<'p> {
         match self.arena.slot(self.id) {
             Slot::Node(Node::Container(kind, _)) => *kind == Container::Tuple,
             Slot::Literal(offset) => Opcode(self.arena.input[offset]) == Opcode::EMPTY_TUPLE,
-            Slot::Node(_) => matches!(self.kind(), Kind::Tuple(_)),
+            Slot::Node(_) => false,
         }
     }
 
@@ -162,7 +182,11 @@ impl<'p> Value<'p> {
     /// The value of an `int` that fits.
     #[inline]
     pub fn as_i64(self) -> Option<i64> {
-        if let Kind::Int(value) = self.kind() { Some(value) } else { None }
+        match self.arena.slot(self.id) {
+            Slot::Literal(offset) => literal_int(&self.arena.input[offset..]),
+            Slot::Node(Node::Int(value)) => Some(value.0),
+            Slot::Node(_) => None,
+        }
     }
 
     /// The value of a `float`.
@@ -173,10 +197,13 @@ impl<'p> Value<'p> {
     /// The text of a `str`, or of a Python 2 `str` that is UTF-8.
     #[inline]
     pub fn as_str(self) -> Option<&'p str> {
-        if let Some(Node::Text(index) | Node::Python2Text(index)) = self.arena.node(self.id) {
-            return Some(&self.arena.texts[index as usize]);
+        match self.arena.slot(self.id) {
+            Slot::Literal(offset) => literal_text(&self.arena.input[offset..]),
+            Slot::Node(Node::Text(index) | Node::Python2Text(index)) => {
+                Some(&self.arena.texts[*index as usize])
+            }
+            Slot::Node(_) => None,
         }
-        if let Kind::Str(text) = self.kind() { Some(text) } else { None }
     }
 
     /// The contents of a `bytes`, a `bytearray` or a Python 2 `str`.
@@ -190,7 +217,12 @@ impl<'p> Value<'p> {
     /// The items of a `tuple` or a `list`.
     #[inline]
     pub fn as_sequence(self) -> Option<Items<'p>> {
-        if let Kind::Tuple(items) | Kind::List(items) = self.kind() { Some(items) } else { None }
+        match self.arena.node(self.id) {
+            Some(Node::Container(Container::Tuple | Container::List, span)) => {
+                Some(Items::new(self.arena, self.arena.linked(span)))
+            }
+            _ => self.is_tuple().then(|| Items::new(self.arena, &[])),
+        }
     }
 
     /// The entries of a `dict`, or of an object that received some, such as an `OrderedDict`.
@@ -205,7 +237,8 @@ impl<'p> Value<'p> {
     /// The name of a global.
     #[inline]
     pub fn as_global(self) -> Option<Global<'p>> {
-        if let Kind::Global(global) = self.kind() { Some(global) } else { None }
+        let Node::Global { module, name, .. } = self.arena.node(self.id)? else { return None };
+        Some(Global::new(self.arena, module, name))
     }
 
     /// The record of a call.

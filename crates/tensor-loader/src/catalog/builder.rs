@@ -124,9 +124,20 @@ impl Builder {
         self.index.reserve(count, |position| self.names.text(self.entries[position as usize].name));
     }
 
-    /// Runs `add` under the name that an array has when it is the root.
+    /// An array that is the root needs a name.
+    pub(crate) fn name_root_array(&mut self) {
+        if self.path.text().is_empty() {
+            self.path.push("tensor");
+        }
+    }
+
+    /// Runs `add` under the name that an array has here.
     pub(crate) fn as_array<T>(&mut self, add: impl FnOnce(&mut Self) -> T) -> T {
-        if self.path.text().is_empty() { self.under("tensor", add) } else { add(self) }
+        let mark = self.path.mark();
+        self.name_root_array();
+        let added = add(self);
+        self.path.restore(mark);
+        added
     }
 
     pub(crate) fn add_tensor(&mut self, array: impl Into<Array>) -> Result<()> {

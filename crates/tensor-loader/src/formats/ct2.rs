@@ -15,7 +15,7 @@ pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<
     builder.notes.ct2_model = Some(file.clone());
     // Headers lie between the tensors, and touching one through the map would map its neighbourhood too.
     let model = match file.file().filter(|_| file.start() == 0) {
-        Some(headers) => Model::parse_with(file, headers),
+        Some(headers) => file.scattered(|| Model::parse_with(file, headers)),
         None => Model::parse(file),
     };
     let model = model.map_err(convert_error)?;
@@ -109,12 +109,14 @@ impl Reader<'_> {
             ct2_format::Quantization::Rows { scale } => {
                 Quantization::linear(variable.shape(), Some(0), self.view(scale), None)?
             }
-            ct2_format::Quantization::Whole { scale } => Quantization::linear(
-                variable.shape(),
-                None,
-                View::of_values(self.file.context(), vec![scale])?,
-                None,
-            )?,
+            ct2_format::Quantization::Whole { scale, variable: stored } => {
+                let listed = stored.and_then(|stored| self.view(stored).as_stored().cloned());
+                let scale = match listed {
+                    Some(listed) => View::stored(DType::Float32, &[1], &[1], listed)?,
+                    None => View::of_values(self.file.context(), vec![scale])?,
+                };
+                Quantization::linear(variable.shape(), None, scale, None)?
+            }
             ct2_format::Quantization::Awq(weight) => Quantization::Awq {
                 layout: weight.layout(),
                 scale: self.view(weight.scale()),

@@ -22,6 +22,7 @@ pub(super) struct Folder<'z> {
     prefix: String,
     opened: Vec<Option<Arc<Storage>>>,
     dismissed: HashSet<usize>,
+    last_found: usize,
 }
 
 #[derive(Clone)]
@@ -42,6 +43,7 @@ impl<'z> Folder<'z> {
             prefix: String::new(),
             opened: Vec::new(),
             dismissed: HashSet::default(),
+            last_found: 0,
         }
     }
 
@@ -126,7 +128,13 @@ impl<'z> Folder<'z> {
         let len = self.prefix.len();
         self.prefix.extend(name.iter().copied());
         let position = match &mut self.listing {
-            Listing::Zip(zip, _) => zip.find(&self.prefix).map(|entry| entry.index()),
+            Listing::Zip(zip, _) => {
+                // Storages are asked for in the order in which they were written, and a hash lookup misses the cache.
+                let next = zip
+                    .get(self.last_found + 1)
+                    .filter(|next| next.name() == self.prefix && !zip.has_duplicate_names());
+                next.or_else(|| zip.find(&self.prefix)).map(|entry| entry.index())
+            }
             Listing::Files { files, disk } => files.get_index_of(&self.prefix).or_else(|| {
                 let path = disk.as_ref().filter(|_| stays_inside(&self.prefix))?.join(&self.prefix);
                 let file = path.exists().then(|| SideFile::on_disk(&self.context, path))?;
@@ -134,6 +142,7 @@ impl<'z> Folder<'z> {
             }),
         };
         self.prefix.truncate(len);
+        self.last_found = position.unwrap_or(self.last_found);
         position
     }
 

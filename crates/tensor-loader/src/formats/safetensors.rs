@@ -1,8 +1,13 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use safetensors::Dtype;
 use safetensors::tensor::TensorInfo;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
 
 use crate::catalog::Builder;
-use crate::error::{bail, error};
+use crate::error::bail;
 use crate::source::{Region, Storage};
 use crate::view::{Dims, View};
 use crate::{DType, Error, Format, Limit, Result, Value};
@@ -31,54 +36,87 @@ pub(crate) const DTYPES: &[(Dtype, DType)] = &[
     (Dtype::F4, DType::Float4E2M1FnX2),
 ];
 
-pub(super) fn read(builder: &mut Builder, file: &Region) -> Result<()> {
-    builder.set_format(Format::Safetensors);
-    let header_len = file.first_chunk().copied().map_or(0, u64::from_le_bytes);
-    if header_len > file.len() as u64 {
-        bail!(Malformed, "truncated: the safetensors header claims {header_len} bytes of {}", file.len());
-    }
-    builder.context.check(Limit::HeaderBytes, header_len)?;
-    let (header_len, header) = SafeTensors::read_metadata(file).map_err(explain)?;
+const METADATA: &str = "__metadata__";
 
-    let mut texts: Vec<_> = header.metadata().iter().flatten().collect();
-    texts.sort();
-    for (key, text) in texts {
-        builder.under("__metadata__", |builder| {
-            builder.under(key, |builder| builder.add_metadata(Value::Str(text.clone())))
-        })?;
-    }
-    let mut tensors: Vec<_> = header.tensors().into_iter().collect();
-    tensors.sort_unstable_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
-    builder.reserve_tensors(tensors.len());
-    let data = file.after(8 + header_len)?;
-    tensors.into_iter().try_for_each(|(name, info)| {
-        builder.under(name, |builder| add(builder, &data, info).map_err(|error| builder.here(error)))
-    })
+/// The crate's own reader of the whole header buffers all of it, takes three times as long, and does not
+/// say which tensor is wrong.
+#[derive(Default)]
+struct Header {
+    texts: Option<BTreeMap<String, String>>,
+    tensors: Vec<(String, TensorInfo)>,
 }
 
-fn add(builder: &mut Builder, data: &Region, info: &TensorInfo) -> Result<()> {
-    let Some(&(_, dtype)) = DTYPES.iter().find(|(theirs, _)| *theirs == info.dtype) else {
-        return builder.skip(format_args!("the type {} is not supported", info.dtype));
+impl<'de> Visitor<'de> for Header {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("tensors by name")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(name) = entries.next_key::<String>()? {
+            if name == METADATA {
+                self.texts = entries.next_value()?;
+            } else {
+                self.tensors.push((name, entries.next_value()?));
+            }
+        }
+        Ok(self)
+    }
+}
+
+pub(super) fn read(builder: &mut Builder, file: &Region) -> Result<()> {
+    builder.set_format(Format::Safetensors);
+    let claimed = file.first_chunk().copied().map_or(0, u64::from_le_bytes);
+    let json = file.claim(8, usize::try_from(claimed).unwrap_or(usize::MAX));
+    let json = json.map_err(|error| error.at("safetensors header"))?;
+    builder.context.check(Limit::HeaderBytes, claimed)?;
+    let mut parser = serde_json::Deserializer::from_slice(&json);
+    let header = parser.deserialize_map(Header::default()).and_then(|header| parser.end().map(|()| header));
+    let Header { texts, mut tensors } =
+        header.map_err(|cause| Error::malformed(cause).at("safetensors header"))?;
+
+    for (key, text) in texts.into_iter().flatten() {
+        builder.under(METADATA, |builder| {
+            builder.under(key, |builder| builder.add_metadata(Value::Str(text)))
+        })?;
+    }
+    tensors.sort_by_key(|(_, info)| info.data_offsets);
+    builder.reserve_tensors(tensors.len());
+    let (data, mut end) = (file.after(8 + json.len())?, 0);
+    for (name, info) in tensors {
+        builder
+            .under(name, |builder| add(builder, &data, end, &info).map_err(|error| builder.here(error)))?;
+        end = info.data_offsets.1;
+    }
+    if end != data.len() {
+        bail!(Malformed, "{} bytes follow the last tensor, which safetensors forbids", data.len() - end);
+    }
+    Ok(())
+}
+
+/// Tensors must follow each other without a gap, and this one must start at `start`.
+fn add(builder: &mut Builder, data: &Region, start: usize, info: &TensorInfo) -> Result<()> {
+    let TensorInfo { dtype: theirs, shape, data_offsets: offsets } = info;
+    if offsets.0 != start {
+        bail!(Malformed, "its data starts at {}, but that of the tensor before ends at {start}", offsets.0);
+    }
+    let bits = shape.iter().try_fold(theirs.bitsize() as u64, |bits, &len| bits.checked_mul(len as u64));
+    let Some(len) =
+        offsets.1.checked_sub(start).filter(|&len| bits.is_some() && (len as u64).checked_mul(8) == bits)
+    else {
+        bail!(Malformed, "{theirs} of shape {shape:?} does not match the offsets {offsets:?}");
     };
-    let mut shape = Dims::from(&*info.shape);
-    if info.dtype == Dtype::F4 {
+    let bytes = data.claim(start, len)?;
+    let Some(&(_, dtype)) = DTYPES.iter().find(|(listed, _)| listed == theirs) else {
+        return builder.skip(format_args!("the type {theirs} is not supported"));
+    };
+    let mut shape = Dims::from(&**shape);
+    if *theirs == Dtype::F4 {
         match shape.last_mut() {
             Some(nibbles) if *nibbles % 2 == 0 => *nibbles /= 2,
             _ => return builder.skip("rows of 4-bit floats that end within a byte are not supported"),
         }
     }
-    let (start, end) = info.data_offsets;
-    builder.add_tensor(View::row_major(dtype, &shape, Storage::new(data.claim(start, end - start)?))?)
-}
-
-fn explain(cause: SafeTensorError) -> Error {
-    match cause {
-        SafeTensorError::MetadataIncompleteBuffer => {
-            error!(
-                Malformed,
-                "truncated or overlong: the data does not end where the safetensors header says"
-            )
-        }
-        cause => Error::malformed(cause).at("safetensors header"),
-    }
+    builder.add_tensor(View::row_major(dtype, &shape, Storage::new(bytes))?)
 }

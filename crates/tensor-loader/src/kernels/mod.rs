@@ -10,15 +10,23 @@ mod transpose;
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
-pub(crate) use arithmetic::{add, flip_signs, rescale};
+pub(crate) use arithmetic::{add, divide_int8, flip_signs, rescale};
 pub(crate) use cast::Caster;
 pub(crate) use gather::{Axis, gather};
 pub(crate) use swap::swap_bytes;
 
+/// What a closure has captured must be copied into the loop's own frame. Behind a reference, it might
+/// change with every store, and the loop would not vectorize.
+#[inline(always)]
+fn by_value<F: Copy>(closure: F) -> F {
+    closure
+}
+
 /// Fills `out` with `convert` of each element of `source`.
 #[inline(always)]
-fn map<A: Pod, B: Pod>(source: &[u8], out: &mut [u8], convert: impl Fn(A) -> B) {
+fn map<A: Pod, B: Pod>(source: &[u8], out: &mut [u8], convert: impl Fn(A) -> B + Copy) {
     dispatch!(Level::new(), _ => {
+        let convert = by_value(convert);
         for (out, source) in out.chunks_exact_mut(size_of::<B>()).zip(source.chunks_exact(size_of::<A>())) {
             out.copy_from_slice(bytemuck::bytes_of(&convert(bytemuck::pod_read_unaligned(source))));
         }
@@ -27,8 +35,9 @@ fn map<A: Pod, B: Pod>(source: &[u8], out: &mut [u8], convert: impl Fn(A) -> B) 
 
 /// Replaces each element of `bytes` with `change` of it.
 #[inline(always)]
-fn update<A: Pod>(bytes: &mut [u8], change: impl Fn(A) -> A) {
+fn update<A: Pod>(bytes: &mut [u8], change: impl Fn(A) -> A + Copy) {
     dispatch!(Level::new(), _ => {
+        let change = by_value(change);
         for element in bytes.chunks_exact_mut(size_of::<A>()) {
             let changed = change(bytemuck::pod_read_unaligned(element));
             element.copy_from_slice(bytemuck::bytes_of(&changed));

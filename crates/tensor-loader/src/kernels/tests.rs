@@ -112,7 +112,12 @@ proptest! {
         let expected: Vec<f32> = codes.iter().map(real).collect();
         let mut values = cast(DType::Int8, DType::Float32, bytes_of(&codes));
         rescale(&mut values, scale.into(), zero.map(f64::from));
-        prop_assert_eq!(values, bytes_of(&expected));
+        prop_assert_eq!(&values, bytes_of(&expected));
+        if zero.is_none() {
+            values.fill(0xaa);
+            divide_int8(bytes_of(&codes), scale, &mut values);
+            prop_assert_eq!(values, bytes_of(&expected));
+        }
     }
 }
 

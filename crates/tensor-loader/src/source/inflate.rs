@@ -36,5 +36,5 @@ pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<R
         }
     }
     bytes.shrink_to_fit();
-    scratch.map_or_else(|| Ok(Region::held(context, bytes)), |file| Region::of_scratch_file(context, &file))
+    scratch.map_or_else(|| Ok(Region::held(context, bytes)), |file| Region::of_scratch_file(context, file))
 }

@@ -34,7 +34,7 @@ enum Origin {
 }
 
 enum Bytes {
-    Mapped(Map, Option<File>),
+    Mapped(Map),
     Held(Box<dyn AsRef<[u8]> + Send + Sync>),
 }
 
@@ -42,7 +42,7 @@ impl Bytes {
     #[inline]
     fn all(&self) -> &[u8] {
         match self {
-            Self::Mapped(map, _) => map.bytes(),
+            Self::Mapped(map) => map.bytes(),
             Self::Held(owner) => (**owner).as_ref(),
         }
     }
@@ -65,8 +65,8 @@ impl Region {
         Self::whole(context, Bytes::Held(Box::new(owner)), Origin::Caller)
     }
 
-    pub(super) fn of_scratch_file(context: &Arc<Context>, file: &File) -> Result<Self> {
-        Ok(Self::whole(context, Bytes::Mapped(Map::new(file).map_err(Error::io)?, None), Origin::Derived))
+    pub(super) fn of_scratch_file(context: &Arc<Context>, file: File) -> Result<Self> {
+        Ok(Self::whole(context, Bytes::Mapped(Map::new(file, false).map_err(Error::io)?), Origin::Derived))
     }
 
     pub(crate) fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
@@ -85,8 +85,8 @@ impl Region {
         let len = usize::try_from(file.metadata().map_err(Error::io)?.len()).unwrap_or(usize::MAX);
         let earlier_files = context.add_input(len);
         if context.options.mmap {
-            let map = Map::new(&file).map_err(|cause| Error::io(cause).at("cannot map the file"))?;
-            return Ok(Bytes::Mapped(map, (earlier_files < MAX_OPEN_FILES).then_some(file)));
+            let map = Map::new(file, earlier_files < MAX_OPEN_FILES);
+            return map.map(Bytes::Mapped).map_err(|cause| Error::io(cause).at("cannot map the file"));
         }
         let mut buffer = Buffer::zeroed(len)?;
         file.read_exact(buffer.as_mut()).map_err(Error::io)?;
@@ -114,7 +114,7 @@ impl Region {
 
     /// The file behind a map, for reads that should not map its pages.
     pub(crate) fn file(&self) -> Option<&File> {
-        if let Bytes::Mapped(_, file) = &self.owner.bytes { file.as_ref() } else { None }
+        if let Bytes::Mapped(map) = &self.owner.bytes { map.file.as_ref() } else { None }
     }
 
     /// The `len` bytes from `offset`, both of which a file merely claims.
@@ -144,15 +144,21 @@ impl Region {
 
     /// Runs `list` without reading ahead, since it touches only a header here and there.
     pub(crate) fn scattered<T>(&self, list: impl FnOnce() -> T) -> T {
-        let Bytes::Mapped(map, _) = &self.owner.bytes else { return list() };
+        let Bytes::Mapped(map) = &self.owner.bytes else { return list() };
         map.set_scattered(true);
         let listed = list();
         map.set_scattered(false);
         listed
     }
 
+    pub(super) fn note_read(&self, len: usize) {
+        if let Bytes::Mapped(map) = &self.owner.bytes {
+            map.note_read(len);
+        }
+    }
+
     pub(crate) fn prefetch(&self, range: Range<usize>) {
-        if let Bytes::Mapped(map, _) = &self.owner.bytes {
+        if let Bytes::Mapped(map) = &self.owner.bytes {
             map.prefetch(self.range.start + range.start..self.range.start + range.end);
         }
     }

@@ -123,6 +123,11 @@ impl Storage {
         self.is_deflated() && len.saturating_add(4096) >= self.len / 2
     }
 
+    /// Says that `len` bytes are about to be read, for the sake of reading ahead.
+    pub(crate) fn note_read(&self, len: usize) {
+        self.region.note_read(len);
+    }
+
     /// Fills `out` from `offset` on.
     pub(crate) fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
         if let Framing::Entry { location, .. } = &self.framing

@@ -102,7 +102,11 @@ impl Quantization {
     pub(crate) fn apply(&self, integers: &View) -> Result<View> {
         match self {
             Self::Linear(linear) => {
-                let recipe = Rescaled { input: integers.cast(DType::Float32)?, linear: linear.clone() };
+                let recipe = Rescaled {
+                    integers: integers.clone(),
+                    input: integers.cast(DType::Float32)?,
+                    linear: linear.clone(),
+                };
                 View::computed(DType::Float32, integers.shape(), recipe)
             }
             #[cfg(feature = "ctranslate2")]
@@ -116,6 +120,8 @@ impl Quantization {
 }
 
 struct Rescaled {
+    integers: View,
+    /// The integers as `float32`.
     input: View,
     linear: Linear,
 }
@@ -128,11 +134,21 @@ impl Recipe for Rescaled {
         let scales = scale.read_as::<f64>(&channels)?;
         let zeros = zero.as_ref().map(|zero| zero.read_as::<f64>(&channels)).transpose()?;
         for (block, out) in window::split(window, self.input.block_len(window, FUSED_BLOCK), 4, out) {
-            self.input.fill(&block, out)?;
+            let is_divided_int8 = self.integers.dtype == DType::Int8 && zeros.is_none();
+            let stored = if is_divided_int8 { self.integers.slice(&block)? } else { None };
+            if stored.is_none() {
+                self.input.fill(&block, out)?;
+            }
             let run = window::count(&block[axis.map_or(0, |axis| axis + 1)..]);
-            for (values, channel) in out.chunks_exact_mut(4 * run).zip(channels_of(&block).cycle()) {
+            let runs = out.chunks_exact_mut(4 * run).zip(channels_of(&block).cycle());
+            for (number, (values, channel)) in runs.enumerate() {
                 let index = channel - channels[0].start;
-                kernels::rescale(values, scales[index], zeros.as_ref().map(|zeros| zeros[index]));
+                match stored {
+                    Some(stored) => {
+                        kernels::divide_int8(&stored[number * run..][..run], scales[index] as f32, values)
+                    }
+                    None => kernels::rescale(values, scales[index], zeros.as_ref().map(|zeros| zeros[index])),
+                }
             }
         }
         Ok(())

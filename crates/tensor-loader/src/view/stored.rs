@@ -102,6 +102,7 @@ impl Stored {
 
     pub(super) fn fill(&self, dtype: DType, extent: Extent, out: &mut [u8]) -> Result<()> {
         let (width, range) = (dtype.size(), self.range(dtype, &extent));
+        self.storage.note_read(out.len());
         if extent.is_contiguous(width) {
             self.storage.read(range.start, out)?;
         } else if self.storage.streams(out.len().min(range.len())) {
@@ -129,6 +130,7 @@ impl Stored {
         {
             return Ok(None);
         }
+        self.storage.note_read(range.len());
         Ok(Some(&self.storage.bytes()?[range]))
     }
 

@@ -3,6 +3,7 @@
 mod deflate;
 mod directory;
 mod headers;
+mod huffman;
 mod options;
 mod strategy;
 mod threads;

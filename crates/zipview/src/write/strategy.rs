@@ -4,6 +4,8 @@ use std::io;
 
 use zlib_rs::{Deflate, DeflateConfig, DeflateFlush, Status, Strategy};
 
+use super::huffman;
+
 /// How far back deflate can refer.
 pub(super) const WINDOW_LEN: usize = 32 << 10;
 const SAMPLE_PIECES: usize = 16;
@@ -21,8 +23,11 @@ pub(super) struct Block<'a> {
 impl Block<'_> {
     pub(super) fn deflate(self) -> io::Result<Vec<u8>> {
         // Float weights have no repeats, and the search for them takes most of deflate's time.
-        let strategy = if self.gains_from_matches()? { Strategy::Default } else { Strategy::HuffmanOnly };
-        self.deflate_with(strategy)
+        if self.gains_from_matches()? {
+            self.deflate_with(Strategy::Default)
+        } else {
+            Ok(huffman::deflate(self.bytes, self.is_last))
+        }
     }
 
     fn gains_from_matches(self) -> io::Result<bool> {
@@ -42,9 +47,8 @@ impl Block<'_> {
 
     fn deflate_with(self, strategy: Strategy) -> io::Result<Vec<u8>> {
         let failed = |error: zlib_rs::DeflateError| io::Error::other(error.as_str());
-        // A higher memory level makes longer deflate blocks, so fewer Huffman trees are built.
-        let mem_level = if strategy == Strategy::HuffmanOnly { 9 } else { 8 };
-        let config = DeflateConfig { window_bits: -15, mem_level, strategy, ..DeflateConfig::default() };
+
+        let config = DeflateConfig { window_bits: -15, strategy, ..DeflateConfig::default() };
         let mut stream = Deflate::new_with_config(config);
         if strategy != Strategy::HuffmanOnly && !self.window.is_empty() {
             stream.set_dictionary(self.window).map_err(failed)?;

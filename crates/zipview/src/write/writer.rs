@@ -10,8 +10,8 @@ use super::headers::{self, EntryHeaders, Totals};
 use super::threads::Threads;
 use crate::{Error, ErrorKind, Result};
 
-/// Stored data goes out in pieces that are still in cache from their checksum.
-const PIECE_LEN: usize = 512 << 10;
+/// From this size on, stored data is written while other threads take its checksum.
+const OVERLAPPED_LEN: usize = 4 << 20;
 
 /// Writes a zip archive front to back, to any [`Write`].
 ///
@@ -158,10 +158,21 @@ impl<W: Write> Write for Writer<W> {
                 entry.crc.update(bytes);
                 return deflater.write(bytes, threads, out);
             }
-            bytes.chunks(PIECE_LEN).try_for_each(|piece| {
-                entry.crc.update(piece);
-                out.write_all(piece)
-            })
+            if bytes.len() < OVERLAPPED_LEN {
+                entry.crc.update(bytes);
+                return out.write_all(bytes);
+            }
+            let checksum = |piece: &&[u8]| {
+                let mut crc = crc32fast::Hasher::new();
+                crc.update(piece);
+                crc
+            };
+            let pieces: Vec<_> = bytes.chunks(OVERLAPPED_LEN / 2).collect();
+            threads
+                .map_while(&pieces, checksum, || out.write_all(bytes))?
+                .iter()
+                .for_each(|crc| entry.crc.combine(crc));
+            Ok(())
         })?;
         Ok(bytes.len())
     }

@@ -67,7 +67,7 @@ pub(super) fn list(builder: &mut Builder, descr: &Descr, layout: &Layout) -> Res
             let inner = layout.inner(field.offset, &field.shape, field.descr.size);
             builder.under(&field.name, |builder| list(builder, &field.descr, &inner))
         }),
-        Item::Object => builder.skip("its objects are not pickled"),
+        Item::Object | Item::PickledText => builder.skip("its objects are not pickled"),
         Item::Opaque(reason) => builder.skip(reason),
     }
 }

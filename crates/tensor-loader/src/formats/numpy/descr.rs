@@ -23,6 +23,8 @@ pub(super) enum Item {
     Utf32,
     Bytes,
     Object,
+    /// Strings of any length, which are pickled like objects.
+    PickledText,
     Record(Vec<Field>),
     /// Why it cannot be read.
     Opaque(String),
@@ -94,7 +96,7 @@ impl Descr {
         }
         let dtype = dtype.as_object().ok_or_else(malformed)?;
         if dtype.callable().as_global().is_some_and(|class| class.name().ends_with("stringdtype_kwargs")) {
-            return Ok((Self { size: 0, big_endian: false, item: Item::Object }, Dims::new()));
+            return Ok((Self { size: 0, big_endian: false, item: Item::PickledText }, Dims::new()));
         }
         let code = dtype.arguments().get(0).ok_or_else(malformed)?;
         let part = |index| dtype.state().and_then(|state| state.index(index)).filter(|part| !part.is_none());
@@ -157,7 +159,7 @@ impl Descr {
     pub(super) fn has_objects(&self) -> bool {
         match &self.item {
             Item::Record(fields) => fields.iter().any(|field| field.descr.has_objects()),
-            item => matches!(item, Item::Object),
+            item => matches!(item, Item::Object | Item::PickledText),
         }
     }
 

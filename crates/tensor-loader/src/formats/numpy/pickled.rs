@@ -166,6 +166,12 @@ impl<'p> Walker<'_, 'p> {
                 Err(malformed())
             };
         };
+        if matches!(array.descr.item, Item::PickledText) {
+            let flat =
+                items.get(0).filter(|_| array.shape.is_empty()).map_or(Node::Items(items), Node::Value);
+            self.builder.name_root_array();
+            return self.descend(Some(id), flat);
+        }
         self.builder.charge(items.len(), 0)?;
         let mut columns = Vec::new();
         self.split_columns(String::new(), &array.descr, &array.shape, items.collect(), &mut columns)?;

@@ -80,6 +80,9 @@ impl<'p> Walker<'_, 'p> {
         if let Some(factory) = object.arguments().get(0).filter(|factory| factory.as_object().is_some()) {
             self.defer("__args__", Node::Value(factory), Pass::LeftoverArrays)?;
         }
+        if object.arguments().is_empty() {
+            return self.visit_entries(Some(object.value().id()), object.entries());
+        }
         let pairs = self.entries_of(object.value())?.unwrap_or_default();
         self.enter_pairs(Some(object.value().id()), pairs.into_iter())
     }

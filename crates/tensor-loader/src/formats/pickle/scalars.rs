@@ -6,7 +6,7 @@ use pickle_vm::{Global, Items, Kind};
 
 use crate::error::error;
 use crate::view::Dims;
-use crate::{Result, Value};
+use crate::{Error, Result, Value};
 
 /// Python 2 strings and NumPy's byte strings carry no encoding. PyTorch tries UTF-8; Latin-1 cannot fail.
 pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
@@ -63,14 +63,17 @@ pub(crate) fn are_alike<'p>(mut items: impl Iterator<Item = pickle_vm::Value<'p>
     items.next().and_then(class).is_some_and(|first| items.all(|item| class(item) == Some(first)))
 }
 
+#[inline]
 pub(crate) fn size(value: pickle_vm::Value<'_>, what: &str) -> Result<usize> {
+    value.as_i64().and_then(|number| usize::try_from(number).ok()).ok_or_else(|| not_a_size(value, what))
+}
+
+#[cold]
+fn not_a_size(value: pickle_vm::Value<'_>, what: &str) -> Error {
     match value.kind() {
-        Kind::Int(number) if number < 0 => Err(error!(Malformed, "{what} is negative: {number}")),
-        Kind::Int(number) => {
-            usize::try_from(number).map_err(|_| error!(Malformed, "{what} is too large: {number}"))
-        }
-        Kind::BigInt(_) => Err(error!(Malformed, "{what} overflows 64 bits")),
-        _ => Err(error!(Malformed, "{what} is not an integer")),
+        Kind::Int(number) if number < 0 => error!(Malformed, "{what} is negative: {number}"),
+        Kind::Int(_) | Kind::BigInt(_) => error!(Malformed, "{what} is too large, and overflows"),
+        _ => error!(Malformed, "{what} is not an integer"),
     }
 }
 
@@ -81,5 +84,9 @@ pub(crate) fn sequence(value: pickle_vm::Value<'_>) -> Option<Items<'_>> {
 
 pub(crate) fn sizes(value: pickle_vm::Value<'_>, what: &str) -> Result<Dims> {
     let items = sequence(value).ok_or_else(|| error!(Malformed, "{what} is not in a tuple"))?;
-    items.map(|item| size(item, what)).collect()
+    let mut sizes = Dims::new();
+    for item in items {
+        sizes.push(size(item, what)?);
+    }
+    Ok(sizes)
 }

@@ -188,7 +188,7 @@ impl<'p> Walker<'_, 'p> {
         self.add_metadata(crate::Value::List(list))
     }
 
-    fn visit_entries(&mut self, id: Option<Id>, dict: Dict<'p>) -> Result<()> {
+    pub(super) fn visit_entries(&mut self, id: Option<Id>, dict: Dict<'p>) -> Result<()> {
         self.enter_pairs(id, self.pairs(dict)?)
     }
 
