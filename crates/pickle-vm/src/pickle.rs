@@ -91,7 +91,8 @@ impl fmt::Debug for Options {
 
 impl Options {
     /// Refuses a pickle with more opcodes than this, which bounds both time and memory.
-    /// The default, 400 million, is also the most.
+    /// The default, 400 million, is also the most. It also bounds the text arguments of protocol 0, to
+    /// 1 MiB plus 8 bytes for each opcode allowed.
     #[must_use]
     pub fn max_opcodes(mut self, limit: usize) -> Self {
         self.max_opcodes = limit;

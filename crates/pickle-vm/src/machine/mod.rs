@@ -29,6 +29,8 @@ pub(crate) struct Machine<'a> {
     memo: Memo,
     buffers: u32,
     copy_budget: usize,
+    /// Bytes of text arguments left. Decoding them takes far longer than an opcode, and can double them.
+    line_budget: usize,
     max_opcodes: usize,
     inline_data: Option<InlineData>,
 }
@@ -44,6 +46,7 @@ impl<'a> Machine<'a> {
             memo: Memo::default(),
             buffers: 0,
             copy_budget: input.len(),
+            line_budget: options.max_opcodes.saturating_mul(8).saturating_add(1 << 20),
             max_opcodes: options.max_opcodes.min(Arena::MAX_OPCODES),
             inline_data: options.inline_data.clone(),
         }

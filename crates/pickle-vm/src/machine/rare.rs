@@ -92,6 +92,8 @@ impl<'a> Machine<'a> {
     }
 
     fn with_line(&mut self, opcode: Opcode, line: &'a [u8]) -> Result<Option<Id>, ErrorKind> {
+        let left = self.line_budget.checked_sub(line.len());
+        self.line_budget = left.ok_or(ErrorKind::TooManyOpcodes(self.max_opcodes))?;
         Ok(Some(match opcode {
             Opcode::INT if matches!(line, b"00" | b"01") => self.arena.add(Node::Bool(line == b"01")),
             Opcode::INT | Opcode::LONG => {

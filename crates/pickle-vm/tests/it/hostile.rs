@@ -71,3 +71,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn long_text_counts_toward_the_opcode_limit() {
+    let pickle = [b"V", &*vec![0xff; 2 << 20], b"\n."].concat();
+    let parse = |limit| pickle_vm::Pickle::options().max_opcodes(limit).parse(&pickle);
+    assert_eq!(parse(10).unwrap_err().kind(), &pickle_vm::ErrorKind::TooManyOpcodes(10));
+    assert!(parse(1 << 20).is_ok());
+}
