@@ -35,12 +35,35 @@ fn relative(part: &[Range<usize>], frame: &[Range<usize>]) -> Window {
 
 struct Chunked {
     width: usize,
+    /// An axis that is cut, if any is. Chunks are sorted along it, so that a window finds its own by bisection.
+    axis: Option<usize>,
     chunks: Vec<Chunk>,
+    /// How far along `axis` each chunk or any before it reaches.
+    reaches: Vec<usize>,
 }
 
 impl Chunked {
+    fn new(width: usize, rank: usize, mut chunks: Vec<Chunk>) -> Self {
+        let axis = (0..rank).find(|&axis| chunks.iter().any(|chunk| chunk.bounds[axis].start > 0));
+        let mut reaches = Vec::new();
+        if let Some(axis) = axis {
+            chunks.sort_by_key(|chunk| chunk.bounds[axis].start);
+            reaches.extend(chunks.iter().scan(0, |reach, chunk| {
+                *reach = chunk.bounds[axis].end.max(*reach);
+                Some(*reach)
+            }));
+        }
+        Self { width, axis, chunks, reaches }
+    }
+
+    fn candidates(&self, window: &[Range<usize>]) -> &[Chunk] {
+        let Some(axis) = self.axis else { return &self.chunks };
+        let rest = &self.chunks[self.reaches.partition_point(|&reach| reach <= window[axis].start)..];
+        &rest[..rest.partition_point(|chunk| chunk.bounds[axis].start < window[axis].end)]
+    }
+
     fn overlaps<'s>(&'s self, window: &[Range<usize>]) -> impl Iterator<Item = (&'s Chunk, Window)> {
-        self.chunks.iter().filter_map(move |chunk| {
+        self.candidates(window).iter().filter_map(move |chunk| {
             let common = chunk.bounds.iter().zip(window).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end));
             Some((chunk, common.map(|range| (!range.is_empty()).then_some(range)).collect::<Option<_>>()?))
         })
@@ -119,6 +142,6 @@ impl View {
                 "a chunk is missing, or chunks overlap: they do not cover the shape {shape:?} exactly"
             );
         }
-        Self::computed(dtype, shape, Chunked { width: dtype.size(), chunks })
+        Self::computed(dtype, shape, Chunked::new(dtype.size(), shape.len(), chunks))
     }
 }

@@ -31,6 +31,15 @@ use crate::{DType, Element, Result};
 /// A shape, or strides.
 pub(crate) type Dims = SmallVec<[usize; 8]>;
 
+/// Work on a block grows with the rank. NumPy, and nearly all of PyTorch, stop at 64 axes.
+pub(crate) fn check_rank(rank: usize) -> Result<()> {
+    const MAX_RANK: usize = 255;
+    if rank > MAX_RANK {
+        bail!(Unsupported, "it has {rank} axes, and at most {MAX_RANK} are supported");
+    }
+    Ok(())
+}
+
 /// Equal for two views only if they give the same elements from the same bytes.
 pub(crate) type Identity = SmallVec<[u64; 12]>;
 
@@ -90,6 +99,7 @@ pub(crate) fn column_major_strides(shape: &[usize]) -> Dims {
 impl View {
     /// Afterwards no product of the shape's lengths, in elements or in bytes, can overflow.
     fn new(dtype: DType, shape: &[usize], strides: &[usize], source: Source) -> Result<Self> {
+        check_rank(shape.len())?;
         let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len.max(1)));
         if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
             bail!(Malformed, "the size of shape {shape:?} overflows");

@@ -16,17 +16,10 @@ struct Packed {
 
 impl Recipe for Packed {
     fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        let (bytes, per_byte) = (self.storage.bytes()?, 8 / self.bits);
-        let (row_len, step) =
-            window.last().zip(self.strides.last()).map_or((1, 0), |(row, &step)| (row.len(), step));
-        for (row, out) in window::split(window, row_len, 1, out) {
-            let first = self.offset
-                + row.iter().zip(&self.strides).map(|(range, stride)| range.start * stride).sum::<usize>();
-            for (index, value) in out.iter_mut().enumerate() {
-                let position = first + index * step;
-                *value =
-                    bytes[position / per_byte] >> (position % per_byte * self.bits) & ((1 << self.bits) - 1);
-            }
+        let bytes = self.storage.bytes()?;
+        for (value, position) in out.iter_mut().zip(window::positions(window, &self.strides)) {
+            let bit = (self.offset + position) as u64 * self.bits as u64;
+            *value = bytes[(bit / 8) as usize] >> (bit % 8) & ((1 << self.bits) - 1);
         }
         Ok(())
     }

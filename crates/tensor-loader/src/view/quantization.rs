@@ -119,6 +119,9 @@ impl Quantization {
     }
 }
 
+/// A deflated input is filled all at once, and may have a scale for each element.
+const MOST_SCALES_HELD: usize = 1 << 20;
+
 struct Rescaled {
     integers: View,
     /// The integers as `float32`.
@@ -131,6 +134,10 @@ impl Recipe for Rescaled {
         let Linear { axis, scale, zero } = &self.linear;
         let channels_of = |window: &[Range<usize>]| axis.map_or(0..1, |axis| window[axis].clone());
         let channels = [channels_of(window)];
+        if channels[0].len() > MOST_SCALES_HELD {
+            return window::split(window, MOST_SCALES_HELD, 4, out)
+                .try_for_each(|(block, out)| self.fill(&block, out));
+        }
         let scales = scale.read_as::<f64>(&channels)?;
         let zeros = zero.as_ref().map(|zero| zero.read_as::<f64>(&channels)).transpose()?;
         for (block, out) in window::split(window, self.input.block_len(window, FUSED_BLOCK), 4, out) {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::row_major_strides;
+
 /// One range for each axis.
 pub(crate) type Window = SmallVec<[Range<usize>; 4]>;
 
@@ -57,15 +59,32 @@ pub(crate) fn split<'o>(
     })
 }
 
-/// The ranges of row-major positions that `window` covers in an array of `shape`, in order.
-pub(crate) fn runs<'s>(
-    window: &[Range<usize>],
-    shape: &'s [usize],
-) -> impl Iterator<Item = Range<usize>> + use<'s> {
+/// The position of each index of `window` under `strides`, in row-major order. A step takes constant time on
+/// average, however many axes there are and however short the rows.
+pub(crate) fn positions(window: &[Range<usize>], strides: &[usize]) -> impl Iterator<Item = usize> + use<> {
+    let mut position: usize = window.iter().zip(strides).map(|(range, stride)| range.start * stride).sum();
+    let long = window.iter().zip(strides).rev().filter(|(range, _)| range.len() > 1);
+    // Each is an index, its last value, and a stride.
+    let mut axes: Vec<_> = long.map(|(range, &stride)| (0, range.len() - 1, stride)).collect();
+    (0..count(window)).map(move |_| {
+        let current = position;
+        for (index, last, stride) in &mut axes {
+            if index < last {
+                (*index, position) = (*index + 1, position + *stride);
+                break;
+            }
+            (*index, position) = (0, position - *last * *stride);
+        }
+        current
+    })
+}
+
+/// The ranges of row-major positions that `window` covers in an array of `shape`, in order. The window is
+/// not empty.
+pub(crate) fn runs(window: &[Range<usize>], shape: &[usize]) -> impl Iterator<Item = Range<usize>> + use<> {
     let last_cut = window.iter().zip(shape).rposition(|(range, &len)| range.len() != len).unwrap_or(0);
     let run = count(&window[last_cut..]);
-    blocks(window, run).map(move |block| {
-        let start = block.iter().zip(shape).fold(0, |position, (range, len)| position * len + range.start);
-        start..start + run
-    })
+    let mut starts = Window::from(window);
+    starts[last_cut..].iter_mut().for_each(|range| range.end = range.start + 1);
+    positions(&starts, &row_major_strides(shape)).map(move |start| start..start + run)
 }
