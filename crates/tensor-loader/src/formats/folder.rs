@@ -137,8 +137,11 @@ impl<'z> Folder<'z> {
             }
             Listing::Files { files, disk } => files.get_index_of(&self.prefix).or_else(|| {
                 let path = disk.as_ref().filter(|_| stays_inside(&self.prefix))?.join(&self.prefix);
+                // Each spelling of a path would count as more input, and so raise the limits.
+                let parts = self.prefix.split('/').filter(|part| !matches!(*part, "" | "."));
+                let name = parts.collect::<Vec<_>>().join("/");
                 let file = path.exists().then(|| SideFile::on_disk(&self.context, path))?;
-                Some(Arc::make_mut(files).insert_full(self.prefix.clone(), file).0)
+                Some(Arc::make_mut(files).insert_full(name, file).0)
             }),
         };
         self.prefix.truncate(len);

@@ -104,6 +104,9 @@ impl<'p> Walker<'_, 'p> {
                 children.push(Child { is_state, ..Child::entry((position, (key, value))) });
             } else if let Some(members) = self.entries_of(value)? {
                 for (position, (key, value)) in members.into_iter().enumerate() {
+                    if !transient.is_empty() {
+                        self.builder.charge(0, key.as_str().map_or(0, str::len))?;
+                    }
                     let is_state =
                         name != "_buffers" || key.as_str().is_none_or(|key| !transient.contains(key));
                     children.push(Child { is_state, ..Child::entry((position, (key, value))) });

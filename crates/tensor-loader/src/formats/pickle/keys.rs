@@ -21,14 +21,18 @@ impl<'p> Walker<'_, 'p> {
             Key::None => {}
             Key::Index(index) => self.builder.path.push(index),
             Key::Name(name) => self.builder.path.push(name),
-            Key::Value(key, position) => match key.kind() {
-                Kind::Str(text) => self.builder.path.push(text),
-                Kind::Python2Str(bytes) | Kind::Bytes(bytes) => self.builder.path.push(text_of(bytes)),
-                _ => {
-                    let spelled = self.spell(key, position)?;
-                    self.builder.path.push(spelled);
+            Key::Value(key, position) => {
+                let kind = key.kind();
+                self.check_copy(&kind)?;
+                match kind {
+                    Kind::Str(text) => self.builder.path.push(text),
+                    Kind::Python2Str(bytes) | Kind::Bytes(bytes) => self.builder.path.push(text_of(bytes)),
+                    _ => {
+                        let spelled = self.spell(key, position)?;
+                        self.builder.path.push(spelled);
+                    }
                 }
-            },
+            }
         }
         self.builder.charge(0, self.builder.path.text().len() - before)
     }

@@ -18,6 +18,7 @@ impl<'p> Walker<'_, 'p> {
         if self.visit_torch(object, module, name)? || self.visit_numpy(object, module, name)? {
             return Ok(());
         }
+        self.builder.charge(object.states().len().saturating_sub(1), 0)?;
         let all_arguments = Node::Items(arguments.clone());
         match (module, name, arguments.next()) {
             // How protocols 0 and 1 make an instance: class, built-in base, and the value of that base.
@@ -120,6 +121,7 @@ impl<'p> Walker<'_, 'p> {
             (None, None) => [self.scalar(&first.kind())?, Some(crate::Value::Int(1))],
         };
         let [Some(numerator), Some(denominator)] = parts else {
+            self.builder.charge(0, parts.iter().flatten().map(crate::Value::text_len).sum())?;
             return Err(error!(Unsupported, "the parts of this Fraction are not integers"));
         };
         for (name, part) in [("numerator", numerator), ("denominator", denominator)] {

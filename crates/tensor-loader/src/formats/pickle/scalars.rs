@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use pickle_vm::{Global, Items, Kind};
 
 use crate::error::error;
-use crate::view::Dims;
+use crate::view::{Dims, check_rank};
 use crate::{Error, Result, Value};
 
 /// Python 2 strings and NumPy's byte strings carry no encoding. PyTorch tries UTF-8; Latin-1 cannot fail.
@@ -43,6 +43,16 @@ pub(crate) fn scalar(kind: &Kind<'_>) -> Option<Value> {
         Kind::Extension(code) => Value::Str(format!("<extension {code}>")),
         _ => return None,
     })
+}
+
+/// The bytes that making the scalar copies, at least.
+pub(crate) fn text_len(kind: &Kind<'_>) -> usize {
+    match *kind {
+        Kind::Str(text) => text.len(),
+        Kind::Python2Str(bytes) | Kind::Bytes(bytes) | Kind::ByteArray(bytes) => bytes.len(),
+        Kind::Global(global) => global.module().len() + global.name().len(),
+        _ => 0,
+    }
 }
 
 /// What making the scalar costs, in steps.
@@ -84,6 +94,7 @@ pub(crate) fn sequence(value: pickle_vm::Value<'_>) -> Option<Items<'_>> {
 
 pub(crate) fn sizes(value: pickle_vm::Value<'_>, what: &str) -> Result<Dims> {
     let items = sequence(value).ok_or_else(|| error!(Malformed, "{what} is not in a tuple"))?;
+    check_rank(items.len())?;
     let mut sizes = Dims::new();
     for item in items {
         sizes.push(size(item, what)?);

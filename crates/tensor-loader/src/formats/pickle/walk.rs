@@ -155,7 +155,13 @@ impl<'p> Walker<'_, 'p> {
         if let steps @ 1.. = scalars::cost(kind) {
             self.builder.charge(steps, 0)?;
         }
+        self.check_copy(kind)?;
         Ok(scalars::scalar(kind))
+    }
+
+    /// Text is charged once it is copied, which is too late for one that could never be paid for.
+    pub(super) fn check_copy(&self, kind: &Kind<'_>) -> Result<()> {
+        self.builder.context.check(Limit::NameBytes, scalars::text_len(kind) as u64)
     }
 
     pub(crate) fn add_metadata(&mut self, value: crate::Value) -> Result<()> {

@@ -59,12 +59,11 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
             builder.charge(1, name.len())?;
             values.entry(name).or_default().push(value);
         }
-        paths.extend(
-            dict(metadata, "planner_data")
-                .into_iter()
-                .flat_map(Dict::assignments)
-                .filter_map(|(name, keys)| Some((name.as_str()?, keys))),
-        );
+        for (name, keys) in dict(metadata, "planner_data").into_iter().flat_map(Dict::assignments) {
+            let name = name.as_str().unwrap_or_default();
+            builder.charge(1, name.len())?;
+            paths.insert(name, keys);
+        }
     }
 
     for (name, parts) in values {
@@ -81,9 +80,14 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
 
 /// The keys that the planner joined into `name`, if it kept them.
 fn keys(name: &str, path: Option<Value<'_>>) -> Vec<String> {
-    let items = path.and_then(Value::as_sequence).filter(|items| items.len() <= name.len());
-    let keys: Option<Vec<_>> =
-        items.and_then(|items| items.map(|key| Some(storage::key(key).ok()?.into_owned())).collect());
+    // Gives up as soon as the keys are longer than the name.
+    let mut room = name.len() + 1;
+    let spell = |key| {
+        let key = storage::key(key).ok()?;
+        room = room.checked_sub(key.len() + 1)?;
+        Some(key.into_owned())
+    };
+    let keys: Option<Vec<_>> = path.and_then(Value::as_sequence).and_then(|items| items.map(spell).collect());
     keys.filter(|keys| keys.join(".") == name).unwrap_or_else(|| vec![name.to_owned()])
 }
 

@@ -10,7 +10,7 @@ use crate::error::error;
 use crate::formats::folder::Folder;
 use crate::formats::pickle::{self, scalars::size};
 use crate::source::{Region, Storage};
-use crate::view::{Dims, Encoding, View};
+use crate::view::{Dims, Encoding, View, check_rank};
 use crate::{Format, Result};
 
 struct Tensors {
@@ -49,6 +49,7 @@ impl<'s> Stream<'s> {
     }
 
     fn sizes(&mut self, count: u32) -> Result<Dims> {
+        check_rank(count as usize)?;
         (0..count).map(|_| self.size()).collect()
     }
 }

@@ -80,7 +80,7 @@ pub(super) fn dtype(value: Value<'_>) -> Result<DType> {
 /// Keys are strings, but integers in `torch.package` and in the oldest tars.
 pub(super) fn key(value: Value<'_>) -> Result<Cow<'_, str>> {
     let key = value.as_str().map(Cow::Borrowed).or_else(|| Some(value.as_i64()?.to_string().into()));
-    key.filter(|key| key.len() <= 4096)
+    key.filter(|key| key.len() <= 255)
         .ok_or_else(|| error!(Malformed, "the key of a storage is neither a short string nor an integer"))
 }
 
