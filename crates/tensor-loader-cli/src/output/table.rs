@@ -38,6 +38,11 @@ impl<'t> Cell<'t> {
     }
 }
 
+/// Too long for any column, and so not worth measuring.
+fn is_huge(text: &str) -> bool {
+    text.len() > 16 * WIDEST_COLUMN
+}
+
 /// Writes `rows` with their text escaped. They are made twice, to be measured first, and never kept.
 pub(crate) fn write<'t, const COLUMNS: usize>(
     out: &mut dyn Write,
@@ -47,7 +52,7 @@ pub(crate) fn write<'t, const COLUMNS: usize>(
     let mut widths = [0; COLUMNS];
     for row in rows.clone() {
         for (width, cell) in widths.iter_mut().zip(row) {
-            let needed = escaped(&cell.text).width();
+            let needed = if is_huge(&cell.text) { usize::MAX } else { escaped(&cell.text).width() };
             if needed <= WIDEST_COLUMN {
                 *width = needed.max(*width);
             }
@@ -59,7 +64,7 @@ pub(crate) fn write<'t, const COLUMNS: usize>(
         let mut owed = 0;
         for (Cell { text, style, is_right_aligned }, width) in row.into_iter().zip(widths) {
             let text = escaped(&text);
-            let padding = width.saturating_sub(text.width());
+            let padding = if is_huge(&text) { 0 } else { width.saturating_sub(text.width()) };
             let before = if is_right_aligned { padding } else { 0 };
             owed += before;
             if !text.is_empty() {
