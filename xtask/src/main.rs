@@ -5,10 +5,12 @@ mod candle;
 mod compare;
 mod differential;
 mod fixtures;
+mod fuzz;
 mod models;
 mod process;
 mod python;
 mod readback;
+mod stress;
 mod workspace;
 
 use std::process::ExitCode;
@@ -29,10 +31,14 @@ enum Task {
     Differential(differential::Options),
     /// Regenerate `fixtures/` with the real producers.
     Fixtures(fixtures::Options),
+    /// Fuzz the parsers and the facade. Needs nightly Rust and cargo-fuzz.
+    Fuzz(fuzz::Options),
     /// Compare the command with PyTorch and CTranslate2 on downloaded models.
     Models,
     /// Read what we write with safetensors, PyTorch and NumPy.
     Readback(readback::Options),
+    /// Hold the command to its bounds on files that explode, grow or fail. Needs Linux.
+    Stress(stress::Options),
 }
 
 fn main() -> ExitCode {
@@ -48,7 +54,9 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Compare(options) => compare::run(&options),
         Task::Differential(options) => differential::run(&options),
         Task::Fixtures(options) => fixtures::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Models => models::run(),
         Task::Readback(options) => readback::run(&options),
+        Task::Stress(options) => stress::run(&options),
     }
 }

@@ -35,11 +35,20 @@ impl Environment {
 
     /// A command that runs the module or package `name` of `xtask/python`.
     pub(crate) fn script(self, name: &str) -> Result<Command> {
-        let mut python = Command::new(self.interpreter()?);
-        // `-P` keeps the current folder, where `fixtures` is data and not code, off the import path.
-        python.env("PYTHONPATH", scripts_folder()).args(["-P", "-u", "-m", name]);
-        Ok(python)
+        Ok(script_for(&self.interpreter()?, name))
     }
+}
+
+/// As [`Environment::script`], for one that needs only the standard library.
+pub(crate) fn standard_script(name: &str) -> Command {
+    script_for(Path::new("python3"), name)
+}
+
+fn script_for(interpreter: &Path, name: &str) -> Command {
+    let mut python = Command::new(interpreter);
+    // `-P` keeps the current folder, where `fixtures` is data and not code, off the import path.
+    python.env("PYTHONPATH", scripts_folder()).args(["-P", "-u", "-m", name]);
+    python
 }
 
 fn scripts_folder() -> PathBuf {

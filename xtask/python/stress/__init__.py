@@ -1,0 +1,1 @@
+"""Holds the command to its bounds on files that explode, grow or fail. Needs Linux."""
