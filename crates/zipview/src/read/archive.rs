@@ -35,6 +35,16 @@ impl<'a> Zip<'a> {
         Ok(Self { archive, directory: Directory::parse(archive)?, by_name: OnceLock::new() })
     }
 
+    /// The [`len`](Self::len) that `archive` would have, from its end records alone. This lets a caller
+    /// refuse a huge directory before [`parse`](Self::parse) spends memory on it.
+    ///
+    /// # Errors
+    ///
+    /// If the directory is missing.
+    pub fn declared_len(archive: &[u8]) -> Result<usize> {
+        Directory::listing(archive).map(|listing| listing.len())
+    }
+
     /// The number of entries, counting folders and each entry of a repeated name.
     pub fn len(&self) -> usize {
         self.directory.records.len()

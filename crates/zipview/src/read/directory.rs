@@ -60,13 +60,15 @@ impl<'a> Name<'a> {
 }
 
 impl<'a> Directory<'a> {
-    pub(super) fn parse(archive: &'a [u8]) -> Result<Self> {
+    pub(super) fn listing(archive: &[u8]) -> Result<ZipIterable<Cursor<&[u8]>>> {
         // Left to guess where the archive starts, `zip` guesses wrong for some checkpoints.
         let config = Config { archive_offset: ArchiveOffset::Known(0) };
         // Unlike `ZipArchive`, this keeps entries whose name repeats, and builds no map of its own.
-        let mut listing =
-            ZipIterable::try_new(Cursor::new(archive), config).map_err(|error| not_found(archive, error))?;
+        ZipIterable::try_new(Cursor::new(archive), config).map_err(|error| not_found(archive, error))
+    }
 
+    pub(super) fn parse(archive: &'a [u8]) -> Result<Self> {
+        let mut listing = Self::listing(archive)?;
         // `zip` has checked the count against the directory's length.
         let mut records = Vec::with_capacity(listing.len());
         let mut range = 0..0;
