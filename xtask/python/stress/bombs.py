@@ -67,7 +67,7 @@ def overlapping_zip() -> bytes:
 
 def gzipped_directory() -> bytes:
     entry, record = entries_and_directory(zipped([("\\", b"")]))
-    count = ALLOWED // len(record)
+    count = 7_000_000
     return gzipped_run(entry, record, count, zip_end(count, len(record) * count, len(entry)))
 
 
@@ -219,7 +219,7 @@ BOMBS: dict[str, Callable[[], Contents]] = {
     "gzipped string": lambda: gzipped_run(b"\x80\2V", b"\xff", ALLOWED, b"\n."),
     "gzipped global": lambda: gzipped_run(b"\x80\2ca\n", b"x", ALLOWED, b"\n."),
     "gzipped zip directory": gzipped_directory,
-    "gzipped tar members": lambda: gzipped_run(b"", tar_header("a"), ALLOWED // 512, bytes(1024)),
+    "gzipped tar members": lambda: gzipped_run(b"", tar_header("a"), 350_000, bytes(1024)),
     "gzipped npy headers": lambda: gzipped_members(npy_header([0], str([("", "|V1")] * 30_000))),
     "gzipped safetensors headers": lambda: gzipped_members(files.safetensors("a", more=[0] * MB)),
     "gzipped variables": lambda: gzipped_run(
