@@ -14,6 +14,7 @@ pub(crate) struct Context {
     pub(crate) pickles: Option<Mutex<Vec<Region>>>,
     input_bytes: AtomicU64,
     inputs: AtomicU64,
+    parsed_bytes: AtomicU64,
     spent: [AtomicU64; Limit::COUNT],
 }
 
@@ -58,6 +59,22 @@ impl Context {
         self.check(limit, amount as u64)?;
         let before = self.spent[limit as usize].fetch_add(amount as u64, Relaxed);
         self.check(limit, before.saturating_add(amount as u64))
+    }
+
+    /// Pays for parsing a header. One header is bounded, but they deflate well and an archive can hold many.
+    pub(crate) fn charge_header(&self, len: usize) -> Result<()> {
+        self.check(Limit::HeaderBytes, len as u64)?;
+        self.charge(Limit::Steps, len / 8)
+    }
+
+    /// Pays for parsing a file or a member. That is free until links or indexes name the same bytes again
+    /// and again.
+    pub(crate) fn charge_pass(&self, len: usize) -> Result<()> {
+        const FREE_PASSES: u64 = 3;
+        let existing = self.input_bytes.load(Relaxed).saturating_add(self.spent(Limit::Expansion));
+        let is_free =
+            self.parsed_bytes.fetch_add(len as u64, Relaxed) <= existing.saturating_mul(FREE_PASSES);
+        if is_free { Ok(()) } else { self.charge(Limit::Steps, len / 256) }
     }
 
     #[cold]

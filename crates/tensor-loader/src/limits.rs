@@ -9,9 +9,11 @@ use std::fmt;
 pub enum Limit {
     /// Containers and objects within each other. Default: 4,096.
     Depth,
-    /// Opcodes in all pickles together. Default: 8 million, plus 4 per byte of input.
+    /// Opcodes in all pickles together. Each also allows a pickle 8 bytes of protocol 0's text. Default:
+    /// 8 million, plus 4 per byte of input.
     Values,
-    /// Values visited and entries made while naming. Default: 1 million, plus 2 per byte of input.
+    /// Values visited, entries made, and headers parsed at 8 bytes a step. Default: 1 million, plus 2 per
+    /// byte of input.
     Steps,
     /// Bytes of names and metadata. Default: 64 MiB, plus 64 per byte of input.
     NameBytes,

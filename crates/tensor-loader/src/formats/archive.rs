@@ -33,9 +33,14 @@ pub(crate) fn concatenated_zips(bytes: &[u8]) -> Vec<usize> {
     if rest.is_empty() && lens.len() > 1 { lens } else { Vec::new() }
 }
 
+/// Pays for the entries before they are listed, since inflated bytes can hold millions.
+pub(crate) fn parse_zip(bytes: &Region) -> Result<Zip<'_>> {
+    bytes.context().charge(Limit::Steps, Zip::declared_len(bytes).map_err(Error::malformed)?)?;
+    Zip::parse(bytes).map_err(Error::malformed)
+}
+
 pub(super) fn read_zip(builder: &mut Builder, bytes: &Region) -> Result<()> {
-    let zip = Zip::parse(bytes).map_err(Error::malformed)?;
-    builder.charge(zip.len(), 0)?;
+    let zip = parse_zip(bytes)?;
     if builder.context.options.verify_checksums {
         for entry in zip.entries() {
             if entry.is_compressed() {

@@ -10,7 +10,7 @@ use crate::catalog::Builder;
 use crate::error::bail;
 use crate::source::{Region, Storage};
 use crate::view::{Dims, View};
-use crate::{DType, Error, Format, Limit, Result, Value};
+use crate::{DType, Error, Format, Result, Value};
 
 /// The types that safetensors and PyTorch have in common.
 pub(crate) const DTYPES: &[(Dtype, DType)] = &[
@@ -70,7 +70,7 @@ pub(super) fn read(builder: &mut Builder, file: &Region) -> Result<()> {
     let claimed = file.first_chunk().copied().map_or(0, u64::from_le_bytes);
     let json = file.claim(8, usize::try_from(claimed).unwrap_or(usize::MAX));
     let json = json.map_err(|error| error.at("safetensors header"))?;
-    builder.context.check(Limit::HeaderBytes, claimed)?;
+    builder.context.charge_header(json.len())?;
     let mut parser = serde_json::Deserializer::from_slice(&json);
     let header = parser.deserialize_map(Header::default()).and_then(|header| parser.end().map(|()| header));
     let Header { texts, mut tensors } =

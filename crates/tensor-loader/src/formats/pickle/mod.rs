@@ -10,7 +10,7 @@ mod walk;
 
 use std::sync::{Arc, Mutex};
 
-use pickle_vm::{ErrorKind as PickleErrorKind, Pickle};
+use pickle_vm::{ErrorKind as PickleErrorKind, Global, Pickle};
 
 pub(super) use self::child::Node;
 pub(super) use self::class::attribute;
@@ -49,6 +49,12 @@ pub(crate) fn salvage<'a>(context: &Arc<Context>, bytes: &'a [u8]) -> (Pickle<'a
     (pickle, result)
 }
 
+/// `module.name`, unless that is too long ever to be paid for.
+pub(crate) fn spelled(context: &Context, global: Global<'_>) -> Result<String> {
+    context.check(Limit::NameBytes, (global.module().len() + global.name().len()) as u64)?;
+    Ok(global.to_string())
+}
+
 /// Evaluates the pickle that starts at `offset`, and notes what it imports.
 pub(super) fn evaluate<'a>(builder: &mut Builder, bytes: &'a Region, offset: usize) -> Result<Pickle<'a>> {
     if let Some(Ok(mut pickles)) = builder.context.pickles.as_ref().map(Mutex::lock) {
@@ -57,7 +63,9 @@ pub(super) fn evaluate<'a>(builder: &mut Builder, bytes: &'a Region, offset: usi
     let (pickle, result) = salvage(&builder.context, bytes.get(offset..).unwrap_or_default());
     result
         .map_err(|error| if offset == 0 { error } else { error.at(format_args!("from offset {offset}")) })?;
-    pickle.globals().try_for_each(|global| builder.add_global(global.to_string()))?;
+    for global in pickle.globals() {
+        builder.add_global(spelled(&builder.context, global)?)?;
+    }
     Ok(pickle)
 }
 
