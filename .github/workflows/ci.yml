@@ -41,14 +41,14 @@ jobs:
         include:
           - { os: macos-latest, rust: stable }
           - { os: windows-latest, rust: stable }
-          - { os: ubuntu-latest, rust: "1.89" }
+          - { os: ubuntu-latest, rust: "1.89", flags: --exclude tensor-loader-candle }
     steps:
       - uses: actions/checkout@v5
       - uses: dtolnay/rust-toolchain@master
         with:
           toolchain: ${{ matrix.rust }}
       - uses: Swatinem/rust-cache@v2
-      - run: cargo test --workspace --locked
+      - run: cargo test --workspace --locked ${{ matrix.flags }}
 
   wasm:
     name: Libraries on wasm32

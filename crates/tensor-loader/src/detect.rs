@@ -10,8 +10,7 @@ pub(crate) const HEAD: usize = 1100;
 pub(crate) enum Container {
     Zip,
     Tar,
-    Gzip,
-    Zlib,
+    Compressed(Codec),
     Npy,
     Safetensors,
     CTranslate2,
@@ -22,6 +21,22 @@ pub(crate) enum Container {
     Unmarked,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Codec {
+    Gzip,
+    Zlib,
+    Bzip2,
+    Xz,
+    Lzma,
+    Lz4,
+}
+
+impl Codec {
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 /// What people get instead of weights, and formats that are not ours: offset, signature, description.
 const FOREIGN: &[(usize, &[u8], &str)] = &[
     (0, b"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"),
@@ -30,10 +45,6 @@ const FOREIGN: &[(usize, &[u8], &str)] = &[
     (0, b"\x89HDF\r\n", "an HDF5 file, which is not supported"),
     (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
     (0, b"ZF0x", "a compressed file of joblib 0.9 or older, which is not supported"),
-    (0, b"BZh", "compressed with bzip2; decompress it first"),
-    (0, b"\xfd7zXZ\0", "compressed with xz; decompress it first"),
-    (0, b"\x5d\0\0", "compressed with LZMA; decompress it first"),
-    (0, b"\x04\x22\x4d\x18", "compressed with LZ4; decompress it first"),
     (0, b"\x28\xb5\x2f\xfd", "compressed with Zstandard; decompress it first"),
     (0, b"7z\xbc\xaf", "a 7-Zip archive; extract it first"),
     (0, b"Rar!", "a RAR archive; extract it first"),
@@ -52,12 +63,17 @@ pub(crate) fn detect(bytes: &[u8]) -> Result<Container> {
         }
         _ if has(0, b"\x93NUMPY") => Container::Npy,
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Container::Zip,
-        [0x1f, 0x8b, ..] => Container::Gzip,
+        [0x1f, 0x8b, ..] => Container::Compressed(Codec::Gzip),
         [0x80, 2..=9, ..] => Container::Pickle,
         _ if has(257, b"ustar") => Container::Tar,
         #[cfg(feature = "ctranslate2")]
         _ if ct2_format::is_model(bytes) => Container::CTranslate2,
-        [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Container::Zlib,
+        [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Container::Compressed(Codec::Zlib),
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => Container::Compressed(Codec::Bzip2),
+        _ if has(0, b"\xfd7zXZ\0") => Container::Compressed(Codec::Xz),
+        // The usual properties, a dictionary size, and a length that is left open.
+        _ if has(0, b"\x5d\0\0") && has(5, &[0xff; 8]) => Container::Compressed(Codec::Lzma),
+        [0x04, 0x22, 0x4d, 0x18, ..] => Container::Compressed(Codec::Lz4),
         _ if text.starts_with(b"{") => Container::Json,
         _ if text.starts_with(b"<") => {
             return Err(error!(

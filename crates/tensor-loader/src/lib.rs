@@ -27,7 +27,7 @@ mod view;
 mod weights;
 mod write;
 
-pub use catalog::{Format, Map, SideFile, Skipped, Value};
+pub use catalog::{Format, Map, MapIter, SideFile, Skipped, Value};
 #[cfg(feature = "ctranslate2")]
 pub use ct2_format::Mode as QuantizeMode;
 pub use dtype::DType;

@@ -4,7 +4,7 @@ use std::iter::FusedIterator;
 
 use super::equality::{Positions, are_surely_distinct};
 use crate::arena::Arena;
-use crate::{Id, Kind, Value};
+use crate::{Id, Value};
 
 /// The entries of a `dict`.
 ///
@@ -28,15 +28,8 @@ impl<'p> Dict<'p> {
 
     /// The value under a string key. Searches linearly.
     pub fn get(self, key: &str) -> Option<Value<'p>> {
-        let matches = |id| match Value::new(self.arena, id).kind() {
-            Kind::Str(text) => text == key,
-            Kind::Python2Str(bytes) => bytes == key.as_bytes(),
-            _ => false,
-        };
-        self.assignments
-            .iter()
-            .rfind(|[key, _]| matches(*key))
-            .map(|&[_, value]| Value::new(self.arena, value))
+        let value = |id| Value::new(self.arena, id);
+        self.assignments.iter().rfind(|[found, _]| value(*found) == key).map(|&[_, found]| value(found))
     }
 
     /// The keys and values, in order. Looks at every key before it gives the first.

@@ -30,6 +30,9 @@ enum Key<'p> {
 
 impl<'p> Key<'p> {
     fn shallow(value: Value<'p>) -> Self {
+        if let Some(text) = value.text_bytes() {
+            return Self::Text(text);
+        }
         match value.kind() {
             Kind::None => Self::None,
             Kind::Bool(value) => Self::Int(value.into()),
@@ -39,7 +42,7 @@ impl<'p> Key<'p> {
                 Self::Int(value as i64)
             }
             Kind::Float(value) if !value.is_nan() => Self::Float(value.to_bits()),
-            Kind::Str(text) => Self::Text(text.as_bytes()),
+
             Kind::Python2Str(bytes) => Self::Text(bytes),
             Kind::Bytes(bytes) => Self::Bytes(bytes),
             Kind::Global(global) => Self::Global(Box::new([global.module(), global.name()])),

@@ -80,13 +80,18 @@ fn literal_int(code: &[u8]) -> Option<i64> {
 
 #[inline]
 fn literal_text(code: &[u8]) -> Option<&str> {
+    str::from_utf8(literal_text_bytes(code)?).ok()
+}
+
+#[inline]
+fn literal_text_bytes(code: &[u8]) -> Option<&[u8]> {
     let (rest, opcode) = parse::byte(code).ok()?;
     let (_, bytes) = match Opcode(opcode) {
         Opcode::SHORT_BINUNICODE => parse::counted1(rest).ok()?,
         Opcode::BINUNICODE => parse::counted4(rest).ok()?,
         _ => return None,
     };
-    str::from_utf8(bytes).ok()
+    Some(bytes)
 }
 
 // The accessors that a reader of checkpoints calls most do not go through `kind`, which is three times
@@ -166,6 +171,15 @@ impl<'p> Value<'p> {
             Slot::Node(Node::Container(kind, _)) => *kind == Container::Tuple,
             Slot::Literal(offset) => Opcode(self.arena.input[offset]) == Opcode::EMPTY_TUPLE,
             Slot::Node(_) => false,
+        }
+    }
+
+    /// The bytes of a `str` or a Python 2 `str`, without checking again that they are UTF-8.
+    #[inline]
+    fn text_bytes(self) -> Option<&'p [u8]> {
+        match self.arena.slot(self.id) {
+            Slot::Literal(offset) => literal_text_bytes(&self.arena.input[offset..]),
+            Slot::Node(_) => self.as_str().map(str::as_bytes),
         }
     }
 
@@ -255,5 +269,13 @@ impl<'p> Value<'p> {
     /// `self[key]`, for anything that [`as_dict`](Self::as_dict) accepts. Searches linearly.
     pub fn get(self, key: &str) -> Option<Value<'p>> {
         self.as_dict()?.get(key)
+    }
+}
+
+/// Whether the value is a string with this text.
+impl PartialEq<&str> for Value<'_> {
+    #[inline]
+    fn eq(&self, text: &&str) -> bool {
+        self.text_bytes() == Some(text.as_bytes())
     }
 }

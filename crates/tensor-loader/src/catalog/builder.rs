@@ -141,7 +141,10 @@ impl Builder {
     }
 
     pub(crate) fn add_tensor(&mut self, array: impl Into<Array>) -> Result<()> {
-        let array = array.into();
+        let mut array = array.into();
+        if let Some(previous) = self.entries.last() {
+            array.view.share_layout(&previous.array.view);
+        }
         self.as_array(|this| {
             let text = this.path.text();
             this.charge(STEPS_PER_ENTRY + array.view.shape().len(), text.len() + 8 * this.path.depth())?;

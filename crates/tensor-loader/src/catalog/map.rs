@@ -14,8 +14,8 @@ impl<T> Map<T> {
     }
 
     /// Each with its name.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &T)> + Clone {
-        self.0.iter().map(|(name, item)| (&**name, item))
+    pub fn iter(&self) -> MapIter<'_, T> {
+        MapIter(self.0.iter())
     }
 
     /// How many there are.
@@ -40,3 +40,36 @@ impl<T: fmt::Debug> fmt::Debug for Map<T> {
         self.0.fmt(f)
     }
 }
+
+impl<'m, T> IntoIterator for &'m Map<T> {
+    type Item = (&'m str, &'m T);
+    type IntoIter = MapIter<'m, T>;
+
+    fn into_iter(self) -> MapIter<'m, T> {
+        self.iter()
+    }
+}
+
+/// The iterator of a [`Map`].
+#[derive(Debug)]
+pub struct MapIter<'m, T>(indexmap::map::Iter<'m, Box<str>, T>);
+
+impl<'m, T> Iterator for MapIter<'m, T> {
+    type Item = (&'m str, &'m T);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next().map(|(name, item)| (&**name, item))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<T> Clone for MapIter<'_, T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> ExactSizeIterator for MapIter<'_, T> {}

@@ -1,5 +1,7 @@
 //! CTranslate2 models.
 
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+
 use ct2_format::{Awq, Model, Variable};
 use foldhash::HashMap;
 
@@ -16,8 +18,11 @@ pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<
     // Headers lie between the tensors, and touching one through the map would map its neighbourhood too.
     let model = match file.file().filter(|_| file.start() == 0) {
         Some(headers) => file.scattered(|| Model::parse_with(file, headers)),
-        None => Model::parse(file),
+        None if file.is_input() => Model::parse(file),
+        None => Model::parse_with(file, Metered(Cursor::new(file))),
     };
+    // The parser cannot tell a limit from any other failure to read.
+    builder.charge(0, 0)?;
     let model = model.map_err(convert_error)?;
     for (name, value) in [
         ("binary_version", Value::Int(model.version().into())),
@@ -42,12 +47,28 @@ pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<
             builder.add_tensor(reader.array(alias.name(), alias.variable()))
         })?;
     }
-    if model.trailing_bytes().iter().any(|&byte| byte != 0) {
+    if !super::is_blank(model.trailing_bytes()) {
         let len = model.trailing_bytes().len();
         builder
             .under("#2", |builder| builder.skip(format_args!("{len} bytes follow the end of the model")))?;
     }
     Ok(())
+}
+
+/// Pays for headers as they are parsed, since inflated bytes can hold millions.
+struct Metered<'r>(Cursor<&'r Region>);
+
+impl Read for Metered<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.0.get_ref().context().charge(Limit::Steps, out.len() / 8).map_err(io::Error::other)?;
+        self.0.read(out)
+    }
+}
+
+impl Seek for Metered<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
 }
 
 pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
@@ -62,7 +83,7 @@ pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
 fn read_config(neighbours: Neighbours<'_, '_>) -> Result<Option<Awq>> {
     let Some(mut folder) = neighbours()? else { return Ok(None) };
     let Some(config) = folder.read_if_present("config.json")? else { return Ok(None) };
-    config.context().check(Limit::HeaderBytes, config.len() as u64)?;
+    config.context().charge_header(config.len())?;
     Awq::from_config(&config).map_err(convert_error)
 }
 

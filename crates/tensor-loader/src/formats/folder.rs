@@ -102,25 +102,27 @@ impl<'z> Folder<'z> {
         }
     }
 
-    /// Positions and names of all files but macOS's litter.
-    pub(super) fn names(&self) -> impl Iterator<Item = (usize, &str)> {
-        let all: Box<dyn Iterator<Item = (usize, &str)>> = match &self.listing {
-            Listing::Zip(zip, _) => Box::new(
-                zip.entries().filter(|entry| !entry.is_dir()).map(|entry| (entry.index(), entry.name())),
-            ),
-            Listing::Files { files, .. } => Box::new(files.keys().map(String::as_str).enumerate()),
+    /// `None` for folders, for macOS's litter, and for what lies outside the prefix.
+    fn name_at(&self, position: usize) -> Option<&str> {
+        let name = match &self.listing {
+            Listing::Zip(zip, _) => zip.get(position).filter(|entry| !entry.is_dir())?.name(),
+            Listing::Files { files, .. } => files.get_index(position)?.0,
         };
-        all.filter(|(_, name)| !name.starts_with("__MACOSX/"))
-            .filter_map(|(position, name)| Some((position, name.strip_prefix(&self.prefix)?)))
+        name.strip_prefix(&self.prefix).filter(|_| !name.starts_with("__MACOSX/"))
+    }
+
+    /// The files, with their positions.
+    pub(super) fn names(&self) -> impl Iterator<Item = (usize, &str)> {
+        (0..self.len()).filter_map(|position| Some((position, self.name_at(position)?)))
     }
 
     pub(super) fn unopened(&self) -> Vec<(usize, String)> {
-        let is_unopened = |position: usize| {
-            self.opened.get(position).is_none_or(Option::is_none) && !self.dismissed.contains(&position)
+        let is_unopened = |position: &usize| {
+            self.opened.get(*position).is_none_or(Option::is_none) && !self.dismissed.contains(position)
         };
-        self.names()
-            .filter(|&(position, _)| is_unopened(position))
-            .map(|(position, name)| (position, name.to_owned()))
+        (0..self.len())
+            .filter(is_unopened)
+            .filter_map(|position| Some((position, self.name_at(position)?.to_owned())))
             .collect()
     }
 

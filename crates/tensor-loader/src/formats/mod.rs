@@ -1,6 +1,7 @@
 //! One reader for each format. A reader only adds entries to the catalog, and copies no tensor data.
 
 mod archive;
+mod compressed;
 #[cfg(feature = "ctranslate2")]
 mod ct2;
 mod folder;
@@ -18,9 +19,8 @@ mod torch;
 use std::path::Path;
 use std::sync::Arc;
 
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
-
-pub(crate) use self::archive::concatenated_zips;
+pub(crate) use self::archive::{concatenated_zips, parse_zip};
+pub(crate) use self::compressed::decompress;
 use self::folder::Folder;
 #[cfg(feature = "safetensors")]
 pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;
@@ -28,8 +28,8 @@ pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;
 pub(crate) use self::torch::storage::CLASSIC as CLASSIC_TORCH_TYPES;
 use crate::catalog::Builder;
 use crate::detect::{self, Container, detect};
-use crate::source::{Region, Storage, inflate};
-use crate::{Error, ErrorKind, Limit, Result};
+use crate::source::{Region, Storage};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) fn read_path(builder: &mut Builder, path: &Path) -> Result<()> {
     if path.is_dir() {
@@ -49,6 +49,7 @@ type Neighbours<'n, 'z> = &'n mut dyn FnMut() -> Result<Option<Folder<'z>>>;
 
 /// A file can hold several saves in a row. The first keeps its names, and the rest go under `#2`, `#3`.
 fn read_beside(builder: &mut Builder, bytes: &Region, neighbours: Neighbours<'_, '_>) -> Result<()> {
+    builder.context.charge_pass(bytes.len())?;
     let mut zips = concatenated_zips(bytes).into_iter();
     let mut read_at = |builder: &mut Builder, start: usize| {
         let save = zips.next().map_or_else(|| bytes.after(start), |len| bytes.claim(start, len))?;
@@ -56,7 +57,7 @@ fn read_beside(builder: &mut Builder, bytes: &Region, neighbours: Neighbours<'_,
     };
     let mut end = read_at(builder, 0).map_err(|error| error.in_file(bytes.path()))?;
     for number in 2.. {
-        if bytes[end..].iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace()) {
+        if is_blank(&bytes[end..]) {
             break;
         }
         end = builder.under(format_args!("#{number}"), |builder| match read_at(builder, end) {
@@ -75,7 +76,7 @@ fn read_one(builder: &mut Builder, bytes: &Region, neighbours: Neighbours<'_, '_
     match detect(bytes)? {
         Container::Zip => archive::read_zip(builder, bytes),
         Container::Tar => archive::read_tar(builder, bytes),
-        codec @ (Container::Gzip | Container::Zlib) => read(builder, &decompress(codec, bytes)?),
+        Container::Compressed(codec) => read(builder, &decompress(codec, bytes)?),
         Container::Json => shards::read_index_file(builder, bytes, neighbours),
 
         #[cfg(feature = "pickle")]
@@ -107,17 +108,13 @@ fn read_npy(builder: &mut Builder, file: &Arc<Storage>) -> Result<()> {
     Err(Error::disabled("a NumPy file", "numpy"))
 }
 
-pub(crate) fn decompress(codec: Container, bytes: &Region) -> Result<Region> {
-    match codec {
-        Container::Gzip => {
-            inflate(bytes.context(), MultiGzDecoder::new(&**bytes)).map_err(|error| error.at("gzip stream"))
-        }
-        _ => inflate(bytes.context(), ZlibDecoder::new(&**bytes)).map_err(|error| error.at("zlib stream")),
-    }
+/// Padding and line ends after a file's end are no data.
+fn is_blank(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace())
 }
 
 fn parse_json(bytes: &Region) -> Result<serde_json::Value> {
-    bytes.context().check(Limit::HeaderBytes, bytes.len() as u64)?;
+    bytes.context().charge_header(bytes.len())?;
     let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
     serde_json::from_slice(text)
         .map_err(|cause| Error::malformed(cause).at("invalid JSON").in_file(bytes.path()))

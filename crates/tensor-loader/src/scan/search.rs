@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use pickle_vm::{Kind, Pickle, Value};
-use zipview::{Tar, Zip};
+use zipview::Tar;
 
 use super::harmless::is_harmless;
 use super::{Import, Scan};
@@ -140,6 +140,7 @@ impl Search {
     fn search(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) -> Result<()> {
         self.context.check(Limit::Archives, depth)?;
         self.context.charge(Limit::Steps, 1)?;
+        self.context.charge_pass(bytes.len())?;
         let container = detect(bytes).unwrap_or(Container::Unmarked);
         let is_other = !matches!(container, Container::Pickle | Container::Unmarked);
         let (mut rest, mut expected) = (bytes.clone(), if is_other { Expect::Anything } else { expect });
@@ -154,8 +155,8 @@ impl Search {
         }
         match container {
             Container::Zip => self.zips(bytes, place, depth),
-            Container::Gzip | Container::Zlib => match formats::decompress(container, bytes) {
-                // Raw numbers can start with these two bytes by chance.
+            Container::Compressed(codec) => match formats::decompress(codec, bytes) {
+                // Raw numbers can start with such a signature by chance.
                 Err(error)
                     if error.kind() == ErrorKind::Malformed && depth > 1 && expect == Expect::Anything =>
                 {
@@ -163,7 +164,7 @@ impl Search {
                 }
                 inflated => self.search(&inflated?, place, expect, depth + 1),
             },
-            Container::Npy => match npy_format::Header::read(&**bytes) {
+            Container::Npy => match self.npy_header(bytes)? {
                 Ok(header) if header.data_len().is_none() => {
                     self.search(&bytes.after(header.data_offset())?, place, Expect::Pickle, depth + 1)
                 }
@@ -176,13 +177,18 @@ impl Search {
         }
     }
 
+    fn npy_header(&self, bytes: &[u8]) -> Result<npy_format::Result<npy_format::Header>> {
+        self.context.charge_header(npy_format::Header::length(bytes).unwrap_or(0).min(bytes.len()))?;
+        Ok(npy_format::Header::read(bytes))
+    }
+
     fn zips(&mut self, bytes: &Region, place: &str, depth: u64) -> Result<()> {
         let lens = formats::concatenated_zips(bytes);
         let mut start = 0;
         for len in if lens.is_empty() { vec![bytes.len()] } else { lens } {
             let archive = bytes.claim(start, len)?;
             start += len;
-            for entry in Zip::parse(&archive).map_err(Error::malformed)?.entries() {
+            for entry in formats::parse_zip(&archive)?.entries() {
                 let storage = Storage::of_entry(&archive, &entry)?;
                 self.member(place, entry.name(), storage.region(), depth)?;
             }
@@ -232,7 +238,7 @@ impl Search {
     fn examine(&mut self, pickle: &Pickle<'_>, bytes: &Region, place: &str, depth: u64) -> Result<()> {
         for global in pickle.globals() {
             let (module, name) = python3(global);
-            self.import(module, name, global.to_string(), place)?;
+            self.import(module, name, pickle::spelled(&self.context, global)?, place)?;
         }
         let is_loader = |value: Value<'_>| {
             value.as_global().is_some_and(|function| function.name() == "_load_from_bytes")

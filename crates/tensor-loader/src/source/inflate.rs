@@ -13,6 +13,7 @@ const STEP: usize = 1 << 20;
 pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<Region> {
     let (mut bytes, mut scratch) = (Vec::new(), None);
     loop {
+        bytes.try_reserve(STEP).map_err(|cause| Error::io(cause.into()))?;
         let len = stream.by_ref().take(STEP as u64).read_to_end(&mut bytes).map_err(|cause| {
             match cause.kind() {
                 io::ErrorKind::OutOfMemory => Error::io(cause),

@@ -1,11 +1,15 @@
 use std::io::Read;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::{Region, inflate};
 use crate::error::bail;
 use crate::{Error, Limit, Result};
+
+/// A deflated entry that is read more often than this is kept. A crafted one can be slow to inflate however
+/// little it holds, and have any number of views.
+const MAX_STREAMED: u32 = 4;
 
 /// The bytes that one or more tensors are views of. Its length is known without touching it.
 ///
@@ -16,6 +20,8 @@ pub(crate) struct Storage {
     len: usize,
     region: Region,
     framing: Framing,
+    /// How often it was inflated without being kept.
+    streamed: AtomicU32,
 }
 
 enum Framing {
@@ -30,7 +36,13 @@ enum Framing {
 impl Storage {
     fn framed(region: Region, len: usize, framing: Framing) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT_ID.fetch_add(1, Relaxed), len, region, framing })
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            len,
+            region,
+            framing,
+            streamed: AtomicU32::new(0),
+        })
     }
 
     pub(crate) fn new(region: Region) -> Arc<Self> {
@@ -120,7 +132,9 @@ impl Storage {
     /// Whether to inflate `len` bytes straight into their destination and keep nothing. A smaller part is
     /// likely one of many, and inflating anew for each would take quadratic time.
     pub(crate) fn streams(&self, len: usize) -> bool {
-        self.is_deflated() && len.saturating_add(4096) >= self.len / 2
+        self.is_deflated()
+            && len.saturating_add(4096) >= self.len / 2
+            && self.streamed.load(Relaxed) < MAX_STREAMED
     }
 
     /// Says that `len` bytes are about to be read, for the sake of reading ahead.
@@ -133,6 +147,7 @@ impl Storage {
         if let Framing::Entry { location, .. } = &self.framing
             && self.streams(out.len())
         {
+            self.streamed.fetch_add(1, Relaxed);
             let read = self.open(location)?.read_into(offset as u64, out);
             return read.map_err(|cause| Error::malformed(cause).in_file(self.region.path()));
         }

@@ -1,6 +1,7 @@
 //! Reading many tensors into memory at once.
 
 use std::borrow::Borrow;
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -66,20 +67,18 @@ struct Placement<'t> {
     bytes: Range<usize>,
 }
 
+#[derive(Default)]
 struct Plan<'t> {
     placements: Vec<Placement<'t>>,
     /// For each tensor that has data, its place in `placements`.
     placement_of: Vec<Option<u32>>,
     slab_lens: Vec<usize>,
+    parameter_bytes: Cell<u64>,
 }
 
 impl<'t> Plan<'t> {
     fn new(tensors: &'t [Tensor]) -> Self {
-        let mut plan = Self {
-            placements: Vec::new(),
-            placement_of: Vec::with_capacity(tensors.len()),
-            slab_lens: Vec::new(),
-        };
+        let mut plan = Self { placement_of: Vec::with_capacity(tensors.len()), ..Self::default() };
         let mut views = Views::default();
         for tensor in tensors {
             let placement = tensor.has_data().then(|| views.number(tensor) as u32);
@@ -131,7 +130,9 @@ impl<'t> Plan<'t> {
         let Placement { slab, bytes, .. } = &self.placements[part as usize];
         let view = tensor.view().copied_to(Stored { part, ..Stored::new(slabs[*slab].clone(), bytes.start) });
         let own = |parameter: &View| {
-            tensor.context().check(Limit::Expansion, parameter.byte_len() as u64)?;
+            // Many names can share scales, and each gets its own.
+            self.parameter_bytes.set(self.parameter_bytes.get().saturating_add(parameter.byte_len() as u64));
+            tensor.context().check(Limit::Expansion, self.parameter_bytes.get())?;
             let mut bytes = zeroed_vec::<u8>(parameter.byte_len())?;
             parameter.fill(&parameter.whole(), &mut bytes)?;
             Ok(parameter.copied_to(Stored::new(Storage::new(Region::held(tensor.context(), bytes)), 0)))

@@ -115,6 +115,13 @@ impl View {
         Self::new(dtype, shape, &row_major_strides(shape), Source::Absent)
     }
 
+    /// Neighbouring tensors often have one layout, which need not be held twice.
+    pub(crate) fn share_layout(&mut self, other: &Self) {
+        if self.dims == other.dims && self.has_data() {
+            self.dims = other.dims.clone();
+        }
+    }
+
     pub(crate) fn dtype(&self) -> DType {
         self.dtype
     }

@@ -4,6 +4,7 @@
 #![cfg(all(feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors"))]
 
 mod casts;
+mod charging;
 mod containers;
 mod control;
 mod craft;
@@ -36,6 +37,12 @@ fn cases() -> Vec<(PathBuf, serde_json::Value)> {
         .filter_map(|file| {
             let path = file.unwrap().path();
             let case = PathBuf::from(path.to_str()?.strip_suffix(".expect.json")?);
+            let needs_codecs = case
+                .extension()
+                .is_some_and(|last| ["bz2", "xz", "lzma", "lz4"].iter().any(|codec| last == *codec));
+            if needs_codecs && !cfg!(feature = "codecs") {
+                return None;
+            }
             Some((case, serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()))
         })
         .collect();

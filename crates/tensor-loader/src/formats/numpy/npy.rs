@@ -5,7 +5,7 @@ use npy_format::{Header, Order};
 use super::array::{self, Layout};
 use super::descr::Descr;
 use crate::catalog::Builder;
-use crate::formats::pickle;
+use crate::formats::{is_blank, pickle};
 use crate::source::Storage;
 use crate::{Error, ErrorKind, Format, Limit, Result};
 
@@ -20,8 +20,7 @@ pub(in crate::formats) fn read(builder: &mut Builder, file: &Arc<Storage>) -> Re
         _ => Error::malformed(cause),
     })?;
     let start = header.data_offset();
-    // Headers deflate well, and an archive can hold many.
-    builder.charge(start / 8, 0)?;
+    builder.context.charge_header(start)?;
 
     let len = match header.data_len() {
         Some(len) => {
@@ -38,6 +37,7 @@ pub(in crate::formats) fn read(builder: &mut Builder, file: &Arc<Storage>) -> Re
     };
     match file.len() - start - len {
         0 => Ok(()),
+        _ if !file.is_deflated() && is_blank(&file.bytes()?[start + len..]) => Ok(()),
         left => builder.under("#2", |builder| {
             builder.skip(format_args!("{left} bytes follow the array; NumPy ignores them too"))
         }),

@@ -16,7 +16,7 @@ use crate::catalog::Role;
 const MODULE_STATE: [&str; 3] = ["_parameters", "_buffers", "_modules"];
 
 fn named<'p>(attributes: &[Pair<'p>], name: &str) -> Option<Value<'p>> {
-    attributes.iter().find(|(key, _)| key.as_str() == Some(name)).map(|&(_, value)| value)
+    attributes.iter().find(|(key, _)| *key == name).map(|&(_, value)| value)
 }
 
 fn is_scripted(value: Value<'_>) -> bool {

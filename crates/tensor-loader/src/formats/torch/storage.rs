@@ -96,8 +96,7 @@ pub(crate) struct Reference<'p> {
 impl<'p> Reference<'p> {
     pub(super) fn parse(id: Value<'p>) -> Result<Option<Self>> {
         let Some(parts) = id.as_sequence() else { return Ok(None) };
-        let Some([_, class, name, _, count]) =
-            parts.first_chunk::<5>().filter(|[tag, ..]| tag.as_str() == Some("storage"))
+        let Some([_, class, name, _, count]) = parts.first_chunk::<5>().filter(|[tag, ..]| *tag == "storage")
         else {
             return Ok(None);
         };
