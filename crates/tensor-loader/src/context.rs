@@ -64,7 +64,7 @@ impl Context {
     /// Pays for parsing a header. One header is bounded, but they deflate well and an archive can hold many.
     pub(crate) fn charge_header(&self, len: usize) -> Result<()> {
         self.check(Limit::HeaderBytes, len as u64)?;
-        self.charge(Limit::Steps, len / 8)
+        self.charge(Limit::Steps, len / 4)
     }
 
     /// Pays for parsing a file or a member. That is free until links or indexes name the same bytes again

@@ -15,14 +15,14 @@ pub enum Limit {
     /// Values visited, entries made, and headers parsed at 8 bytes a step. Default: 1 million, plus 2 per
     /// byte of input.
     Steps,
-    /// Bytes of names and metadata. Default: 64 MiB, plus 64 per byte of input.
+    /// Bytes of names and metadata. Default: 32 MiB, plus 32 per byte of input.
     NameBytes,
     /// Archives, compressed streams and pickles within each other. Default: 8.
     Archives,
     /// Bytes of one npy or safetensors header, or of one JSON file. Default: 4 MiB, plus the input's size.
     HeaderBytes,
     /// Bytes that one read may produce, and that may be kept inflated. Zero strides, sparse shapes and
-    /// deflate let a small file describe far more. Default: 384 MiB, plus 32 per byte of input.
+    /// deflate let a small file describe far more. Default: 256 MiB, plus 32 per byte of input.
     Expansion,
 }
 
@@ -58,10 +58,10 @@ impl Limit {
             Self::Depth => (4096, 0),
             Self::Values => (8_000_000, 4),
             Self::Steps => (1_000_000, 2),
-            Self::NameBytes => (64 << 20, 64),
+            Self::NameBytes => (32 << 20, 32),
             Self::Archives => (8, 0),
             Self::HeaderBytes => (4 << 20, 1),
-            Self::Expansion => (384 << 20, 32),
+            Self::Expansion => (256 << 20, 32),
         };
         base.saturating_add(input_bytes.saturating_mul(per_byte))
     }

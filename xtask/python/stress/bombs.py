@@ -30,7 +30,7 @@ from .opcodes import (
 )
 
 # Just within the default of the limit `expansion`. What lies beyond it is refused at no cost.
-ALLOWED = 400 * MB
+ALLOWED = 265 * MB
 LONG = "x" * 400_000
 PER_TENSOR = global_of("torch.per_tensor_affine"), integer(1), integer(0)
 
@@ -145,7 +145,7 @@ BOMBS: dict[str, Callable[[], Contents]] = {
     "doubling zips": lambda: nested(lambda file: zipped(((f"{i}.zip", file) for i in range(16)), True), 6),
     "repeated name": lambda: checkpoint(dict_of([(text(LONG), doubled(view([1])))])),
     "repeated name within the limit": lambda: checkpoint(
-        dict_of([(text("\1" * 600_000), doubled(view([1]), 7))])
+        dict_of([(text("\1" * 950_000), doubled(view([1]), 6))])
     ),
     "repeated string": lambda: pickle(doubled(text(LONG))),
     "repeated integer": lambda: (

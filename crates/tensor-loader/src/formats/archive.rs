@@ -10,6 +10,9 @@ use crate::error::bail;
 use crate::source::Region;
 use crate::{Error, ErrorKind, Format, Limit, Result};
 
+/// Looking into a member can mean setting up an inflater, which is as much work as this many steps.
+pub(crate) const STEPS_PER_MEMBER: usize = 32;
+
 /// The lengths of the zips that `bytes` consists of, if there are several. That is how `torch.save` to one
 /// handle twice comes out, and each file of a distributed checkpoint. A zip reader would see only one.
 pub(crate) fn concatenated_zips(bytes: &[u8]) -> Vec<usize> {
@@ -102,6 +105,7 @@ fn array_keys(zip: &Zip<'_>, has_model: bool) -> Vec<(String, usize)> {
 fn read_arrays(builder: &mut Builder, folder: &mut Folder<'_>, keys: Vec<(String, usize)>) -> Result<bool> {
     let mut has_arrays = false;
     for (key, position) in keys {
+        builder.charge(STEPS_PER_MEMBER, 0)?;
         let file = folder.file(position)?;
         if matches!(detect(&file.head(16)?), Ok(Container::Npy)) {
             has_arrays = true;
@@ -166,6 +170,7 @@ fn read_member(
     position: usize,
     name: &str,
 ) -> Result<Option<Catalog>> {
+    builder.charge(STEPS_PER_MEMBER, 0)?;
     let file = folder.file(position)?;
     if !may_hold_weights(&file.head(detect::HEAD)?) {
         return Ok(None);

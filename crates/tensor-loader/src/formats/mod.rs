@@ -19,7 +19,7 @@ mod torch;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use self::archive::{concatenated_zips, parse_zip};
+pub(crate) use self::archive::{STEPS_PER_MEMBER, concatenated_zips, parse_zip};
 pub(crate) use self::compressed::decompress;
 use self::folder::Folder;
 #[cfg(feature = "safetensors")]

@@ -189,6 +189,10 @@ impl Search {
             let archive = bytes.claim(start, len)?;
             start += len;
             for entry in formats::parse_zip(&archive)?.entries() {
+                self.context.charge(
+                    Limit::Steps,
+                    if entry.is_compressed() { formats::STEPS_PER_MEMBER } else { 0 },
+                )?;
                 let storage = Storage::of_entry(&archive, &entry)?;
                 self.member(place, entry.name(), storage.region(), depth)?;
             }

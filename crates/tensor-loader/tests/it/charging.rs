@@ -58,7 +58,8 @@ fn bytes_that_many_values_share() {
         ("storage_data", [b"(".to_vec(), places.collect(), b"d".to_vec()].concat()),
         ("state_dict_metadata", dict(&values)),
     ];
-    assert_exceeds(distributed(&attributes, &data), STEPS);
+    let error = Weights::from_bytes(distributed(&attributes, &data)).unwrap_err();
+    assert!(error.to_string().ends_with("it overlaps another chunk"), "{error}");
 }
 
 #[test]

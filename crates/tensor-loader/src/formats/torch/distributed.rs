@@ -20,6 +20,26 @@ use crate::{DType, ErrorKind, Format, Result, formats};
 /// Where the bytes of a value, or of its chunk at an offset, lie.
 type Places<'p> = HashMap<(&'p str, Option<Dims>), Value<'p>>;
 
+/// No two chunks share bytes, and none has zero strides. Insisting on both keeps assembling, which can go
+/// byte by byte, in proportion to the files.
+struct DataFiles<'d, 'z> {
+    folder: &'d mut Folder<'z>,
+    /// How many bytes of each file belong to chunks so far, by the file's storage.
+    taken: HashMap<u64, usize>,
+}
+
+impl DataFiles<'_, '_> {
+    fn take(&mut self, name: &str, offset: usize, len: usize) -> Result<Region> {
+        let file = self.folder.open(&[name])?;
+        let (bytes, taken) = (file.region()?.claim(offset, len)?, self.taken.entry(file.id()).or_default());
+        *taken += len;
+        if *taken > file.len() {
+            bail!(Malformed, "it overlaps another chunk");
+        }
+        Ok(bytes)
+    }
+}
+
 fn require<'p>(object: Value<'p>, name: &str) -> Result<Value<'p>> {
     attribute(object, name).ok_or_else(|| error!(Malformed, "the metadata lacks {name}"))
 }
@@ -66,10 +86,11 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
         }
     }
 
+    let mut data = DataFiles { folder, taken: HashMap::default() };
     for (name, parts) in values {
         let mark = builder.path.mark();
         keys(name, paths.get(name).copied()).into_iter().for_each(|key| builder.path.push(key));
-        match read_value(builder, folder, &places, name, &parts) {
+        match read_value(builder, &mut data, &places, name, &parts) {
             Err(error) if error.kind() == ErrorKind::Unsupported => builder.skip(error)?,
             result => result.map_err(|error| builder.here(error))?,
         }
@@ -91,7 +112,7 @@ fn keys(name: &str, path: Option<Value<'_>>) -> Vec<String> {
     keys.filter(|keys| keys.join(".") == name).unwrap_or_else(|| vec![name.to_owned()])
 }
 
-fn bytes_at(folder: &mut Folder<'_>, place: Option<&Value<'_>>) -> Result<Region> {
+fn bytes_at(data: &mut DataFiles<'_, '_>, place: Option<&Value<'_>>) -> Result<Region> {
     let Some(&place) = place else { bail!(Malformed, "a chunk is missing from the metadata") };
     if attribute(place, "transform_descriptors")
         .and_then(Value::as_sequence)
@@ -102,19 +123,19 @@ fn bytes_at(folder: &mut Folder<'_>, place: Option<&Value<'_>>) -> Result<Region
     let name = require(place, "relative_path")?.as_str().unwrap_or_default();
     let (offset, len) =
         (size(require(place, "offset")?, "an offset")?, size(require(place, "length")?, "a length")?);
-    folder.read(name)?.claim(offset, len).map_err(|error| error.at(format_args!("chunk in {name:?}")))
+    data.take(name, offset, len).map_err(|error| error.at(format_args!("chunk in {name:?}")))
 }
 
 /// `parts` are what each metadata file says of the value.
 fn read_value(
     builder: &mut Builder,
-    folder: &mut Folder<'_>,
+    data: &mut DataFiles<'_, '_>,
     places: &Places<'_>,
     name: &str,
     parts: &[Value<'_>],
 ) -> Result<()> {
     let Some(properties) = attribute(parts[0], "properties") else {
-        return formats::read(builder, &bytes_at(folder, places.get(&(name, None)))?);
+        return formats::read(builder, &bytes_at(data, places.get(&(name, None)))?);
     };
     let by_position =
         || properties.as_object()?.state()?.index(0).filter(|first| first.as_global().is_some());
@@ -132,7 +153,7 @@ fn read_value(
             if !lens.contains(&0) {
                 let bounds =
                     corner.iter().zip(&lens).map(|(&start, &len)| start..start.saturating_add(len)).collect();
-                chunks.insert(bounds, bytes_at(folder, places.get(&(name, Some(corner))))?);
+                chunks.insert(bounds, bytes_at(data, places.get(&(name, Some(corner))))?);
             }
         }
     }
@@ -150,10 +171,8 @@ fn read_value(
 fn open_chunk(bytes: &Region, dtype: DType, shape: &[usize]) -> Result<View> {
     let mut builder = Builder::new(bytes.context());
     formats::read(&mut builder, bytes)?;
-    match builder.finish().table.entries.first().map(|entry| &entry.array.view) {
-        Some(view) if view.dtype() == dtype && view.shape() == shape && view.as_stored().is_some() => {
-            Ok(view.clone())
-        }
-        _ => bail!(Malformed, "it does not match the metadata, which says {dtype} of shape {shape:?}"),
-    }
+    let fits = |view: &View| view.dtype() == dtype && view.shape() == shape && view.byte_len() <= bytes.len();
+    let view = builder.finish().table.entries.first().map(|entry| entry.array.view.clone());
+    view.filter(|view| fits(view) && view.as_stored().is_some())
+        .ok_or_else(|| error!(Malformed, "it does not hold {dtype} of shape {shape:?}, as the metadata says"))
 }
