@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::window::{self, Window};
-use super::{Identity, Recipe, View};
+use super::{Identity, Recipe, Tag, View};
 use crate::error::bail;
 use crate::kernels::Caster;
 use crate::source::memory::zeroed_vec;
@@ -38,6 +38,7 @@ impl Recipe for Cast {
     }
 
     fn identify(&self, identity: &mut Identity) {
+        identity.push(Tag::Cast as u64);
         self.input.identify(identity);
     }
 }

@@ -59,6 +59,16 @@ enum Source {
     Absent,
 }
 
+/// Starts a recipe's part of an [`Identity`], so that two kinds of recipe never spell the same one. A recipe
+/// without a tag is known by its address.
+enum Tag {
+    Narrowed,
+    Cast,
+    Rescaled,
+    #[cfg(feature = "ctranslate2")]
+    Awq,
+}
+
 /// A way to make elements that do not lie in a storage as they are.
 pub(crate) trait Recipe: Send + Sync {
     /// Writes all of `out`, in row-major order. The window is never empty.

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::window::Window;
-use super::{Dims, Identity, Recipe, Source, Stored, View};
+use super::{Dims, Identity, Recipe, Source, Stored, Tag, View};
 use crate::Result;
 use crate::error::bail;
 
@@ -35,7 +35,7 @@ impl Recipe for Narrowed {
     }
 
     fn identify(&self, identity: &mut Identity) {
-        identity.extend([self.axis as u64, self.start as u64]);
+        identity.extend([Tag::Narrowed as u64, self.axis as u64, self.start as u64]);
         self.input.identify(identity);
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cast::FUSED_BLOCK;
 use super::window::{self, Window};
-use super::{Identity, Recipe, View};
+use super::{Identity, Recipe, Tag, View};
 use crate::error::{bail, error};
 use crate::{DType, Error, Result, kernels};
 
@@ -166,7 +166,8 @@ impl Recipe for Rescaled {
     }
 
     fn identify(&self, identity: &mut Identity) {
-        identity.push(self.linear.axis.map_or(0, |axis| axis as u64 + 1));
+        let axis = self.linear.axis.map_or(0, |axis| axis as u64 + 1);
+        identity.extend([Tag::Rescaled as u64, axis, self.linear.zero.is_some().into()]);
         for view in [&self.input, &self.linear.scale].into_iter().chain(&self.linear.zero) {
             view.identify(identity);
         }
@@ -194,6 +195,7 @@ impl Recipe for Awq {
     }
 
     fn identify(&self, identity: &mut Identity) {
+        identity.push(Tag::Awq as u64);
         self.parts.iter().for_each(|part| part.identify(identity));
     }
 }
