@@ -12,7 +12,7 @@ pub enum Limit {
     /// Opcodes in all pickles together. Each also allows a pickle 8 bytes of protocol 0's text. Default:
     /// 8 million, plus 4 per byte of input.
     Values,
-    /// Values visited, entries made, and headers parsed at 8 bytes a step. Default: 1 million, plus 2 per
+    /// Values visited, entries made, and headers parsed at 4 bytes a step. Default: 1 million, plus 2 per
     /// byte of input.
     Steps,
     /// Bytes of names and metadata. Default: 32 MiB, plus 32 per byte of input.

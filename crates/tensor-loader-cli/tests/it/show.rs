@@ -84,11 +84,12 @@ fn scalar_and_empty_tensors_are_shown() {
 #[test]
 fn high_rank_is_flattened() {
     let scratch = Scratch::new();
-    for shape in [vec![2; 20], [vec![2; 12], vec![1; 52]].concat(), [vec![1; 50_000], vec![2000]].concat()] {
+    for shape in [vec![2; 20], [vec![2; 12], vec![1; 52]].concat(), [vec![1; 254], vec![2000]].concat()] {
         run(&["show", &scratch.broadcast("high.pt", &shape), "w"])
             .exits(0)
             .prints("\n[7 7 7 ... 7 7 7]  (flattened)\n");
     }
+    run(&["show", &scratch.broadcast("higher.pt", &[1; 50_000]), "w"]).exits(1).says("50000 axes");
 }
 
 #[test]
