@@ -13,6 +13,7 @@ pub struct Pickle<'a> {
     end: usize,
     protocol: u8,
     opcodes: usize,
+    text_cost: usize,
 }
 
 impl<'a> Pickle<'a> {
@@ -48,6 +49,11 @@ impl<'a> Pickle<'a> {
     /// How many opcodes were evaluated.
     pub fn opcode_count(&self) -> usize {
         self.opcodes
+    }
+
+    /// How much of [`Options::max_opcodes`] this pickle needed, for those who share one limit among many.
+    pub fn cost(&self) -> usize {
+        self.opcodes.max(self.text_cost)
     }
 
     /// Every name that Python would import, in order, whether or not it ends up in the root.
@@ -91,8 +97,8 @@ impl fmt::Debug for Options {
 
 impl Options {
     /// Refuses a pickle with more opcodes than this, which bounds both time and memory.
-    /// The default, 400 million, is also the most. It also bounds the text arguments of protocol 0, to
-    /// 1 MiB plus 8 bytes for each opcode allowed.
+    /// The default, 400 million, is also the most. It also bounds the text arguments of protocol 0 beyond
+    /// their first MiB: 8 bytes cost as much as an opcode, and a big integer's digits five times as much.
     #[must_use]
     pub fn max_opcodes(mut self, limit: usize) -> Self {
         self.max_opcodes = limit;
@@ -134,7 +140,7 @@ impl Options {
             Ok(root) => (root, None),
             Err(error) => (machine.arena.add_container(Container::Tuple, &[]), Some(error)),
         };
-        let Machine { arena, offset: end, protocol, opcodes, .. } = machine;
-        (Pickle { arena, root, end, protocol, opcodes }, error)
+        let Machine { arena, offset: end, protocol, opcodes, text_cost, .. } = machine;
+        (Pickle { arena, root, end, protocol, opcodes, text_cost }, error)
     }
 }

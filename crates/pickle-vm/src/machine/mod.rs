@@ -29,8 +29,8 @@ pub(crate) struct Machine<'a> {
     memo: Memo,
     buffers: u32,
     copy_budget: usize,
-    /// Bytes of text arguments left. Decoding them takes far longer than an opcode, and can double them.
-    line_budget: usize,
+    /// What decoding text arguments has cost, in opcodes. It takes far longer than an opcode does.
+    pub(crate) text_cost: usize,
     max_opcodes: usize,
     inline_data: Option<InlineData>,
 }
@@ -46,7 +46,7 @@ impl<'a> Machine<'a> {
             memo: Memo::default(),
             buffers: 0,
             copy_budget: input.len(),
-            line_budget: options.max_opcodes.saturating_mul(8).saturating_add(1 << 20),
+            text_cost: 0,
             max_opcodes: options.max_opcodes.min(Arena::MAX_OPCODES),
             inline_data: options.inline_data.clone(),
         }

@@ -91,16 +91,30 @@ impl<'a> Machine<'a> {
         Ok(self.arena.add_blob(kind, bytes.into()))
     }
 
+    fn charge_text(&mut self, cost: usize) -> Result<(), ErrorKind> {
+        /// A limit of a few opcodes, to peek at a pickle, should not fail at its first string.
+        const FREE: usize = (1 << 20) / 8;
+        self.text_cost = self.text_cost.saturating_add(cost);
+        if self.text_cost > self.max_opcodes + FREE {
+            Err(ErrorKind::TooManyOpcodes(self.max_opcodes))
+        } else {
+            Ok(())
+        }
+    }
+
     fn with_line(&mut self, opcode: Opcode, line: &'a [u8]) -> Result<Option<Id>, ErrorKind> {
-        let left = self.line_budget.checked_sub(line.len());
-        self.line_budget = left.ok_or(ErrorKind::TooManyOpcodes(self.max_opcodes))?;
+        self.charge_text(line.len() / 8)?;
         Ok(Some(match opcode {
             Opcode::INT if matches!(line, b"00" | b"01") => self.arena.add(Node::Bool(line == b"01")),
             Opcode::INT | Opcode::LONG => {
                 let digits = line.strip_suffix(b"L").unwrap_or(line);
                 match text::number(digits) {
                     Ok(value) => self.arena.add(Node::Int(Packed(value))),
-                    Err(_) => self.long(text::number::<BigInt>(digits)?.to_signed_bytes_le().into()),
+                    Err(_) => {
+                        let value: BigInt = text::number(digits)?;
+                        self.charge_text(digits.len() / 2)?;
+                        self.long(value.to_signed_bytes_le().into())
+                    }
                 }
             }
             Opcode::FLOAT => self.arena.add(Node::Float(Packed(text::number(line)?))),

@@ -77,5 +77,7 @@ fn long_text_counts_toward_the_opcode_limit() {
     let pickle = [b"V", &*vec![0xff; 2 << 20], b"\n."].concat();
     let parse = |limit| pickle_vm::Pickle::options().max_opcodes(limit).parse(&pickle);
     assert_eq!(parse(10).unwrap_err().kind(), &pickle_vm::ErrorKind::TooManyOpcodes(10));
-    assert!(parse(1 << 20).is_ok());
+    assert_eq!(parse(1 << 20).unwrap().cost(), 1 << 18);
+    let decimal = [b"L", &*vec![b'9'; 4000], b"\n."].concat();
+    assert_eq!(Pickle::parse(&decimal).unwrap().cost(), 2500);
 }

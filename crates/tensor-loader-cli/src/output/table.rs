@@ -10,7 +10,10 @@ use super::text::escaped;
 
 /// A wider cell overflows its own row. Widening all rows for it would take quadratic space.
 const WIDEST_COLUMN: usize = 120;
+const LONGEST_CELL: usize = 2000;
 const GAP: usize = 2;
+/// Measuring a row costs nearly as much as writing it, and nobody reads a longer table by eye.
+const MEASURED_ROWS: usize = 20_000;
 
 #[derive(Clone, Default)]
 pub(crate) struct Cell<'t> {
@@ -38,9 +41,13 @@ impl<'t> Cell<'t> {
     }
 }
 
-/// Too long for any column, and so not worth measuring.
-fn is_huge(text: &str) -> bool {
-    text.len() > 16 * WIDEST_COLUMN
+/// Escaped, and cut if it would fill a screen.
+fn printable(text: &str) -> Cow<'_, str> {
+    if text.len() <= LONGEST_CELL {
+        return escaped(text);
+    }
+    let end = (0..=LONGEST_CELL).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    format!("{}…", escaped(&text[..end])).into()
 }
 
 /// Writes `rows` with their text escaped. They are made twice, to be measured first, and never kept.
@@ -50,9 +57,9 @@ pub(crate) fn write<'t, const COLUMNS: usize>(
     rows: impl Iterator<Item = [Cell<'t>; COLUMNS]> + Clone,
 ) -> io::Result<()> {
     let mut widths = [0; COLUMNS];
-    for row in rows.clone() {
+    for row in rows.clone().take(MEASURED_ROWS) {
         for (width, cell) in widths.iter_mut().zip(row) {
-            let needed = if is_huge(&cell.text) { usize::MAX } else { escaped(&cell.text).width() };
+            let needed = printable(&cell.text).width();
             if needed <= WIDEST_COLUMN {
                 *width = needed.max(*width);
             }
@@ -63,8 +70,8 @@ pub(crate) fn write<'t, const COLUMNS: usize>(
         // Spaces are owed until more text follows, so that no line ends in them.
         let mut owed = 0;
         for (Cell { text, style, is_right_aligned }, width) in row.into_iter().zip(widths) {
-            let text = escaped(&text);
-            let padding = if is_huge(&text) { 0 } else { width.saturating_sub(text.width()) };
+            let text = printable(&text);
+            let padding = width.saturating_sub(text.width());
             let before = if is_right_aligned { padding } else { 0 };
             owed += before;
             if !text.is_empty() {

@@ -68,8 +68,10 @@ fn long_name_widens_only_its_own_row() {
     let first = vector(&long, &[1u8]);
     let tied = (0..100).map(|index| first.with_name(&index.to_string()));
     let file = scratch.save("long.pt", &[first.clone()].into_iter().chain(tied).collect::<Vec<_>>());
-    for flag in ["--all", "--tree", "--json"] {
-        assert!(run(&["inspect", flag, &file]).exits(0).prints(&long).stdout.len() < 3 * long.len());
+    assert!(run(&["inspect", "--json", &file]).exits(0).prints(&long).stdout.len() < 3 * long.len());
+    for flag in ["--all", "--tree"] {
+        let cut = format!("\n{}…", &long[..2000]);
+        assert!(run(&["inspect", flag, &file]).exits(0).prints(&cut).stdout.len() < 20_000);
     }
 }
 

@@ -60,7 +60,7 @@ struct Metered<'r>(Cursor<&'r Region>);
 
 impl Read for Metered<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.0.get_ref().context().charge(Limit::Steps, out.len() / 8).map_err(io::Error::other)?;
+        self.0.get_ref().context().charge(Limit::Steps, out.len() / 2).map_err(io::Error::other)?;
         self.0.read(out)
     }
 }

@@ -75,6 +75,12 @@ fn gather_rows(source: &[u8], width: usize, outer: &[Axis], inner: Axis, out: &m
 }
 
 fn gather_elements<const WIDTH: usize>(source: &[u8], outer: &[Axis], inner: Axis, out: &mut [u8]) {
+    if inner.stride == 0 {
+        for (row, offset) in out.as_chunks_mut::<WIDTH>().0.chunks_exact_mut(inner.len).zip(offsets(outer)) {
+            row.fill(source[offset..].as_chunks().0[0]);
+        }
+        return;
+    }
     // If the source runs along another axis than the output does, those two axes form a transposed plane.
     let Some(along) = outer.iter().rposition(|axis| axis.stride == WIDTH && inner.stride > WIDTH) else {
         return gather_rows(source, WIDTH, outer, inner, out);

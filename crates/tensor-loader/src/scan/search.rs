@@ -100,17 +100,38 @@ impl Search {
         self.context = Context::for_scan(&self.context.options);
         self.found.clear();
         let (file, place) = (Region::open(&self.context, path)?, path.display().to_string());
-        let (problems, container) = (self.problems.len(), detect(&file));
-        self.bytes(&file, &place, Expect::Anything, 1);
-        if matches!(container, Ok(Container::Json)) {
-            return Ok(Ok(()));
-        }
+        let problems = self.problems.len();
         // The readers know where pickles lie between raw data. They get limits of their own to spend.
         let reading = Context::for_scan(&self.context.options);
-        let opened = formats::read(&mut Builder::new(&reading), &Region::given(&reading, file.clone()));
+        let mut input = Region::given(&reading, file.clone());
+        match detect(&file) {
+            Ok(Container::Json) => {
+                self.bytes(&file, &place, Expect::Anything, 1);
+                return Ok(Ok(()));
+            }
+            // Inflated once for both.
+            Ok(Container::Compressed(codec)) => {
+                let other = self.as_pickles_and_tar(&file, &place, Expect::Anything, 1);
+                self.report(&place, other);
+                match formats::decompress(codec, &input) {
+                    Ok(inflated) => input = inflated,
+                    Err(error) => {
+                        self.report(&place, Err(error));
+                        return Ok(Ok(()));
+                    }
+                }
+                self.context.charge(Limit::Expansion, input.len())?;
+                self.bytes(&Region::held(&self.context, input.clone()), &place, Expect::Anything, 2);
+            }
+            _ => self.bytes(&file, &place, Expect::Anything, 1),
+        }
+        if self.problems[problems..].iter().any(|problem| matches!(problem.kind(), ErrorKind::Limit(_))) {
+            return Ok(Ok(()));
+        }
+        let opened = formats::read(&mut Builder::new(&reading), &input);
         let reached =
             reading.pickles.as_ref().and_then(|pickles| Some(std::mem::take(&mut *pickles.lock().ok()?)));
-        // What was inflated has been inflated twice, so it cannot be told by its address from what we found.
+        // A member has been inflated twice, so it cannot be told by its address from what we found.
         let is_sound = self.problems.len() == problems;
         for bytes in reached.into_iter().flatten().filter(|bytes| is_sound || bytes.is_input()) {
             let read = self.pickle(&bytes, &place, Expect::Pickle, 1);
@@ -143,16 +164,7 @@ impl Search {
         self.context.charge_pass(bytes.len())?;
         let container = detect(bytes).unwrap_or(Container::Unmarked);
         let is_other = !matches!(container, Container::Pickle | Container::Unmarked);
-        let (mut rest, mut expected) = (bytes.clone(), if is_other { Expect::Anything } else { expect });
-        while let Some(len) = self.pickle(&rest, place, expected, depth)? {
-            (rest, expected) = (rest.after(len)?, Expect::Anything);
-        }
-        // `torch.load` tries every file as a tar first.
-        if bytes.get(257..262) == Some(b"ustar") {
-            for member in Tar::parse(bytes).map_err(Error::malformed)?.members() {
-                self.member(place, member.name(), Ok(bytes.share(member.bytes())), depth)?;
-            }
-        }
+        self.as_pickles_and_tar(bytes, place, if is_other { Expect::Anything } else { expect }, depth)?;
         match container {
             Container::Zip => self.zips(bytes, place, depth),
             Container::Compressed(codec) => match formats::decompress(codec, bytes) {
@@ -175,6 +187,21 @@ impl Search {
             },
             _ => Ok(()),
         }
+    }
+
+    /// Python would try these whatever signature the bytes start with.
+    fn as_pickles_and_tar(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) -> Result<()> {
+        let (mut rest, mut expected) = (bytes.clone(), expect);
+        while let Some(len) = self.pickle(&rest, place, expected, depth)? {
+            (rest, expected) = (rest.after(len)?, Expect::Anything);
+        }
+        // `torch.load` tries every file as a tar first.
+        if bytes.get(257..262) == Some(b"ustar") {
+            for member in Tar::parse(bytes).map_err(Error::malformed)?.members() {
+                self.member(place, member.name(), Ok(bytes.share(member.bytes())), depth)?;
+            }
+        }
+        Ok(())
     }
 
     fn npy_header(&self, bytes: &[u8]) -> Result<npy_format::Result<npy_format::Header>> {

@@ -7,14 +7,16 @@ use crate::{Error, Limit, Result};
 
 /// Inflated bytes beyond this go to the scratch folder, if there is one.
 const MEMORY_BEFORE_SCRATCH: u64 = 64 << 20;
-const STEP: usize = 1 << 20;
+/// Steps double, so that each of many small members does not reserve a large one.
+const FIRST_STEP: usize = 4 << 10;
+const LONGEST_STEP: usize = 1 << 20;
 
 /// Reads a decompressing stream to its end, within [`Limit::Expansion`].
 pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<Region> {
-    let (mut bytes, mut scratch) = (Vec::new(), None);
+    let (mut bytes, mut scratch, mut step) = (Vec::new(), None, FIRST_STEP);
     loop {
-        bytes.try_reserve(STEP).map_err(|cause| Error::io(cause.into()))?;
-        let len = stream.by_ref().take(STEP as u64).read_to_end(&mut bytes).map_err(|cause| {
+        bytes.try_reserve(step).map_err(|cause| Error::io(cause.into()))?;
+        let len = stream.by_ref().take(step as u64).read_to_end(&mut bytes).map_err(|cause| {
             match cause.kind() {
                 io::ErrorKind::OutOfMemory => Error::io(cause),
                 _ => Error::malformed(cause),
@@ -32,9 +34,10 @@ pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<R
             file.write_all(&bytes).map_err(in_folder)?;
             bytes.clear();
         }
-        if len < STEP {
+        if len < step {
             break;
         }
+        step = (2 * step).min(LONGEST_STEP);
     }
     bytes.shrink_to_fit();
     scratch.map_or_else(|| Ok(Region::held(context, bytes)), |file| Region::of_scratch_file(context, file))

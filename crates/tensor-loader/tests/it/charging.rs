@@ -28,6 +28,12 @@ fn distributed(attributes: &[(&str, Vec<u8>)], data: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn decimals_of_many_pickles_together() {
+    let decimal = [b"\x80\x02L", &*b"9".repeat(4000), b"\n0N."].concat();
+    assert_exceeds(decimal.repeat(10), (Limit::Values, 10_000));
+}
+
+#[test]
 fn states_that_hold_nothing() {
     assert_exceeds(pickle(&repeated([call("app.Class", &[]), b"Nb".repeat(1000)].concat(), 10)), STEPS);
 }

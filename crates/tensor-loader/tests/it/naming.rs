@@ -28,6 +28,14 @@ fn an_array_that_has_a_name_gets_no_second_from_such_a_place() {
 }
 
 #[test]
+fn packed_weights_of_a_quantized_layer_stay_in_the_state_dict() {
+    let packed = with_state(call("torch.ScriptObject", &[]), tuple(&[tensor()]));
+    let attributes = [("_parameters", dict(&[("bias", tensor())])), ("packed", packed), ("cache", tensor())];
+    let weights = Weights::from_bytes(checkpoint(&with_state(call("m.C", &[]), dict(&attributes)))).unwrap();
+    assert_eq!(weights.state_dict().unwrap().names().collect::<Vec<_>>(), ["bias", "packed.0"]);
+}
+
+#[test]
 fn suffix_for_a_repeated_name_avoids_real_names() {
     let root = dict(&[("a.b#2", tensor()), ("a.b", tensor()), ("a", dict(&[("b", tensor())]))]);
     assert_eq!(names(&root), ["a.b#2", "a.b", "a.b#3"]);

@@ -101,8 +101,9 @@ impl Descr {
         let code = dtype.arguments().get(0).ok_or_else(malformed)?;
         let part = |index| dtype.state().and_then(|state| state.index(index)).filter(|part| !part.is_none());
         let is_big = part(1).and_then(Value::as_str) == Some(">");
-        // ml_dtypes passes the class itself, whose name tells what the bytes of an npy file cannot.
-        if let Some(class) = code.as_global() {
+        // ml_dtypes passes the class itself, whose name tells what the bytes of an npy file cannot. So does a
+        // record array, whose fields are in the state as usual.
+        if let Some(class) = code.as_global().filter(|_| part(3).is_none()) {
             let Some(known) = DType::named(class.name()) else {
                 bail!(Unsupported, "its type {class} is not supported")
             };

@@ -24,6 +24,12 @@ fn is_scripted(value: Value<'_>) -> bool {
     class.is_some_and(|class| class.module().starts_with("__torch__"))
 }
 
+/// Quantized layers keep their weights in an object of C++, as a plain attribute.
+fn is_packed(value: Value<'_>) -> bool {
+    let class = value.as_object().and_then(|object| object.callable().as_global());
+    class.is_some_and(|class| class.module() == "torch" && class.name() == "ScriptObject")
+}
+
 impl<'p> Walker<'_, 'p> {
     /// An object is named by its items if it has any, else by its state, else by its arguments.
     pub(super) fn visit_instance(
@@ -99,8 +105,9 @@ impl<'p> Walker<'_, 'p> {
         for (position, (key, value)) in attributes.into_iter().enumerate() {
             let name = key.as_str().unwrap_or_default();
             if !MODULE_STATE.contains(&name) {
-                let is_state =
-                    scripted.as_ref().map_or(!is_module, |state| state.contains(name) || is_scripted(value));
+                let is_state = scripted.as_ref().map_or(!is_module || is_packed(value), |state| {
+                    state.contains(name) || is_scripted(value)
+                });
                 children.push(Child { is_state, ..Child::entry((position, (key, value))) });
             } else if let Some(members) = self.entries_of(value)? {
                 for (position, (key, value)) in members.into_iter().enumerate() {

@@ -26,7 +26,8 @@ use crate::{Error, Format, Limit, Result};
 pub(crate) fn is_plausible(bytes: &[u8]) -> bool {
     const CONVINCING: usize = 8;
     let (pickle, error) = Pickle::options().max_opcodes(64).salvage(bytes);
-    error.is_none() || pickle.opcode_count() > CONVINCING
+    error.is_none_or(|error| matches!(error.kind(), PickleErrorKind::TooManyOpcodes(_)))
+        || pickle.opcode_count() > CONVINCING
 }
 
 /// Evaluates as far as the pickle is sound, within what is left of [`Limit::Values`].
@@ -37,7 +38,7 @@ pub(crate) fn salvage<'a>(context: &Arc<Context>, bytes: &'a [u8]) -> (Pickle<'a
             joblib::measure(&payer, object, rest).map_err(|error| error.to_string())
         });
     let (pickle, error) = options.salvage(bytes);
-    let charged = context.charge(Limit::Values, pickle.opcode_count());
+    let charged = context.charge(Limit::Values, pickle.cost());
     let result = match error {
         Some(error) if matches!(error.kind(), PickleErrorKind::TooManyOpcodes(_)) => {
             Err(context.exceeded(Limit::Values))
