@@ -91,8 +91,12 @@ fn fuzz(target: &str, programs: &Path, folder: &Path, files: &[Vec<u8>], seconds
         .current_dir(folder)
         .args(["corpus", "-timeout=10", "-rss_limit_mb=1024", "-print_final_stats=1", "-len_control=0"])
         .arg(format!("-max_total_time={seconds}"))
-        // More choices only make larger files of the same parts, and more slowly.
-        .args((target == "structured").then_some("-max_len=384"))
+        // Longer inputs only repeat the same parts, and run more slowly.
+        .args(match target {
+            "structured" => Some("-max_len=384"),
+            "npy" => Some("-max_len=2048"),
+            _ => None,
+        })
         .stderr(fs::File::create(&log)?.into_file())
         .status()?;
     ensure!(status.success(), "has a finding, whose input lies beside {}", log.display());

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use npy_format::{Array, Header};
+use npy_format::{Array, Header, Order};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let parsed = Header::parse(input);
@@ -12,10 +12,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut written = Vec::new();
     header.write(&mut written).expect("a parsed header can be written");
     let again = Header::parse(&written).expect("a written header parses");
-    assert_eq!(
-        (again.dtype(), again.shape(), again.order()),
-        (header.dtype(), header.shape(), header.order())
-    );
+    assert_eq!((again.dtype(), again.shape()), (header.dtype(), header.shape()));
+    // As by NumPy, a shape that both orders lay out alike is written as row-major.
+    let has_one_layout =
+        header.element_count() == 0 || header.shape().iter().filter(|&&len| len > 1).count() < 2;
+    assert_eq!(again.order(), if has_one_layout { Order::C } else { header.order() });
 
     let Ok(array) = Array::parse(input) else { return };
     if let Some(len) = header.data_len() {
