@@ -27,6 +27,15 @@ fn spacing_quotes_and_key_order_are_free() {
 }
 
 #[test]
+fn shapes_with_one_layout_are_written_as_row_major() {
+    for (shape, order) in [("(1, 3)", Order::C), ("(2, 0, 3)", Order::C), ("(2, 1, 3)", Order::Fortran)] {
+        let text = format!("{{'descr': '<f4', 'fortran_order': True, 'shape': {shape}}}");
+        let header = Header::parse(&with_text(&text, &[])).unwrap();
+        assert_eq!(Header::parse(&written(&header)).unwrap().order(), order, "{shape}");
+    }
+}
+
+#[test]
 fn invalid_headers_name_their_fault() {
     let cases = [
         (with_fields("'<f4'", "(4 * 6,)", &[]), "unexpected \"* 6"),
