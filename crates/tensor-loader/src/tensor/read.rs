@@ -11,6 +11,7 @@ use crate::{DType, Element, Error, Limit, Result, Tensor};
 
 /// The most that writing to a stream holds in memory.
 const BATCH: usize = 8 * PIECE;
+const PAGE: usize = 4 << 10;
 
 impl Tensor {
     /// The elements as row-major, little-endian bytes. Borrowed if they are stored that way.
@@ -116,6 +117,10 @@ impl Tensor {
     pub(crate) fn stream(&self, work: &Work, out: &mut dyn Write) -> Result<()> {
         if let Some(bytes) = self.borrowed()? {
             return bytes.chunks(PIECE).try_for_each(|piece| {
+                // Linux writes a page at a time once it meets one that is not mapped yet, which doubles the time.
+                piece.iter().step_by(PAGE).for_each(|byte| {
+                    std::hint::black_box(*byte);
+                });
                 out.write_all(piece).map_err(Error::io)?;
                 work.advance(piece.len())
             });

@@ -72,11 +72,11 @@ impl SaveOptions {
         staging.check(&model_path)?;
         side_files.iter().try_for_each(|(path, _)| staging.check(path).map(drop))?;
         for (path, bytes) in &side_files {
-            staging.add(path, |out| out.write_all(bytes).map_err(Error::io))?;
+            staging.add(path, 0, |out| out.write_all(bytes).map_err(Error::io))?;
         }
         let size = estimated_size(&model, mode);
         let work = Work::new(context, size as u64);
-        staging.add(&model_path, |out| {
+        staging.add(&model_path, 0, |out| {
             let mut out = Observed { out, work: &work, unreported: size, failure: None };
             match model.requantize(mode, &mut out) {
                 Ok(()) => work.advance(out.unreported),

@@ -177,10 +177,12 @@ impl SaveOptions {
         staging.supersede(family.existing());
 
         for (file, path) in files.iter().zip(&paths) {
-            staging.add(path, |out| file.write(&work, out))?;
+            let payload = file.payload().iter().map(|tensor| tensor.byte_len() as u64);
+            let least_len = if self.compress { 0 } else { payload.sum() };
+            staging.add(path, least_len, |out| file.write(&work, out))?;
         }
         if let Some(index) = index {
-            staging.add(family.index(), |out| out.write_all(index.as_bytes()).map_err(Error::io))?;
+            staging.add(family.index(), 0, |out| out.write_all(index.as_bytes()).map_err(Error::io))?;
         }
         staging.commit()
     }

@@ -60,9 +60,11 @@ impl Staging {
         self.earlier = earlier;
     }
 
+    /// `write` must write `least_len` bytes or more.
     pub(super) fn add(
         &mut self,
         target: &Path,
+        least_len: u64,
         write: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
         let old_permissions = self.check(target)?;
@@ -73,6 +75,7 @@ impl Staging {
             old_permissions
                 .map_or(Ok(()), |permissions| file.set_permissions(permissions))
                 .map_err(Error::io)?;
+            reserve(&file, least_len);
             buffered(&mut file, write).map(|()| (file, temporary))
         };
         let (file, temporary) = stage().map_err(|error| error.in_file(Some(target)))?;
@@ -149,6 +152,13 @@ impl Drop for Staging {
         self.placed.iter().for_each(|file| drop(fs::remove_file(file)));
         self.folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
     }
+}
+
+/// Spares the file system from finding room block by block. If this fails, writing will tell whether it matters.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+fn reserve(file: &File, len: u64) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len);
 }
 
 fn exists() -> Error {
