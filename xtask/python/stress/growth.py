@@ -70,7 +70,8 @@ def shards(count: int) -> Contents:
 
 
 def chunks(count: int) -> Contents:
-    return files.chunked(files.checkpoint(view([1, 1024])), [1, 1024], 0, count)
+    chunk = files.checkpoint(view([1, 1024], [1024, 1], count=1024), bytes(1024))
+    return files.chunked(chunk, [1, 1024], 0, count)
 
 
 def variables(count: int) -> bytes:
