@@ -25,12 +25,7 @@ pub(crate) fn escaped(text: &str) -> Cow<'_, str> {
     }
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_hazard(character) {
-            // Writing to a string cannot fail.
-            let _ = write!(safe, "{}", character.escape_default());
-        } else {
-            safe.push(character);
-        }
+        if is_hazard(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
     }
     safe.into()
 }

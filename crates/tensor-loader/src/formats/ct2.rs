@@ -76,6 +76,7 @@ pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
         ct2_format::ErrorKind::UnsupportedVersion | ct2_format::ErrorKind::Unsupported => {
             Error::new(ErrorKind::Unsupported, cause)
         }
+        ct2_format::ErrorKind::OutOfMemory => Error::new(ErrorKind::OutOfMemory, cause),
         _ => Error::malformed(cause),
     }
 }

@@ -11,7 +11,7 @@ use zipview::{Tar, Zip};
 use crate::catalog::{Builder, SideFile};
 use crate::context::Context;
 use crate::error::{bail, error};
-use crate::source::{Region, Storage};
+use crate::source::{Region, Storage, folder_of};
 use crate::{Error, Result};
 
 /// Remembers which files were opened, so that the rest can be reported.
@@ -76,8 +76,7 @@ impl<'z> Folder<'z> {
     }
 
     pub(super) fn beside(context: &Arc<Context>, file: &Path) -> Result<Self> {
-        let parent = file.parent().filter(|parent| !parent.as_os_str().is_empty());
-        Self::on_disk(context, parent.unwrap_or(Path::new(".")))
+        Self::on_disk(context, folder_of(file))
     }
 
     /// The folder that holds the file `name`, with nothing opened yet.

@@ -21,6 +21,8 @@ use std::sync::Arc;
 
 pub(crate) use self::archive::{STEPS_PER_MEMBER, concatenated_zips, parse_zip};
 pub(crate) use self::compressed::decompress;
+#[cfg(feature = "ctranslate2")]
+pub(crate) use self::ct2::convert_error as ct2_error;
 use self::folder::Folder;
 #[cfg(feature = "safetensors")]
 pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;

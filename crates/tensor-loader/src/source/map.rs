@@ -33,9 +33,8 @@ impl Map {
         let _ = self.map.advise(if scattered { memmap2::Advice::Random } else { memmap2::Advice::Normal });
         #[cfg(target_os = "linux")]
         if let Some(file) = &self.file {
-            let advice = if scattered { libc::POSIX_FADV_RANDOM } else { libc::POSIX_FADV_NORMAL };
-            // SAFETY: the descriptor is open while we borrow the file, and advice touches no memory.
-            unsafe { libc::posix_fadvise(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, advice) };
+            use rustix::fs::{Advice, fadvise};
+            let _ = fadvise(file, 0, None, if scattered { Advice::Random } else { Advice::Normal });
         }
     }
 

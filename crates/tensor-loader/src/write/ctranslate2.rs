@@ -7,7 +7,8 @@ use ct2_format::{Mode, Model};
 
 use super::SaveOptions;
 use super::staging::Staging;
-use crate::error::{bail, error};
+use crate::error::bail;
+use crate::formats::ct2_error;
 use crate::source::Region;
 use crate::tensor::Work;
 use crate::{Error, Result, Weights};
@@ -81,7 +82,7 @@ impl SaveOptions {
             match model.requantize(mode, &mut out) {
                 Ok(()) => work.advance(out.unreported),
                 Err(cause) => {
-                    Err(out.failure.unwrap_or_else(|| refusal(&cause).in_file(context.path.as_deref())))
+                    Err(out.failure.unwrap_or_else(|| ct2_error(cause).in_file(context.path.as_deref())))
                 }
             }
         })?;
@@ -111,14 +112,6 @@ fn estimated_size(model: &Model<'_>, mode: Mode) -> usize {
     };
     let counts = model.variables().iter().map(|variable| variable.data().len() / variable.dtype().size());
     counts.sum::<usize>().saturating_mul(width).max(1)
-}
-
-fn refusal(cause: &ct2_format::Error) -> Error {
-    match cause.kind() {
-        ct2_format::ErrorKind::Unsupported => error!(Unsupported, "{cause}"),
-        ct2_format::ErrorKind::OutOfMemory => error!(OutOfMemory, "{cause}"),
-        _ => Error::malformed(cause),
-    }
 }
 
 /// Reports progress, and keeps its own error, which `ct2_format` would pass on as text.

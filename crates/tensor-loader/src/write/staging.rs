@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use crate::error::{bail, error};
+use crate::source::folder_of;
 use crate::{Error, Result};
 
 /// Writes of this size and more go straight to the file.
@@ -88,8 +89,7 @@ impl Staging {
     }
 
     fn create_beside(&mut self, target: &Path) -> io::Result<(File, TempPath)> {
-        let folder =
-            target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = folder_of(target);
         let is_missing =
             |folder: &&Path| !folder.as_os_str().is_empty() && folder.symlink_metadata().is_err();
         let missing: Vec<_> = folder.ancestors().take_while(is_missing).collect();

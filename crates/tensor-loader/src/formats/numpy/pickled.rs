@@ -4,14 +4,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pickle_vm::{Id, Kind, Object, Value};
+use pickle_vm::{Global, Id, Kind, Object, Value};
 
 use super::array::{self, Layout};
 use super::descr::{Descr, Field, Item};
 use super::joblib::{self, Wrapper};
 use crate::error::{bail, error};
-use crate::formats::pickle::scalars::{python3, sizes};
-use crate::formats::pickle::{self, Node, Walker};
+use crate::formats::pickle::scalars::sizes;
+use crate::formats::pickle::{self, Node, Walker, named_call};
 use crate::source::Storage;
 use crate::view::{Dims, View};
 use crate::{DType, Error, Result};
@@ -234,14 +234,10 @@ impl<'p> Walker<'_, 'p> {
 
     /// The value of a NumPy scalar that Python has a type for.
     pub(crate) fn numpy_scalar(&mut self, value: Value<'p>) -> Result<Option<crate::Value>> {
-        let is_scalar = |object: &Object<'_>| {
-            object
-                .callable()
-                .as_global()
-                .map(python3)
-                .is_some_and(|(module, name)| name == "scalar" && is_numpy(module))
+        let is_scalar = |class: Global<'_>| class.name() == "scalar" && is_numpy(class.module());
+        let Some((object, _)) = named_call(value).filter(|&(_, class)| is_scalar(class)) else {
+            return Ok(None);
         };
-        let Some(object) = value.as_object().filter(is_scalar) else { return Ok(None) };
         let Some(scalar) = self.parse_array(object, "scalar")? else { return Ok(None) };
         let dtype = match scalar.descr.item {
             Item::Number(dtype) => dtype,
@@ -273,9 +269,7 @@ impl<'p> Walker<'_, 'p> {
     /// The view of a pickled array of numbers.
     #[cfg(feature = "pytorch")]
     pub(crate) fn numpy_view(&mut self, value: Value<'p>) -> Result<Option<View>> {
-        let Some((object, function)) =
-            value.as_object().and_then(|object| Some((object, object.callable().as_global()?)))
-        else {
+        let Some((object, function)) = named_call(value) else {
             return Ok(None);
         };
         match self.parse_array(object, function.name())? {

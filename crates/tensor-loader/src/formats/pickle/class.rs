@@ -1,6 +1,6 @@
 //! An object's class and attributes, however they were pickled.
 
-use pickle_vm::{Dict, Kind, Value};
+use pickle_vm::{Dict, Global, Kind, Object, Value};
 
 use super::scalars::{python3, qualified};
 
@@ -50,4 +50,11 @@ pub(super) fn class_name(mut class: Value<'_>) -> Option<String> {
         class = outer;
     }
     None
+}
+
+/// An object, with the class or function that makes it if that is a plain name.
+#[inline]
+pub(crate) fn named_call(value: Value<'_>) -> Option<(Object<'_>, Global<'_>)> {
+    let object = value.as_object()?;
+    Some((object, object.callable().as_global()?))
 }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use pickle_vm::{Kind, Object, Value};
 
 use super::child::{Child, Key, Node};
-use super::class::{attribute_dicts, class_name};
+use super::class::{attribute_dicts, class_name, named_call};
 use super::known::Pair;
 use super::walk::{Pass, Walker};
 use crate::Result;
@@ -20,14 +20,12 @@ fn named<'p>(attributes: &[Pair<'p>], name: &str) -> Option<Value<'p>> {
 }
 
 fn is_scripted(value: Value<'_>) -> bool {
-    let class = value.as_object().and_then(|object| object.callable().as_global());
-    class.is_some_and(|class| class.module().starts_with("__torch__"))
+    named_call(value).is_some_and(|(_, class)| class.module().starts_with("__torch__"))
 }
 
 /// Quantized layers keep their weights in an object of C++, as a plain attribute.
 fn is_packed(value: Value<'_>) -> bool {
-    let class = value.as_object().and_then(|object| object.callable().as_global());
-    class.is_some_and(|class| class.module() == "torch" && class.name() == "ScriptObject")
+    named_call(value).is_some_and(|(_, class)| class.module() == "torch" && class.name() == "ScriptObject")
 }
 
 impl<'p> Walker<'_, 'p> {

@@ -3,7 +3,7 @@
 use pickle_vm::{Kind, Object, Value};
 
 use super::child::Node;
-use super::class::class_name;
+use super::class::{class_name, named_call};
 use super::scalars::python3;
 use super::walk::{Pass, Walker};
 use crate::Result;
@@ -90,7 +90,7 @@ impl<'p> Walker<'_, 'p> {
 
     /// The entries of a dict or of an `OrderedDict`, to which Python 2 passes `[[key, value], …]`.
     pub(super) fn entries_of(&mut self, value: Value<'p>) -> Result<Option<Vec<Pair<'p>>>> {
-        let class = value.as_object().and_then(|object| object.callable().as_global()).map(python3);
+        let class = named_call(value).map(|(_, class)| python3(class));
         let object = match (value.kind(), class) {
             (Kind::Dict(dict), _) => return Ok(Some(self.pairs(dict)?.collect())),
             (Kind::Object(object), Some(("collections", "OrderedDict" | "defaultdict"))) => object,

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use pickle_vm::{ErrorKind as PickleErrorKind, Global, Pickle};
 
 pub(super) use self::child::Node;
-pub(super) use self::class::attribute;
+pub(super) use self::class::{attribute, named_call};
 pub(super) use self::walk::{Walker, list};
 use super::numpy::joblib;
 use crate::catalog::Builder;

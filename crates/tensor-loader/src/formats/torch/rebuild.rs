@@ -9,8 +9,8 @@ use super::legacy;
 use super::storage::{self, Class, Reference, TypedStorage};
 use crate::catalog::Array;
 use crate::error::{bail, error};
-use crate::formats::pickle::Walker;
 use crate::formats::pickle::scalars::{size, sizes};
+use crate::formats::pickle::{Walker, named_call};
 use crate::view::{Encoding, View};
 use crate::{DType, Result};
 
@@ -112,9 +112,7 @@ impl<'p> Walker<'_, 'p> {
         if let Some(view) = self.outside_tensor(value) {
             return Ok(Rebuilt::Array(view.into()));
         }
-        let Some((object, function)) =
-            value.as_object().and_then(|object| Some((object, object.callable().as_global()?)))
-        else {
+        let Some((object, function)) = named_call(value) else {
             bail!(Malformed, "an argument that should be a tensor is not one");
         };
         let rebuilt =
@@ -243,7 +241,7 @@ impl<'p> Walker<'_, 'p> {
     ) -> Result<View> {
         let [storage, offset, shape, strides] = arguments(given)?;
         let Some(storage) = self.storage(storage)? else {
-            if let Some(maker) = storage.as_object().and_then(|made| made.callable().as_global()) {
+            if let Some((_, maker)) = named_call(storage) {
                 bail!(Unsupported, "its storage is made by {maker}, which is not supported");
             }
             bail!(Malformed, "the first argument of a tensor is not a storage");

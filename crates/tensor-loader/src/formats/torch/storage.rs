@@ -125,7 +125,10 @@ impl<'p> Reference<'p> {
             );
         }
         let whole = TypedStorage { storage, class: self.class, start: 0, len: declared, big_endian };
-        self.window.map_or(Ok(whole.clone()), |[offset, count]| whole.window(offset, count))
+        match self.window {
+            Some([offset, count]) => whole.window(offset, count),
+            None => Ok(whole),
+        }
     }
 }
 
