@@ -10,6 +10,7 @@ compile_error!("tensor-loader hands out little-endian bytes as values, so it nee
 
 mod catalog;
 mod context;
+mod derive;
 mod detect;
 mod dtype;
 mod element;
@@ -20,7 +21,6 @@ mod limits;
 mod options;
 #[cfg(feature = "pickle")]
 mod scan;
-mod select;
 mod source;
 mod tensor;
 mod view;

@@ -8,7 +8,7 @@ use crate::catalog::{Builder, Catalog, Table};
 use crate::context::Context;
 use crate::error::error;
 use crate::source::Region;
-use crate::{Error, Format, Map, OpenOptions, Result, SideFile, Skipped, Tensor, Value, formats, select};
+use crate::{Error, Format, Map, OpenOptions, Result, SideFile, Skipped, Tensor, Value, derive, formats};
 
 /// An opened file or folder: its tensors by name, and all else that it holds. Cheap to clone.
 #[derive(Clone)]
@@ -158,7 +158,7 @@ impl Weights {
         if prefix.is_empty() {
             return Ok(self.clone());
         }
-        let subtree = Self::new(select::subtree(&self.catalog, self.tensors(), prefix)?);
+        let subtree = Self::new(derive::subtree(&self.catalog, self.tensors(), prefix)?);
         if subtree.is_empty() && subtree.metadata().is_empty() && subtree.skipped().is_empty() {
             return Err(self.here(error!(NotFound, "nothing lies under {prefix:?}")));
         }
@@ -176,7 +176,7 @@ impl Weights {
     /// pick one with [`subtree`](Self::subtree) and ask that for its state dict.
     pub fn state_dict(&self) -> Result<Self> {
         let tensors: Vec<_> = self.tensors().collect();
-        select::state_dict(&self.catalog, &tensors).map(Self::new).map_err(|error| self.here(error))
+        derive::state_dict(&self.catalog, &tensors).map(Self::new).map_err(|error| self.here(error))
     }
 
     fn here(&self, error: Error) -> Error {
@@ -187,7 +187,7 @@ impl Weights {
         match self.skipped().iter().find(|skipped| skipped.name() == name) {
             Some(skipped) => error!(Unsupported, "{name:?} was skipped: {}", skipped.reason()),
             None => {
-                error!(NotFound, "there is no tensor {name:?}{}", select::suggestions(name, self.names()))
+                error!(NotFound, "there is no tensor {name:?}{}", derive::suggestions(name, self.names()))
             }
         }
     }

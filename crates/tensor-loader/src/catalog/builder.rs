@@ -4,7 +4,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{
-    Array, Catalog, Entry, Format, Index, Map, Names, Notes, Path, Role, SideFile, Skipped, Table, Value,
+    Array, Catalog, Entry, Format, Index, KeyPath, Map, Names, Notes, Role, SideFile, Skipped, Table, Value,
 };
 use crate::context::Context;
 use crate::{Error, Limit, Result};
@@ -16,7 +16,7 @@ const STEPS_PER_ENTRY: usize = 2;
 /// charged to the limits, so that no reader can forget them.
 pub(crate) struct Builder {
     pub(crate) context: Arc<Context>,
-    pub(crate) path: Path,
+    pub(crate) path: KeyPath,
     pub(crate) role: Role,
     pub(crate) notes: Notes,
     format: Option<Format>,
@@ -47,7 +47,7 @@ impl Builder {
     pub(crate) fn new(context: &Arc<Context>) -> Self {
         Self {
             context: context.clone(),
-            path: Path::default(),
+            path: KeyPath::default(),
             role: Role::Free,
             notes: Notes::default(),
             format: None,
@@ -70,7 +70,7 @@ impl Builder {
     }
 
     /// For a part of the input whose entries the caller sorts out itself.
-    pub(crate) fn aside(&self) -> Self {
+    pub(crate) fn for_part(&self) -> Self {
         Self { nesting: self.nesting, ..Self::new(&self.context) }
     }
 
@@ -246,7 +246,7 @@ impl Builder {
         Ok(())
     }
 
-    /// Adds all of a part that was read [`aside`](Self::aside), under the current path.
+    /// Adds all of a part that was read into a builder [`for_part`](Self::for_part), under the current path.
     pub(crate) fn absorb(&mut self, part: &Catalog) -> Result<()> {
         for entry in &part.table.entries {
             let role = match entry.role {

@@ -18,7 +18,7 @@ use indexmap::IndexSet;
 pub(crate) use self::builder::Builder;
 pub use self::format::Format;
 pub use self::map::{Map, MapIter};
-pub(crate) use self::names::{Mark, Name, Names, Path};
+pub(crate) use self::names::{KeyPath, Mark, Name, Names};
 pub use self::side_file::SideFile;
 pub(crate) use self::table::{Array, Entry, Extra, Role, Table};
 pub use self::value::Value;

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 /// The keys that lead to the value being listed.
 #[derive(Clone, Default)]
-pub(crate) struct Path {
+pub(crate) struct KeyPath {
     text: String,
     key_ends: Vec<usize>,
 }
@@ -13,7 +13,7 @@ pub(crate) struct Path {
 #[derive(Clone, Copy)]
 pub(crate) struct Mark(usize);
 
-impl Path {
+impl KeyPath {
     pub(crate) fn text(&self) -> &str {
         &self.text
     }
@@ -56,7 +56,7 @@ pub(crate) struct Name(u32);
 
 impl Names {
     /// `suffix` tells apart equal names, and belongs to no key.
-    pub(crate) fn add(&mut self, path: &Path, suffix: &str) -> Name {
+    pub(crate) fn add(&mut self, path: &KeyPath, suffix: &str) -> Name {
         self.text.extend([&path.text, suffix]);
         self.key_ends.extend(&path.key_ends);
         self.ends.push([self.text.len(), self.key_ends.len()]);

@@ -175,7 +175,7 @@ fn read_member(
     if !may_hold_weights(&file.head(detect::HEAD)?) {
         return Ok(None);
     }
-    let mut part = builder.aside();
+    let mut part = builder.for_part();
     match super::read_beside(&mut part, &file.storage()?.region()?, &mut || Ok(Some(folder.around(name)))) {
         Ok(()) => {}
         Err(error) if error.kind() == ErrorKind::UnknownFormat => return Ok(None),

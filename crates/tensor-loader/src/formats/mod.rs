@@ -9,7 +9,7 @@ mod model_folder;
 #[cfg(feature = "pickle")]
 mod numpy;
 #[cfg(feature = "pickle")]
-pub(crate) mod pickle;
+pub(crate) mod python;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 mod shards;
@@ -82,9 +82,9 @@ fn read_one(builder: &mut Builder, bytes: &Region, neighbours: Neighbours<'_, '_
         Container::Json => shards::read_index_file(builder, bytes, neighbours),
 
         #[cfg(feature = "pickle")]
-        Container::Pickle => return pickle::read(builder, bytes),
+        Container::Pickle => return python::read(builder, bytes),
         #[cfg(feature = "pickle")]
-        Container::Unmarked if pickle::is_plausible(bytes) => return pickle::read(builder, bytes),
+        Container::Unmarked if python::is_plausible(bytes) => return python::read(builder, bytes),
         #[cfg(not(feature = "pickle"))]
         Container::Pickle => Err(Error::disabled("a pickle or an old PyTorch file", "pytorch")),
 

@@ -43,7 +43,7 @@ pub(super) fn read(builder: &mut Builder, index: &Region, folder: &mut Folder<'_
     // A copy in another shard than the index names must not take the plain name, so those come last.
     let mut strays = Vec::new();
     for (file, names) in shards {
-        let mut shard = builder.aside();
+        let mut shard = builder.for_part();
         let bytes = folder.read(file).map_err(|error| error.at("shard"))?;
         super::read(&mut shard, &bytes).map_err(|error| error.at(format_args!("shard {file:?}")))?;
         let shard = shard.finish();

@@ -16,8 +16,8 @@ use crate::catalog::Builder;
 use crate::context::Context;
 use crate::detect::{Container, detect};
 use crate::error::error;
-use crate::formats::pickle::scalars::python3;
-use crate::formats::{self, pickle};
+use crate::formats::python::scalars::python3;
+use crate::formats::{self, python};
 use crate::source::{Region, Storage};
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 
@@ -243,7 +243,7 @@ impl Search {
         {
             return Ok(None);
         }
-        let (pickle, result) = pickle::salvage(&self.context, bytes);
+        let (pickle, result) = python::salvage(&self.context, bytes);
         // Text and raw numbers often start like a pickle, but seldom get as far as a call.
         let is_chance = expect == Expect::Anything
             && !result.as_ref().is_err_and(|error| error.kind() != ErrorKind::Malformed)
@@ -269,7 +269,7 @@ impl Search {
     fn examine(&mut self, pickle: &Pickle<'_>, bytes: &Region, place: &str, depth: u64) -> Result<()> {
         for global in pickle.globals() {
             let (module, name) = python3(global);
-            self.import(module, name, pickle::spelled(&self.context, global)?, place)?;
+            self.import(module, name, python::spelled(&self.context, global)?, place)?;
         }
         let is_loader = |value: Value<'_>| {
             value.as_global().is_some_and(|function| function.name() == "_load_from_bytes")

@@ -1,6 +1,6 @@
 //! Tensors from the caller's memory, to be saved.
 
-use crate::catalog::Path;
+use crate::catalog::KeyPath;
 use crate::context::Context;
 use crate::error::bail;
 use crate::source::memory::AsBytes;
@@ -47,7 +47,7 @@ impl Tensor {
                 region.len()
             );
         }
-        let mut path = Path::default();
+        let mut path = KeyPath::default();
         path.push(name);
         Ok(Self::named(&context, &path, View::row_major(dtype, shape, Storage::new(region))?.into()))
     }

@@ -1,12 +1,12 @@
 //! The public face of a view: what a tensor is, and the lazy views of it.
 
-#[cfg(feature = "ndarray")]
-mod array;
 mod create;
 mod distinct;
 mod load;
 mod place;
 mod read;
+#[cfg(feature = "ndarray")]
+mod to_ndarray;
 mod work;
 
 use std::fmt;
@@ -18,7 +18,7 @@ pub use self::load::load;
 pub use self::place::{Location, StorageId, StoredBytes, ViewId};
 pub(crate) use self::work::Work;
 pub use self::work::check_expansion;
-use crate::catalog::{Array, Entry, Extra, Names, Path, Role, Table};
+use crate::catalog::{Array, Entry, Extra, KeyPath, Names, Role, Table};
 use crate::context::Context;
 use crate::view::{Quantization, View};
 use crate::{DType, Error, Result};
@@ -48,7 +48,7 @@ impl Tensor {
         Self { table: table.clone(), position }
     }
 
-    fn named(context: &Arc<Context>, path: &Path, array: Array) -> Self {
+    fn named(context: &Arc<Context>, path: &KeyPath, array: Array) -> Self {
         let mut names = Names::default();
         let entries = vec![Entry { name: names.add(path, ""), role: Role::Free, array }];
         Self {
@@ -161,7 +161,7 @@ impl Tensor {
             None => Vec::new(),
         };
         let named = |(key, view): (&str, View)| {
-            let mut path = Path::default();
+            let mut path = KeyPath::default();
             self.path().chain([key]).for_each(|key| path.push(key));
             Self::named(self.context(), &path, view.into())
         };
@@ -171,7 +171,7 @@ impl Tensor {
     /// The same tensor under another name.
     #[must_use]
     pub fn with_name(&self, name: &str) -> Self {
-        let mut path = Path::default();
+        let mut path = KeyPath::default();
         path.push(name);
         Self::named(self.context(), &path, self.entry().array.clone())
     }

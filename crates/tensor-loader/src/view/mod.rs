@@ -48,11 +48,11 @@ pub(crate) struct View {
     dtype: DType,
     /// The shape, then the strides in elements.
     dims: Arc<[usize]>,
-    source: Source,
+    elements: Elements,
 }
 
 #[derive(Clone)]
-enum Source {
+enum Elements {
     Stored(Stored),
     Computed(Arc<dyn Recipe>),
     /// A tensor of PyTorch's `meta` device.
@@ -108,21 +108,21 @@ pub(crate) fn column_major_strides(shape: &[usize]) -> Dims {
 
 impl View {
     /// Afterwards no product of the shape's lengths, in elements or in bytes, can overflow.
-    fn new(dtype: DType, shape: &[usize], strides: &[usize], source: Source) -> Result<Self> {
+    fn new(dtype: DType, shape: &[usize], strides: &[usize], elements: Elements) -> Result<Self> {
         check_rank(shape.len())?;
         let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len.max(1)));
         if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
             bail!(Malformed, "the size of shape {shape:?} overflows");
         }
-        Ok(Self { dtype, dims: shape.iter().chain(strides).copied().collect(), source })
+        Ok(Self { dtype, dims: shape.iter().chain(strides).copied().collect(), elements })
     }
 
     pub(crate) fn computed(dtype: DType, shape: &[usize], recipe: impl Recipe + 'static) -> Result<Self> {
-        Self::new(dtype, shape, &row_major_strides(shape), Source::Computed(Arc::new(recipe)))
+        Self::new(dtype, shape, &row_major_strides(shape), Elements::Computed(Arc::new(recipe)))
     }
 
     pub(crate) fn absent(dtype: DType, shape: &[usize]) -> Result<Self> {
-        Self::new(dtype, shape, &row_major_strides(shape), Source::Absent)
+        Self::new(dtype, shape, &row_major_strides(shape), Elements::Absent)
     }
 
     /// Neighbouring tensors often have one layout, which need not be held twice.
@@ -157,7 +157,7 @@ impl View {
     }
 
     pub(crate) fn has_data(&self) -> bool {
-        !matches!(self.source, Source::Absent)
+        !matches!(self.elements, Elements::Absent)
     }
 
     pub(crate) fn require_data(&self) -> Result<()> {
@@ -165,26 +165,26 @@ impl View {
     }
 
     pub(crate) fn as_stored(&self) -> Option<&Stored> {
-        if let Source::Stored(stored) = &self.source { Some(stored) } else { None }
+        if let Elements::Stored(stored) = &self.elements { Some(stored) } else { None }
     }
 
     /// Writes the window's elements to `out`, row-major and little-endian.
     pub(crate) fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        match &self.source {
-            Source::Absent => self.require_data(),
+        match &self.elements {
+            Elements::Absent => self.require_data(),
             _ if out.is_empty() => Ok(()),
-            Source::Stored(stored) => stored.fill(self.dtype, self.extent(window), out),
-            Source::Computed(recipe) => recipe.fill(window, out),
+            Elements::Stored(stored) => stored.fill(self.dtype, self.extent(window), out),
+            Elements::Computed(recipe) => recipe.fill(window, out),
         }
     }
 
     /// The window's bytes without a copy, if they are stored as `fill` would write them.
     pub(crate) fn slice(&self, window: &[Range<usize>]) -> Result<Option<&[u8]>> {
-        match &self.source {
-            Source::Absent => self.require_data().map(|()| None),
+        match &self.elements {
+            Elements::Absent => self.require_data().map(|()| None),
             _ if window::count(window) == 0 => Ok(Some(&[])),
-            Source::Stored(stored) => stored.slice(self.dtype, self.extent(window)),
-            Source::Computed(recipe) => recipe.slice(window),
+            Elements::Stored(stored) => stored.slice(self.dtype, self.extent(window)),
+            Elements::Computed(recipe) => recipe.slice(window),
         }
     }
 
@@ -197,21 +197,21 @@ impl View {
 
     /// How many elements of `window` to fill at a time: `wanted`, unless larger blocks read much better.
     pub(crate) fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
-        match &self.source {
-            Source::Stored(stored) => stored.block_len(self.dtype, self.extent(window), wanted),
-            Source::Computed(recipe) => {
+        match &self.elements {
+            Elements::Stored(stored) => stored.block_len(self.dtype, self.extent(window), wanted),
+            Elements::Computed(recipe) => {
                 recipe.input(window).map_or(wanted, |(input, window)| input.block_len(&window, wanted))
             }
-            Source::Absent => wanted,
+            Elements::Absent => wanted,
         }
     }
 
     pub(crate) fn prefetch(&self, window: &[Range<usize>]) -> Result<()> {
-        match &self.source {
+        match &self.elements {
             _ if window::count(window) == 0 => Ok(()),
-            Source::Stored(stored) => stored.prefetch(self.dtype, self.extent(window)),
-            Source::Computed(recipe) => recipe.prefetch(window),
-            Source::Absent => Ok(()),
+            Elements::Stored(stored) => stored.prefetch(self.dtype, self.extent(window)),
+            Elements::Computed(recipe) => recipe.prefetch(window),
+            Elements::Absent => Ok(()),
         }
     }
 
@@ -224,13 +224,13 @@ impl View {
     fn identify(&self, identity: &mut Identity) {
         identity.extend([self.dtype as u64, self.dims.len() as u64]);
         identity.extend(self.dims.iter().map(|&number| number as u64));
-        match &self.source {
-            Source::Stored(stored) => stored.identify(identity),
-            Source::Computed(recipe) => {
+        match &self.elements {
+            Elements::Stored(stored) => stored.identify(identity),
+            Elements::Computed(recipe) => {
                 identity.push(u64::MAX);
                 recipe.identify(identity);
             }
-            Source::Absent => identity.push(self.dims.as_ptr().addr() as u64),
+            Elements::Absent => identity.push(self.dims.as_ptr().addr() as u64),
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::window::Window;
-use super::{Dims, Identity, Recipe, Source, Stored, Tag, View};
+use super::{Dims, Elements, Identity, Recipe, Stored, Tag, View};
 use crate::Result;
 use crate::error::bail;
 
@@ -48,17 +48,17 @@ impl View {
             Some(len) => bail!(InvalidArgument, "{range:?} is out of range for axis {axis} of length {len}"),
             None => bail!(InvalidArgument, "there is no axis {axis} in shape {:?}", self.shape()),
         }
-        match &self.source {
-            Source::Stored(stored) => {
+        match &self.elements {
+            Elements::Stored(stored) => {
                 let skipped =
                     if range.is_empty() { 0 } else { range.start * self.strides()[axis] * self.dtype.size() };
                 let stored = Stored { offset: stored.offset + skipped, ..stored.clone() };
                 Self::stored(self.dtype, &shape, self.strides(), stored)
             }
-            Source::Computed(_) => {
+            Elements::Computed(_) => {
                 Self::computed(self.dtype, &shape, Narrowed { input: self.clone(), axis, start: range.start })
             }
-            Source::Absent => Self::absent(self.dtype, &shape),
+            Elements::Absent => Self::absent(self.dtype, &shape),
         }
     }
 }

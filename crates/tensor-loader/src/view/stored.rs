@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Identity, Source, View, row_major_strides};
+use super::{Elements, Identity, View, row_major_strides};
 use crate::context::Context;
 use crate::error::bail;
 use crate::kernels::{self, Axis};
@@ -173,10 +173,10 @@ impl View {
                 dtype,
                 shape,
                 &row_major_strides(shape),
-                Source::Stored(Stored { offset: 0, ..stored }),
+                Elements::Stored(Stored { offset: 0, ..stored }),
             );
         }
-        Self::new(dtype, shape, strides, Source::Stored(stored))
+        Self::new(dtype, shape, strides, Elements::Stored(stored))
     }
 
     pub(crate) fn row_major(dtype: DType, shape: &[usize], storage: Arc<Storage>) -> Result<Self> {
@@ -196,7 +196,7 @@ impl View {
         } else {
             [self.shape(), &strides].concat().into()
         };
-        Self { dtype: self.dtype, dims, source: Source::Stored(stored) }
+        Self { dtype: self.dtype, dims, elements: Elements::Stored(stored) }
     }
 
     pub(super) fn extent(&self, window: &[Range<usize>]) -> Extent {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::descr::{Descr, Item};
 use crate::catalog::Builder;
 use crate::error::error;
-use crate::formats::pickle::scalars::text_of;
+use crate::formats::python::scalars::text_of;
 use crate::source::Storage;
 use crate::source::memory::zeroed_vec;
 use crate::view::{Dims, Stored, View, column_major_strides, row_major_strides};

@@ -5,7 +5,7 @@ use pickle_vm::Value;
 
 use crate::context::Context;
 use crate::error::{bail, error};
-use crate::formats::pickle::scalars::{size, sizes};
+use crate::formats::python::scalars::{size, sizes};
 use crate::view::Dims;
 use crate::{DType, Limit, Result};
 

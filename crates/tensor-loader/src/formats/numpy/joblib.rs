@@ -5,8 +5,8 @@ use pickle_vm::{Object, Value};
 use super::descr::Descr;
 use crate::context::Context;
 use crate::error::error;
-use crate::formats::pickle::attribute;
-use crate::formats::pickle::scalars::sizes;
+use crate::formats::python::attribute;
+use crate::formats::python::scalars::sizes;
 use crate::view::Dims;
 use crate::{Error, Limit, Result};
 

@@ -5,7 +5,7 @@ use npy_format::{Header, Order};
 use super::array::{self, Layout};
 use super::descr::Descr;
 use crate::catalog::Builder;
-use crate::formats::{is_blank, pickle};
+use crate::formats::{is_blank, python};
 use crate::source::Storage;
 use crate::{Error, ErrorKind, Format, Limit, Result};
 
@@ -31,8 +31,8 @@ pub(in crate::formats) fn read(builder: &mut Builder, file: &Arc<Storage>) -> Re
         }
         None => builder.nested(|builder| {
             let bytes = file.region()?;
-            let objects = pickle::evaluate(builder, &bytes, start)?;
-            pickle::list(builder, &bytes, &mut (), objects.root()).map(|()| objects.end())
+            let objects = python::evaluate(builder, &bytes, start)?;
+            python::list(builder, &bytes, &mut (), objects.root()).map(|()| objects.end())
         })?,
     };
     match file.len() - start - len {

@@ -10,8 +10,8 @@ use super::array::{self, Layout};
 use super::descr::{Descr, Field, Item};
 use super::joblib::{self, Wrapper};
 use crate::error::{bail, error};
-use crate::formats::pickle::scalars::sizes;
-use crate::formats::pickle::{self, Node, Walker, named_call};
+use crate::formats::python::scalars::sizes;
+use crate::formats::python::{self, Node, Walker, named_call};
 use crate::source::Storage;
 use crate::view::{Dims, View};
 use crate::{DType, Error, Result};
@@ -296,8 +296,8 @@ impl<'p> Walker<'_, 'p> {
         }
         self.builder.nested(|builder| {
             let bytes = storage.region()?;
-            let objects = pickle::evaluate(builder, &bytes, 0)?;
-            pickle::list(builder, &bytes, &mut (), objects.root())
+            let objects = python::evaluate(builder, &bytes, 0)?;
+            python::list(builder, &bytes, &mut (), objects.root())
         })
     }
 }

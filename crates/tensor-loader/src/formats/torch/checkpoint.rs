@@ -11,7 +11,7 @@ use crate::catalog::{Builder, Role};
 use crate::detect::{Container, detect};
 use crate::error::bail;
 use crate::formats::folder::Folder;
-use crate::formats::pickle;
+use crate::formats::python;
 use crate::{Format, Result};
 
 /// Storages that are files of a folder.
@@ -50,10 +50,10 @@ fn list_pickle(
 ) -> Result<()> {
     let bytes = folder.read(name)?;
     let pickle =
-        pickle::evaluate(builder, &bytes, 0).map_err(|error| error.at(format_args!("entry {name:?}")))?;
+        python::evaluate(builder, &bytes, 0).map_err(|error| error.at(format_args!("entry {name:?}")))?;
     let mut records =
         Records { big_endian: is_big_endian(folder)?, folder, affixes, classes: Classes::default() };
-    pickle::list(builder, &bytes, &mut records, pickle.root())
+    python::list(builder, &bytes, &mut records, pickle.root())
 }
 
 pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {

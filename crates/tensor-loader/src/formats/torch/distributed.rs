@@ -10,8 +10,8 @@ use super::storage;
 use crate::catalog::Builder;
 use crate::error::{bail, error};
 use crate::formats::folder::Folder;
-use crate::formats::pickle::scalars::{size, sizes};
-use crate::formats::pickle::{self, attribute};
+use crate::formats::python::scalars::{size, sizes};
+use crate::formats::python::{self, attribute};
 use crate::source::Region;
 use crate::view::window::Window;
 use crate::view::{Chunk, Dims, View};
@@ -57,7 +57,7 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
     let files: Vec<_> = names.map(|(_, name)| folder.read(&name)).collect::<Result<_>>()?;
     let pickles = files
         .iter()
-        .map(|file| pickle::evaluate(builder, file, 0).map_err(|error| error.in_file(file.path())));
+        .map(|file| python::evaluate(builder, file, 0).map_err(|error| error.in_file(file.path())));
     let pickles: Vec<_> = pickles.collect::<Result<_>>()?;
 
     let mut places = Places::default();

@@ -9,7 +9,7 @@ use super::rebuild::Outside;
 use super::storage::{self, Reference, TypedStorage};
 use crate::catalog::Builder;
 use crate::error::{bail, error};
-use crate::formats::pickle::{self, evaluate};
+use crate::formats::python::{self, evaluate};
 use crate::source::{Region, Storage};
 use crate::{Format, Result};
 
@@ -72,7 +72,7 @@ fn parse<'a>(
 pub(in crate::formats) fn read(builder: &mut Builder, file: &Region, after_magic: usize) -> Result<usize> {
     builder.set_format(Format::PyTorchLegacy);
     let (object, mut storages, end) = parse(builder, file, after_magic)?;
-    pickle::list(builder, file, &mut storages, object.root())?;
+    python::list(builder, file, &mut storages, object.root())?;
     if builder.notes.skipped.is_empty() {
         let mut unused: Vec<_> = storages
             .0

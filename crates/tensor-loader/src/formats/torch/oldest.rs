@@ -8,7 +8,7 @@ use super::storage::{self, Class, TypedStorage};
 use crate::catalog::Builder;
 use crate::error::error;
 use crate::formats::folder::Folder;
-use crate::formats::pickle::{self, scalars::size};
+use crate::formats::python::{self, scalars::size};
 use crate::source::{Region, Storage};
 use crate::view::{Dims, Encoding, View, check_rank};
 use crate::{Format, Result};
@@ -32,7 +32,7 @@ struct Stream<'s> {
 
 impl<'s> Stream<'s> {
     fn pickle(&mut self, builder: &mut Builder) -> Result<Pickle<'s>> {
-        pickle::evaluate(builder, self.bytes, self.offset).inspect(|pickle| self.offset += pickle.end())
+        python::evaluate(builder, self.bytes, self.offset).inspect(|pickle| self.offset += pickle.end())
     }
 
     fn take(&mut self, len: usize) -> Result<Region> {
@@ -128,6 +128,6 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
         .map_err(|error| error.at("member \"tensors\""))?;
     folder.read_if_present("sys_info")?;
     let bytes = folder.read("pickle")?;
-    let object = pickle::evaluate(builder, &bytes, 0)?;
-    pickle::list(builder, &bytes, &mut Tensors { tensors, storages }, object.root())
+    let object = python::evaluate(builder, &bytes, 0)?;
+    python::list(builder, &bytes, &mut Tensors { tensors, storages }, object.root())
 }

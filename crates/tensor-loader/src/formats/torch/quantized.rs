@@ -4,8 +4,8 @@ use super::rebuild::arguments;
 use crate::Result;
 use crate::catalog::Array;
 use crate::error::{bail, error};
-use crate::formats::pickle::Walker;
-use crate::formats::pickle::scalars::size;
+use crate::formats::python::Walker;
+use crate::formats::python::scalars::size;
 use crate::view::{Quantization, View};
 
 fn number(value: Value<'_>) -> Result<f64> {

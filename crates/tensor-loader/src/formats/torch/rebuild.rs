@@ -9,8 +9,8 @@ use super::legacy;
 use super::storage::{self, Class, Reference, TypedStorage};
 use crate::catalog::Array;
 use crate::error::{bail, error};
-use crate::formats::pickle::scalars::{size, sizes};
-use crate::formats::pickle::{Walker, named_call};
+use crate::formats::python::scalars::{size, sizes};
+use crate::formats::python::{Walker, named_call};
 use crate::view::{Encoding, View};
 use crate::{DType, Result};
 

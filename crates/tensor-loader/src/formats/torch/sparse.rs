@@ -6,8 +6,8 @@ use super::rebuild::arguments;
 use crate::Result;
 use crate::catalog::{Array, Extra};
 use crate::error::bail;
-use crate::formats::pickle::Walker;
-use crate::formats::pickle::scalars::sizes;
+use crate::formats::python::Walker;
+use crate::formats::python::scalars::sizes;
 use crate::view::{SparseParts, View};
 
 impl<'p> Walker<'_, 'p> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pickle_vm::Value;
 
 use crate::error::{bail, error};
-use crate::formats::pickle::scalars::size;
+use crate::formats::python::scalars::size;
 use crate::source::Storage;
 use crate::view::{Encoding, Stored, View};
 use crate::{DType, Result};

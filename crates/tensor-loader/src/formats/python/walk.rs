@@ -10,7 +10,7 @@ use pickle_vm::{Dict, Id, Kind, Pairs, Value};
 
 use super::child::{Child, Key, Node};
 use super::scalars;
-use crate::catalog::{Builder, Mark, Path, Role};
+use crate::catalog::{Builder, KeyPath, Mark, Role};
 use crate::error::error;
 use crate::formats::numpy::pickled::Arrays;
 #[cfg(feature = "pytorch")]
@@ -36,7 +36,7 @@ pub(crate) struct Walker<'w, 'p> {
     stack: Vec<Frame<'p>>,
     /// Every container and object met so far, and whether it is an ancestor of the current value.
     seen: HashMap<Id, bool>,
-    deferred: Vec<(Path, Node<'p>, Pass)>,
+    deferred: Vec<(KeyPath, Node<'p>, Pass)>,
     pub(super) pass: Pass,
 }
 
