@@ -1,6 +1,8 @@
 //! What an input holds, by name. Format readers add to a [`Builder`]; nothing here knows a format.
 
 mod builder;
+#[allow(dead_code)]
+mod config;
 mod format;
 mod map;
 mod names;
@@ -16,6 +18,8 @@ use hashbrown::HashTable;
 use indexmap::IndexSet;
 
 pub(crate) use self::builder::Builder;
+#[allow(unused_imports)]
+pub(crate) use self::config::{Config, parse_json};
 pub use self::format::Format;
 pub use self::map::{Map, MapIter};
 pub(crate) use self::names::{KeyPath, Mark, Name, Names};

@@ -33,6 +33,10 @@ impl SideFile {
         Self { context: context.clone(), place: Place::Archive(storage) }
     }
 
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
     pub(crate) fn storage(&self) -> Result<Arc<Storage>> {
         match &self.place {
             Place::Disk { path, .. } => Region::open(&self.context, path).map(Storage::new),

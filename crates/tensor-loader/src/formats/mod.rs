@@ -117,7 +117,5 @@ fn is_blank(bytes: &[u8]) -> bool {
 
 fn parse_json(bytes: &Region) -> Result<serde_json::Value> {
     bytes.context().charge_header(bytes.len())?;
-    let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    serde_json::from_slice(text)
-        .map_err(|cause| Error::malformed(cause).at("invalid JSON").in_file(bytes.path()))
+    crate::catalog::parse_json(bytes).map_err(|error| error.in_file(bytes.path()))
 }
