@@ -120,6 +120,30 @@ impl DType {
         matches!(self.family(), Family::Complex)
     }
 
+    /// The code, bits and lanes of [DLPack](https://dmlc.github.io/dlpack)'s `DLDataType`, if it has this type.
+    ///
+    /// ```
+    /// assert_eq!(tensor_loader::DType::BFloat16.dlpack(), Some((4, 16, 1)));
+    /// ```
+    pub const fn dlpack(self) -> Option<(u8, u8, u16)> {
+        let code = match self {
+            Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 => 0,
+            Self::UInt8 | Self::UInt16 | Self::UInt32 | Self::UInt64 => 1,
+            Self::Float16 | Self::Float32 | Self::Float64 => 2,
+            Self::BFloat16 => 4,
+            Self::Complex32 | Self::Complex64 | Self::Complex128 => 5,
+            Self::Bool => 6,
+            Self::Float8E4M3Fn => 10,
+            Self::Float8E4M3Fnuz => 11,
+            Self::Float8E5M2 => 12,
+            Self::Float8E5M2Fnuz => 13,
+            Self::Float8E8M0Fnu => 14,
+            Self::Float4E2M1FnX2 => return Some((17, 4, 2)),
+            _ => return None,
+        };
+        Some((code, self.size() as u8 * 8, 1))
+    }
+
     /// The type of each half of a complex number; any other type itself.
     pub(crate) const fn component(self) -> Self {
         match self {
