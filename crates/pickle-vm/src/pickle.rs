@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::arena::{Arena, Container};
-use crate::machine::Machine;
+use crate::machine::{InlineData, Machine};
 use crate::{Error, Global, Id, Object, Value};
 
 /// One evaluated pickle. It owns its values; strings and bytes borrow from the input.
@@ -74,13 +74,11 @@ impl fmt::Debug for Pickle<'_> {
     }
 }
 
-pub(crate) type InlineData = Arc<dyn Fn(Object<'_>, &[u8]) -> Result<Option<usize>, String> + Send + Sync>;
-
 /// Settings for evaluating a pickle.
 #[derive(Clone)]
 pub struct Options {
-    pub(crate) max_opcodes: usize,
-    pub(crate) inline_data: Option<InlineData>,
+    max_opcodes: usize,
+    inline_data: Option<InlineData>,
 }
 
 impl Default for Options {
@@ -135,7 +133,7 @@ impl Options {
     ///
     /// After an error the root is an empty tuple, and [`Pickle::end`] is where evaluation stopped.
     pub fn salvage<'a>(&self, input: &'a [u8]) -> (Pickle<'a>, Option<Error>) {
-        let mut machine = Machine::new(input, self);
+        let mut machine = Machine::new(input, self.max_opcodes, self.inline_data.clone());
         let (root, error) = match machine.run() {
             Ok(root) => (root, None),
             Err(error) => (machine.arena.add_container(Container::Tuple, &[]), Some(error)),

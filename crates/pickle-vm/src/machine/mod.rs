@@ -5,12 +5,13 @@ mod memo;
 mod rare;
 mod stack;
 
+use std::sync::Arc;
+
 use self::memo::Memo;
 use self::stack::Stack;
 use crate::arena::{Arena, Container, Node};
 use crate::opcode::{parse, text};
-use crate::pickle::InlineData;
-use crate::{Error, ErrorKind, Id, Opcode, Options, Value};
+use crate::{Error, ErrorKind, Id, Object, Opcode, Value};
 
 /// A string up to this length stays a literal, and so is checked again whenever it is read.
 const SHORT_STRING: usize = 255;
@@ -18,6 +19,9 @@ const SHORT_STRING: usize = 255;
 /// After this many opcodes, the arena is sized for the rest of the input, up to `MAX_GROWTH` times its size.
 const SAMPLE: usize = 1 << 16;
 const MAX_GROWTH: usize = 128;
+
+/// Says how many of the bytes after a `BUILD` belong to its object.
+pub(crate) type InlineData = Arc<dyn Fn(Object<'_>, &[u8]) -> Result<Option<usize>, String> + Send + Sync>;
 
 pub(crate) struct Machine<'a> {
     pub(crate) arena: Arena<'a>,
@@ -36,7 +40,7 @@ pub(crate) struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub(crate) fn new(input: &'a [u8], options: &Options) -> Self {
+    pub(crate) fn new(input: &'a [u8], max_opcodes: usize, inline_data: Option<InlineData>) -> Self {
         Self {
             arena: Arena::new(input),
             protocol: 0,
@@ -47,8 +51,8 @@ impl<'a> Machine<'a> {
             buffers: 0,
             copy_budget: input.len(),
             text_cost: 0,
-            max_opcodes: options.max_opcodes.min(Arena::MAX_OPCODES),
-            inline_data: options.inline_data.clone(),
+            max_opcodes: max_opcodes.min(Arena::MAX_OPCODES),
+            inline_data,
         }
     }
 
