@@ -1,107 +1,68 @@
-"""Measures the chosen rows, prints every figure beside the previous one, and rewrites the documents."""
+"""Times us beside the other readers and the machine's bare limits, and rewrites the figures in the documents.
+
+A suite that has run whole replaces its own part of docs/performance.md, and leaves the rest as it is.
+"""
 
 import argparse
 import os
 import re
-import subprocess
 import sys
-from pathlib import Path
 
-from compare import documents, tables
-from compare.contestants import Failure, Programs
-from compare.results import Figures, Results
-from compare.rows import ONE_THREAD, OURS, SECTIONS
-from compare.sections import MEASURE, Bench
+from compare import documents, suites
+from compare.bench import Bench, Settings
+from compare.processes import Failure
+from compare.results import Results
 
-# Changes below this share are noise.
-SLOWER = 0.1
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path, help="holds README.md and docs")
-    parser.add_argument("folder", type=Path, help="for the inputs and the results")
-    parser.add_argument("contestants", type=Path, help="holds the programs `ours` and `peers`")
-    parser.add_argument("tensor_loader", type=Path, help="the command")
-    parser.add_argument("--only", default="")
-    parser.add_argument("--runs", type=int, required=True)
-    parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--publish", action="store_true")
-    return parser.parse_args()
-
-
-def provide_inputs(inputs: Path) -> None:
-    if all((inputs / row.input).exists() for rows in SECTIONS.values() for row in rows):
-        return
-    print(f"Writing the inputs to {inputs}")
-    # Moved into place when whole, so that an interrupted run leaves no short file.
-    unfinished = inputs / "unfinished"
-    unfinished.mkdir(parents=True, exist_ok=True)
-    subprocess.run([sys.executable, "-P", "-m", "compare.inputs", unfinished], check=True)
-    for path in list(unfinished.iterdir()):
-        path.replace(inputs / path.name)
-    unfinished.rmdir()
-    # Writing back 5 GB would disturb the first rows.
-    os.sync()
-
-
-def change(figures: Figures, previous: Figures) -> float | None:
-    return (
-        figures["seconds"] / previous["seconds"] - 1
-        if "seconds" in figures and "seconds" in previous
-        else None
+    parser = argparse.ArgumentParser(
+        prog="cargo xtask compare",
+        description=__doc__,
+        epilog="suites:\n" + "\n".join(f"  {name:18}{about}" for name, about in suites.TABLE.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-
-
-def describe(figures: Figures, previous: Figures, wanted_runs: int) -> str:
-    if "refused" in figures:
-        return "refused: " + str(figures["refused"]).rpartition("\n")[2]
-    parts = []
-    if "seconds" in figures:
-        parts.append(f"{tables.milliseconds(figures['seconds']):>10}")
-    if (share := change(figures, previous)) is not None:
-        parts.append(f"{share:+.0%} from {tables.milliseconds(previous['seconds'])}")
-    if "first" in figures:
-        fewer = f" (too slow for {wanted_runs})" if figures["runs"] < wanted_runs else ""
-        parts.append(f"best of {figures['runs']}{fewer}, first {tables.milliseconds(figures['first'])}")
-    elif "runs" in figures:
-        parts.append(f"median of {figures['runs']}")
-    others = [key for key in figures if key not in ("seconds", "first", "runs")]
-    return ", ".join([*parts, *(f"{key.replace('_', ' ')} {figures[key]:,.0f}" for key in others)])
-
-
-def measure(bench: Bench, sections: list[str]) -> list[str]:
-    """Returns the lines in which we are slower than before."""
-    slower = []
-    for section in (section for section in SECTIONS if section in sections):
-        for row in SECTIONS[section]:
-            for contestant, figures in MEASURE[section](bench, row):
-                previous = bench.results.add(section, row, contestant, figures)
-                line = f"{section:9} {row!s:26} {contestant:22} {describe(figures, previous, bench.runs)}"
-                print(line)
-                if contestant in (OURS, ONE_THREAD) and (change(figures, previous) or 0) > SLOWER:
-                    slower.append(line)
-    return slower
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", default=list(suites.TABLE), help="all, if none is named")
+    add(
+        "--runs", type=count, default=Settings.runs, metavar="N", help="runs of each contestant (%(default)s)"
+    )
+    add("--only", default="", metavar="REGEX", help="only the rows that match; writes no document")
+    add("--print", action="store_true", help="write no document")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--prepare", action="store_true", help="only build the programs and write the inputs")
+    instead("--stored", action="store_true", help="measure nothing, and report the stored figures")
+    options = parser.parse_args()
+    if unknown := [name for name in options.suites if name not in suites.TABLE]:
+        parser.error(f"no suite is called {unknown[0]}; there are {', '.join(suites.TABLE)}")
+    return options
 
 
 def main() -> None:
     options = parse_arguments()
-    os.environ["COMPARE_RUNS"] = str(options.runs)
-    inputs = options.folder / "inputs"
-    provide_inputs(inputs)
-    results = Results(options.folder / "results.json")
-    programs = Programs(options.contestants, options.tensor_loader)
-    slower = measure(Bench(programs, inputs, results, options.only, options.runs), options.sections)
-    if options.sections and not results.measured:
-        raise Failure(f"no row matches {options.only}")
-
-    for name, block in tables.blocks(results).items():
-        if block:
-            print(f"\n## {name}\n\n{block}")
-    if slower:
-        print(f"\n## over {SLOWER:.0%} slower than the previous run\n", *slower, sep="\n")
-    if options.publish or (not options.only and set(options.sections) == set(SECTIONS)):
-        documents.publish(options.root, results)
+    settings = Settings(options.runs, re.compile(options.only))
+    os.environ["COMPARE_RUNS"] = str(settings.runs)
+    chosen = {name: suites.load(name) for name in suites.TABLE if name in options.suites}
+    if not options.stored:
+        for suite in chosen.values():
+            suite.provide()
+    if options.prepare:
+        return
+    for name, suite in chosen.items():
+        results = Results.stored(name)
+        if not options.stored:
+            results = Bench(results, suite.inputs.folder, settings).run(suite.measure)
+        if not results.figures:
+            raise Failure(f"the suite {name} has no figures on this machine")
+        report = suite.report(results)
+        print(f"\n## {name}\n\n{report}\n")
+        if suite.is_published and not (options.only or options.print):
+            documents.publish(results, report)
 
 
 try:

@@ -1,10 +1,9 @@
 """The speed-ups over the fastest Rust peer, as an SVG bar chart."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from compare.results import Results
-from compare.tables import TIMES, name_of, standings, times
+from compare.markdown import TIMES, Standing, name_of, times
 
 WIDTH, TOP, BOTTOM, ROW_HEIGHT, BAR_HEIGHT = 760, 44, 34, 22, 14
 INPUT_LEFT, BARS_LEFT, BARS_WIDTH = 84, 236, 390
@@ -17,8 +16,8 @@ def text(x: float, y: float, content: str, attributes: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}"{attributes and " "}{attributes}>{content}</text>'
 
 
-def elements(results: Results) -> Iterator[str]:
-    bars = [(each.row, each.rust[0], each.rust[1] / each.ours) for each in standings(results) if each.rust]
+def elements(standings: Iterable[Standing]) -> Iterator[str]:
+    bars = [(each.row, each.rust[0], each.rust[1] / each.ours) for each in standings if each.rust]
     longest = max(2, *(ratio for _, _, ratio in bars))
     scale, axis = BARS_WIDTH / longest, TOP + ROW_HEIGHT * len(bars)
     size = f'width="{WIDTH}" height="{axis + BOTTOM}" viewBox="0 0 {WIDTH} {axis + BOTTOM}"'
@@ -46,5 +45,5 @@ def elements(results: Results) -> Iterator[str]:
     yield "</svg>"
 
 
-def draw(results: Results) -> str:
-    return "\n".join(elements(results)) + "\n"
+def draw(standings: Iterable[Standing]) -> str:
+    return "\n".join(elements(standings)) + "\n"

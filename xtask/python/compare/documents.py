@@ -2,32 +2,29 @@
 
 from pathlib import Path
 
-from compare import chart, tables
-from compare.contestants import Failure
+from compare import chart
+from compare.bench import Settings
+from compare.markdown import standings
+from compare.processes import Failure
+from compare.programs import ROOT
 from compare.results import Results
+from compare.suites import warm
 
 
-def markers(name: str) -> tuple[str, str]:
-    return f"<!-- compare:{name} -->", f"<!-- /compare:{name} -->"
+def rewrite(path: Path, name: str, block: str) -> None:
+    opening, closing = f"<!-- compare:{name} -->", f"<!-- /compare:{name} -->"
+    before, _, rest = path.read_text().partition(opening)
+    _, closed, after = rest.partition(closing)
+    if not closed:
+        raise Failure(f"{path} lacks {opening} or {closing}; add them, and run again with --stored")
+    path.write_text(f"{before}{opening}\n\n{block}\n\n{closing}{after}")
 
 
-def rewrite(path: Path, blocks: dict[str, str]) -> None:
-    text = path.read_text()
-    for name, block in blocks.items():
-        opening, closing = markers(name)
-        before, _, rest = text.partition(opening)
-        _, closed, after = rest.partition(closing)
-        if not closed:
-            raise Failure(f"{path} lacks {opening} or {closing}")
-        text = f"{before}{opening}\n\n{block}\n\n{closing}{after}"
-    path.write_text(text)
-
-
-def publish(root: Path, results: Results) -> None:
-    if missing := results.missing():
-        raise Failure(f"the documents need every row, and these are incomplete: {', '.join(missing)}")
-    rewrite(root / "docs/performance.md", tables.blocks(results))
-    (root / "docs/performance.svg").write_text(chart.draw(results))
-    readme = root / "README.md"
-    if readme.exists() and markers("headline")[0] in readme.read_text():
-        rewrite(readme, {"headline": tables.headline(results)})
+def publish(results: Results, report: str) -> None:
+    if not results.runs:
+        raise Failure(f"the documents need every row, and {results.suite} has not run to its end")
+    runs = "" if results.runs == Settings.runs else f" --runs {results.runs}"
+    origin = f"From `cargo xtask compare {results.suite}{runs}` on {results.machine}."
+    rewrite(ROOT / "docs/performance.md", results.suite, f"{report}\n\n{origin}")
+    if results.suite == "warm":
+        (ROOT / "docs/performance.svg").write_text(chart.draw(standings(results, warm.ROWS)))

@@ -1,16 +1,21 @@
-"""The stored figures, which each run adds to."""
+"""The figures of one suite, which are kept in a file of their own."""
 
+import dataclasses
 import json
 import os
 import platform
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from compare.rows import OURS, SECTIONS, SEQUENTIAL_READ, Row
+from compare import programs
+from compare.processes import Figures
+from compare.programs import OURS
+from compare.rows import Row
 
-# What a contestant reported: `seconds` and more, or why it `refused`.
-Figures = dict[str, Any]
+# A contestant with its seconds.
+Timed = tuple[str, float]
 
 
 def describe_machine() -> str:
@@ -18,48 +23,42 @@ def describe_machine() -> str:
     switch = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     huge_pages = switch.read_text().partition("[")[2].partition("]")[0] if switch.exists() else "absent"
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    name = re.sub(r"\((R|TM)\)| Processor| CPU", "", processor[1]) if processor else platform.machine()
     return (
-        f"{processor[1] if processor else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
-        f"{memory / 2**30:.0f} GiB, Linux {platform.release()}, transparent huge pages: {huge_pages}"
+        f"{name}, {len(os.sched_getaffinity(0))} cores, {memory / 2**30:.0f} GiB, "
+        f"Linux {platform.release().partition('-')[0]}, transparent huge pages: {huge_pages}"
     )
 
 
+@dataclasses.dataclass
 class Results:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.machine = describe_machine()
-        stored = json.loads(path.read_text()) if path.exists() else {}
-        # Figures from another machine cannot stand beside these.
-        self.previous: dict[str, Figures] = stored["figures"] if stored.get("machine") == self.machine else {}
-        self.measured: dict[str, Figures] = {}
+    suite: str
+    machine: str
+    # The `--runs` of the last run of the whole suite, or 0 if there was none.
+    runs: int = 0
+    # By row, and then by contestant.
+    figures: dict[str, dict[str, Figures]] = dataclasses.field(default_factory=dict)
 
-    def get(self, section: str, row: Row, contestant: str = OURS) -> Figures:
-        key = f"{section} {row} {contestant}"
-        return self.measured.get(key) or self.previous.get(key, {})
+    @classmethod
+    def stored(cls, suite: str) -> Self:
+        """Empty unless they are from this machine, since only those can stand beside new ones."""
+        empty = cls(suite, describe_machine())
+        found = cls(**json.loads(empty.path.read_text())) if empty.path.exists() else empty
+        return found if found.machine == empty.machine else empty
 
-    def add(self, section: str, row: Row, contestant: str, figures: Figures) -> Figures:
-        """Stores `figures` and returns those that they replace."""
-        replaced = self.get(section, row, contestant)
-        self.measured[f"{section} {row} {contestant}"] = figures
-        stored = {"machine": self.machine, "figures": self.previous | self.measured}
-        self.path.write_text(json.dumps(stored, indent=1))
-        return replaced
+    @property
+    def path(self) -> Path:
+        return programs.work_folder() / "results" / f"{self.suite}.json"
 
-    def fastest(self, section: str, row: Row, contestants: list[str]) -> tuple[str, float] | None:
-        times = {name: self.get(section, row, name).get("seconds") for name in contestants}
+    def save(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.write_text(json.dumps(dataclasses.asdict(self), indent=1))
+
+    def get(self, row: Row | str, contestant: str = OURS) -> Figures:
+        """Empty if it has not been measured."""
+        return self.figures.get(str(row), {}).get(contestant, {})
+
+    def fastest(self, row: Row | str, contestants: Iterable[str]) -> Timed | None:
+        times = {name: self.get(row, name).get("seconds") for name in contestants}
         timed = [(name, seconds) for name, seconds in times.items() if seconds]
         return min(timed, key=lambda entry: entry[1], default=None)
-
-    def rival(self, row: Row) -> str:
-        """The fastest Rust peer of the section `main`, or an empty name if none has been timed."""
-        return (self.fastest("main", row, row.rust_peers) or ("", 0))[0]
-
-    def missing(self) -> list[str]:
-        """The rows for which the documents would lack a figure."""
-
-        def is_complete(section: str, row: Row) -> bool:
-            others = {"main": row.contestants, "first-run": [self.rival(row)], "cold": [SEQUENTIAL_READ]}
-            return all(self.get(section, row, name) for name in [OURS, *others.get(section, [])])
-
-        rows = [(section, row) for section, rows in SECTIONS.items() for row in rows]
-        return [f"{section} {row}" for section, row in rows if not is_complete(section, row)]

@@ -18,7 +18,8 @@ pub fn run(trial: &Trial, threads: Option<usize>) -> Result {
             trial.run(|| Ok(Pickle::parse(&bytes)?), |pickle, digest| digest_pickle(pickle.root(), digest))
         }
         Workload::Load => trial.run(|| load(open()?), digest_loaded),
-        Workload::Cast => trial.run(|| cast(open()?), digest_loaded),
+        Workload::Cast => trial.run(|| cast(open()?, DType::Float32), digest_loaded),
+        Workload::CastBf16 => trial.run(|| cast(open()?, DType::BFloat16), digest_loaded),
         Workload::Write | Workload::Compress => write(trial, &open()?, threads),
         Workload::Convert => Err("`convert` is timed as the whole `tensor-loader` command".into()),
     }
@@ -31,16 +32,16 @@ pub fn list(weights: &Weights) {
 }
 
 /// As for the peers, the file stays open until the clock has stopped.
-type Loaded = (Vec<Tensor>, Weights);
+pub type Loaded = (Vec<Tensor>, Weights);
 
 fn load(weights: Weights) -> Result<Loaded> {
     Ok((tensor_loader::load(&weights)?, weights))
 }
 
-fn cast(weights: Weights) -> Result<Loaded> {
+fn cast(weights: Weights, dtype: DType) -> Result<Loaded> {
     // CTranslate2 lists the scales of its int8 matrices as tensors of their own.
     let tensors = weights.tensors().filter(|tensor| !tensor.name().ends_with("_scale"));
-    let wide = tensors.map(|tensor| tensor.dequantized()?.cast(DType::Float32));
+    let wide = tensors.map(|tensor| tensor.dequantized()?.cast(dtype));
     Ok((tensor_loader::load(wide.collect::<tensor_loader::Result<Vec<_>>>()?)?, weights))
 }
 
@@ -65,7 +66,7 @@ fn digest_listing(weights: &Weights, digest: &mut Digest) -> Result {
     Ok(())
 }
 
-fn digest_loaded((tensors, _): &Loaded, digest: &mut Digest) -> Result {
+pub fn digest_loaded((tensors, _): &Loaded, digest: &mut Digest) -> Result {
     for tensor in tensors {
         // `bytes` would do now whatever work `load` had left undone.
         let std::borrow::Cow::Borrowed(bytes) = tensor.bytes()? else {

@@ -1,10 +1,9 @@
-"""Writes the inputs (4.9 GB) into the folder given. The values are the same on every run."""
+"""Models and arrays in each plain format, 4.9 GB in all. The values are the same on every run."""
 
 import collections
 import pickle
 import random
 import struct
-import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -129,14 +128,9 @@ def write_ctranslate2(folder: Path) -> None:
         file.write(struct.pack("<I", 0))
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
+def write(folder: Path) -> None:
     write_many_tensors(folder)
     write_plain_pickles(folder)
     write_language_models(folder)
     write_arrays(folder)
     write_ctranslate2(folder)
-
-
-if __name__ == "__main__":
-    main()
