@@ -1,4 +1,4 @@
-//! Regenerates `fixtures/`, or checks that its expectations are current.
+//! Regenerates `fixtures/`, or checks that it is current.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,38 +8,44 @@ use fs_err as fs;
 use walkdir::WalkDir;
 
 use crate::process::CommandExt;
-use crate::python::Environment;
+use crate::python::Environment::{self, Newest, Old};
 use crate::workspace;
 
-/// Modules of `xtask/python/fixtures`, by the environments that run them.
-const FOR_BOTH: &[&str] = &["torch_containers", "torch_objects", "torch_tensors"];
-const FOR_OLD: &[&str] = &["torch_script"];
-const FOR_NEWEST: &[&str] = &[
-    "broken",
-    "casts",
-    "ct2_files",
-    "numpy_files",
-    "pickles",
-    "torch_early",
-    "torch_folders",
-    "torch_newest",
+/// The modules of `xtask/python/fixtures`, with the environments that run them.
+const MODULES: &[(&str, &[Environment])] = &[
+    ("broken", &[Newest]),
+    ("casts", &[Newest]),
+    ("ct2_files", &[Newest]),
+    ("numpy_files", &[Newest]),
+    ("pickles", &[Newest]),
+    ("torch_containers", &[Old, Newest]),
+    ("torch_early", &[Newest]),
+    ("torch_folders", &[Newest]),
+    ("torch_newest", &[Newest]),
+    ("torch_objects", &[Old, Newest]),
+    ("torch_script", &[Old]),
+    ("torch_tensors", &[Old, Newest]),
 ];
 
 /// The one file that is not generated.
 const README: &str = "README.md";
-const MAX_TOTAL_BYTES: u64 = 3_000_000;
+const MAX_TOTAL_BYTES: u64 = 8_000_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Change nothing; fail if an expectation is stale, or a file is missing or extra.
+    /// Run only these modules, and remove no file.
+    #[arg(value_parser = MODULES.iter().map(|(name, _)| *name).collect::<Vec<_>>())]
+    modules: Vec<String>,
+    /// Change nothing; fail if a file is stale, missing or extra.
     #[arg(long)]
     check: bool,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let (committed, fresh) = (workspace::root().join("fixtures"), workspace::scratch("fixtures")?);
-    generate(&fresh)?;
-    let differences = differences(&committed, &fresh)?;
+    generate(&fresh, &options.modules)?;
+    let mut differences = differences(&committed, &fresh)?;
+    differences.retain(|(_, difference)| options.modules.is_empty() || *difference != Difference::Extra);
     for (file, difference) in &differences {
         println!("{difference:?}: fixtures/{}", file.display());
     }
@@ -47,27 +53,31 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         ensure!(differences.is_empty(), "the fixtures are out of date; run `cargo xtask fixtures`");
         return Ok(());
     }
-    for file in files(&committed)? {
-        fs::remove_file(committed.join(file))?;
-    }
-    for file in files(&fresh)? {
+    for (file, difference) in differences {
         let target = committed.join(&file);
-        fs::create_dir_all(target.parent().unwrap_or(&committed))?;
-        fs::copy(fresh.join(file), target)?;
+        if difference == Difference::Extra {
+            fs::remove_file(target)?;
+        } else {
+            fs::create_dir_all(target.parent().unwrap_or(&committed))?;
+            fs::copy(fresh.join(file), target)?;
+        }
     }
     Ok(())
 }
 
-fn generate(folder: &Path) -> Result<()> {
-    for (environment, modules) in [(Environment::Old, FOR_OLD), (Environment::Newest, FOR_NEWEST)] {
-        // The hash seed decides the order in which a set of strings is pickled.
-        environment
-            .script("fixtures")?
-            .env("PYTHONHASHSEED", "0")
-            .arg(folder)
-            .args(FOR_BOTH)
-            .args(modules)
-            .run()?;
+/// Runs the `chosen` modules, or all if there is none.
+fn generate(folder: &Path, chosen: &[String]) -> Result<()> {
+    for environment in [Old, Newest] {
+        let modules: Vec<_> = MODULES
+            .iter()
+            .filter(|(_, environments)| environments.contains(&environment))
+            .map(|(name, _)| name)
+            .filter(|name| chosen.is_empty() || chosen.iter().any(|each| each == *name))
+            .collect();
+        if !modules.is_empty() {
+            // The hash seed decides the order in which a set of strings is pickled.
+            environment.script("fixtures")?.env("PYTHONHASHSEED", "0").arg(folder).args(modules).run()?;
+        }
     }
     let mut total = 0;
     for file in files(folder)? {
@@ -95,7 +105,7 @@ fn differences(committed: &Path, fresh: &Path) -> Result<Vec<(PathBuf, Differenc
             Difference::Missing
         } else if !fresh_files.contains(file) {
             Difference::Extra
-        } else if is_expectation(file) && fs::read(committed.join(file))? != fs::read(fresh.join(file))? {
+        } else if fs::read(committed.join(file))? != fs::read(fresh.join(file))? {
             Difference::Stale
         } else {
             continue;
@@ -103,11 +113,6 @@ fn differences(committed: &Path, fresh: &Path) -> Result<Vec<(PathBuf, Differenc
         differences.push((file.clone(), difference));
     }
     Ok(differences)
-}
-
-/// Only these can be compared: PyTorch puts memory addresses and random ids into some weight files.
-fn is_expectation(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "json" || extension == "txt")
 }
 
 /// The generated files under `folder`, relative to it.
@@ -136,13 +141,13 @@ mod tests {
     }
 
     #[test]
-    fn check_finds_stale_missing_and_extra_files_but_lets_weights_vary() {
+    fn check_finds_stale_missing_and_extra_files() {
         let committed = folder_with(&[(README, ""), ("a.pt", "1"), ("a.pt.expect.json", "1"), ("b.pt", "")]);
-        let fresh = folder_with(&[("a.pt", "2"), ("a.pt.expect.json", "2"), ("c.pt", "")]);
+        let fresh = folder_with(&[("a.pt", "2"), ("a.pt.expect.json", "1"), ("c.pt", "")]);
         assert_eq!(
             differences(committed.path(), fresh.path()).unwrap(),
             [
-                ("a.pt.expect.json".into(), Difference::Stale),
+                ("a.pt".into(), Difference::Stale),
                 ("b.pt".into(), Difference::Extra),
                 ("c.pt".into(), Difference::Missing),
             ]

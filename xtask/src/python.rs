@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use fs_err as fs;
 
 use crate::process::CommandExt;
 use crate::workspace;
@@ -12,7 +11,7 @@ use crate::workspace;
 /// The one version that both PyTorch 1.13 and the newest support.
 const PYTHON_VERSION: &str = "3.11";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Environment {
     /// The newest PyTorch, NumPy, CTranslate2, safetensors and transformers.
     Newest,
@@ -27,10 +26,14 @@ impl Environment {
             Self::Newest => "newest",
             Self::Old => "old",
         };
-        provide(name, |folder, requirements| {
-            uv()?.args(["venv", "--python", PYTHON_VERSION]).arg(folder).run()?;
-            uv()?.args(["pip", "install", "--python"]).arg(folder).arg("-r").arg(requirements).run()
-        })
+        let (folder, requirements) = folder_and_requirements(name)?;
+        let interpreter = interpreter_in(&folder);
+        if !interpreter.exists() {
+            eprintln!("Setting up {}", folder.display());
+            uv()?.args(["venv", "--python", PYTHON_VERSION]).arg(&folder).run()?;
+        }
+        uv()?.args(["pip", "install", "--python"]).arg(&folder).arg("-r").arg(requirements).run()?;
+        Ok(interpreter)
     }
 
     /// A command that runs the module or package `name` of `xtask/python`.
@@ -56,35 +59,24 @@ fn scripts_folder() -> PathBuf {
 }
 
 fn uv() -> Result<Command> {
-    let interpreter = provide("uv", |folder, requirements| {
+    let (folder, requirements) = folder_and_requirements("uv")?;
+    let interpreter = interpreter_in(&folder);
+    if !interpreter.exists() {
         let system_python = if cfg!(windows) { "python" } else { "python3" };
-        Command::new(system_python).args(["-m", "venv"]).arg(folder).run()?;
-        Command::new(interpreter_in(folder))
-            .args(["-m", "pip", "install", "-q", "-r"])
-            .arg(requirements)
-            .run()
-    })?;
+        Command::new(system_python).args(["-m", "venv"]).arg(&folder).run()?;
+    }
+    Command::new(&interpreter)
+        .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"])
+        .arg(requirements)
+        .run()?;
     let mut uv = Command::new(interpreter);
     uv.args(["-m", "uv", "--quiet"]);
     Ok(uv)
 }
 
-/// Returns the interpreter of the environment `name`. Unless that already has the packages of
-/// `requirements/NAME.txt`, first calls `install` with its folder and that file.
-fn provide(name: &str, install: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
+fn folder_and_requirements(name: &str) -> Result<(PathBuf, PathBuf)> {
     let folder = workspace::target_folder()?.join("python").join(name);
-    let requirements = scripts_folder().join(format!("requirements/{name}.txt"));
-    // Written last, so that an interrupted installation is repeated.
-    let installed = folder.join("requirements.txt");
-    if fs::read(&installed).ok() != Some(fs::read(&requirements)?) {
-        eprintln!("Setting up {}", folder.display());
-        if folder.exists() {
-            fs::remove_dir_all(&folder)?;
-        }
-        install(&folder, &requirements)?;
-        fs::copy(&requirements, &installed)?;
-    }
-    Ok(interpreter_in(&folder))
+    Ok((folder, scripts_folder().join(format!("requirements/{name}.txt"))))
 }
 
 fn interpreter_in(folder: &Path) -> PathBuf {
