@@ -1,15 +1,16 @@
 //! Tasks for maintainers: `cargo xtask --help`.
 
-mod api;
 mod candle;
 mod compare;
 mod differential;
 mod fixtures;
 mod fuzz;
+mod layers;
 mod models;
 mod process;
 mod python;
 mod readback;
+mod semver;
 mod stress;
 mod workspace;
 
@@ -21,8 +22,6 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Write the snapshots of the libraries' public API.
-    Api(api::Options),
     /// Compare the sentence embeddings of the candle example with PyTorch's.
     Candle,
     /// Time us beside the other readers, and rewrite the figures in the documents.
@@ -33,10 +32,14 @@ enum Task {
     Fixtures(fixtures::Options),
     /// Fuzz the parsers and the facade. Needs nightly Rust and cargo-fuzz.
     Fuzz(fuzz::Options),
+    /// Check that no modules use each other, and that the facade keeps to its layers.
+    Layers,
     /// Compare the command with PyTorch and CTranslate2 on downloaded models.
     Models,
     /// Read what we write with safetensors, PyTorch and NumPy.
     Readback(readback::Options),
+    /// Check that the libraries break no program written against the last release.
+    Semver(semver::Options),
     /// Hold the command to its bounds on files that explode, grow or fail. Needs Linux.
     Stress(stress::Options),
 }
@@ -49,14 +52,15 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> anyhow::Result<()> {
     match task {
-        Task::Api(options) => api::run(&options),
         Task::Candle => candle::run(),
         Task::Compare(options) => compare::run(&options),
         Task::Differential(options) => differential::run(&options),
         Task::Fixtures(options) => fixtures::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
+        Task::Layers => layers::run(),
         Task::Models => models::run(),
         Task::Readback(options) => readback::run(&options),
+        Task::Semver(options) => semver::run(&options),
         Task::Stress(options) => stress::run(&options),
     }
 }
