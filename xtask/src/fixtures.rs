@@ -16,6 +16,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("broken", &[Newest]),
     ("casts", &[Newest]),
     ("ct2_files", &[Newest]),
+    ("gguf_files", &[Newest]),
     ("numpy_files", &[Newest]),
     ("pickles", &[Newest]),
     ("torch_containers", &[Old, Newest]),
