@@ -7,8 +7,10 @@ mod element;
 mod error;
 mod file;
 mod header;
+mod literal;
 #[cfg(feature = "npz")]
 mod npz;
+mod shape;
 mod values;
 
 pub use crate::array::{Array, write};

@@ -1,5 +1,6 @@
 //! The type of an array's elements.
 
+pub(crate) mod descr;
 mod record;
 mod type_str;
 
@@ -52,7 +53,7 @@ impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Scalar(scalar) => scalar.fmt(f),
-            Self::Record(_) => crate::header::descr::to_literal(self).fmt(f),
+            Self::Record(_) => descr::to_literal(self).fmt(f),
         }
     }
 }

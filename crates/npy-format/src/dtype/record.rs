@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::{DType, Kind};
 use crate::error::quoted;
-use crate::header::literal::Literal;
-use crate::header::shape;
+use crate::literal::Literal;
+use crate::shape;
 use crate::{Error, ErrorKind, Result};
 
 /// Bounds every recursion over a type, and keeps its `descr` within the header's nesting limit.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use super::Replacement;
+use super::replacement::{Replacement, where_supported};
 use crate::header::encode::Text;
 use crate::{Array, Error, ErrorKind, Header, MAGIC, Order, Result};
 
@@ -12,7 +12,14 @@ use crate::{Array, Error, ErrorKind, Header, MAGIC, Order, Result};
 const SECTOR_LEN: usize = 512;
 
 pub(super) fn append(path: &Path, rows: &Array<'_>) -> Result<()> {
-    let mut file = File::options().read(true).write(true).open(path)?;
+    let mut file = match File::options().read(true).write(true).open(path) {
+        // A link that leads nowhere is no missing file: its target may be on a disk that is not mounted.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
+            grown_header(rows.header(), rows.header())?;
+            return rows.save(path);
+        }
+        opened => opened?,
+    };
     let metadata = file.metadata()?;
     if !metadata.is_file() {
         return Err(Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
@@ -38,7 +45,9 @@ pub(super) fn append(path: &Path, rows: &Array<'_>) -> Result<()> {
     {
         // The rows must be on the disk before a header that counts them.
         file.set_len(data_end)?;
-        if let Err(error) = write_at(&mut file, data_end, rows.data()).and_then(|()| file.sync_data()) {
+        if let Err(error) =
+            write_at(&mut file, data_end, rows.data()).and_then(|()| where_supported(file.sync_data()))
+        {
             // Only gives the space back: the file is valid either way.
             file.set_len(data_end).ok();
             return Err(error.into());

@@ -46,7 +46,8 @@ pub fn save<T: Element>(path: impl AsRef<Path>, values: &[T], shape: &[usize]) -
     Array::from_values(values, shape)?.save(path)
 }
 
-/// Appends rows to an npy file. `shape` is that of the new rows, such as `[2, 768]` for two of them.
+/// Appends rows to an npy file, and creates it if it is missing. `shape` is that of the new rows, such as
+/// `[2, 768]` for two of them.
 ///
 /// # Errors
 ///
@@ -69,8 +70,8 @@ impl Array<'_> {
         })
     }
 
-    /// Appends the array to an existing npy file: along the first axis, or along the last if this
-    /// array is in Fortran order.
+    /// Appends the array to an npy file: along the first axis, or along the last if this array is in
+    /// Fortran order. A missing file is created.
     ///
     /// The data is written first and the header last, so the file stays readable if the process is
     /// killed. A file whose header has no room for the new shape is rewritten beside itself and renamed.

@@ -32,7 +32,7 @@ impl Replacement {
             .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))?;
         let target_exists = permissions.is_some();
         if let Some(permissions) = permissions {
-            temporary.as_file().set_permissions(permissions)?;
+            where_supported(temporary.as_file().set_permissions(permissions))?;
         }
         Ok(Self { temporary, target, target_exists })
     }
@@ -44,11 +44,24 @@ impl Replacement {
     pub(crate) fn commit(self) -> Result<()> {
         // Without this, a power cut could leave neither the old content nor the new.
         if self.target_exists {
-            self.file().sync_data()?;
+            where_supported(self.file().sync_data())?;
         }
-        self.temporary
-            .persist(&self.target)
-            .map_err(|failure| Error::from(failure.error).in_file(&self.target))?;
+        // Unlike `persist`, this replaces a file that is open on Windows too.
+        let mut temporary = self.temporary.into_temp_path();
+        fs::rename(&temporary, &self.target).map_err(|error| Error::from(error).in_file(&self.target))?;
+        temporary.disable_cleanup(true);
         Ok(())
     }
+}
+
+/// Passes over the answers by which SMB, FAT or a mounted bucket says that it has no `fchmod` or `fsync`.
+pub(super) fn where_supported(result: io::Result<()>) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    result.or_else(|error| {
+        if [Unsupported, InvalidInput, PermissionDenied].contains(&error.kind()) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::literal::Literal;
-use super::{Header, MAGIC, Order, descr, shape, syntax};
+use super::{Header, MAGIC, Order, syntax};
+use crate::dtype::descr;
 use crate::error::quoted;
+use crate::literal::Literal;
+use crate::shape;
 use crate::{Error, ErrorKind, Result};
 
 /// The bytes before the text in version 1.0. Later versions have two more.

@@ -1,8 +1,10 @@
 //! Writes a header as `numpy.save` does.
 
 use super::decode::{LONG_PREAMBLE_LEN, SHORT_PREAMBLE_LEN};
-use super::literal::Literal;
-use super::{Header, MAGIC, Order, descr, shape};
+use super::{Header, MAGIC, Order};
+use crate::dtype::descr;
+use crate::literal::Literal;
+use crate::shape;
 use crate::{Error, ErrorKind, Result};
 
 const ALIGNMENT: usize = 64;

@@ -1,17 +1,14 @@
 //! The header of an npy file.
 
 mod decode;
-pub(crate) mod descr;
 pub(crate) mod encode;
-pub(crate) mod literal;
-pub(crate) mod shape;
 mod syntax;
 
 use std::io::{Read, Write};
 
 use self::decode::{Preamble, SHORT_PREAMBLE_LEN};
 use self::encode::Text;
-use crate::{DType, Error, ErrorKind, Result};
+use crate::{DType, Error, ErrorKind, Result, shape};
 
 /// The bytes with which every npy file starts.
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";

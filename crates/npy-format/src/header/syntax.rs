@@ -9,8 +9,8 @@ use nom::number::complete::recognize_float;
 use nom::sequence::{preceded, terminated};
 use nom::{Finish, IResult, Parser};
 
-use super::literal::Literal;
 use crate::error::quoted;
+use crate::literal::Literal;
 use crate::{Error, Result};
 
 /// Far more than real types need, and little enough for a small stack.

@@ -1,6 +1,7 @@
 //! Tests of the public API.
 
 mod arrays;
+mod creating;
 mod files;
 mod fixtures;
 mod headers;

@@ -1,13 +1,13 @@
 //! Converts between a header's `descr` and a [`DType`].
 
-use super::literal::Literal;
-use super::shape;
+use crate::literal::Literal;
+use crate::shape;
 use crate::{DType, Error, Field, Record, Result, TypeStr};
 
 /// In `b,b,b` a field costs two bytes of header and hundreds of memory. NumPy never writes this form.
 const MAX_COMMA_FORM_LEN: usize = 1024;
 
-pub(super) fn from_literal(descr: &Literal) -> Result<DType> {
+pub(crate) fn from_literal(descr: &Literal) -> Result<DType> {
     match descr {
         Literal::Str(text) if text.contains(',') && text.len() <= MAX_COMMA_FORM_LEN => {
             comma_separated(text).map(DType::Record)

@@ -1,7 +1,7 @@
 //! Shapes: their literal form and their checked size.
 
-use super::literal::Literal;
 use crate::error::quoted;
+use crate::literal::Literal;
 use crate::{Error, ErrorKind, Result};
 
 /// NumPy's own limit.
@@ -24,14 +24,14 @@ pub(crate) fn byte_len(shape: &[usize], item_size: usize) -> Result<usize> {
     }
 }
 
-pub(super) fn from_literal(shape: &Literal) -> Result<Vec<usize>> {
+pub(crate) fn from_literal(shape: &Literal) -> Result<Vec<usize>> {
     match shape {
         Literal::Tuple(dimensions) => dimensions.iter().map(dimension).collect(),
         _ => Err(Error::invalid_header("a shape is not a tuple")),
     }
 }
 
-pub(super) fn dimension(literal: &Literal) -> Result<usize> {
+pub(crate) fn dimension(literal: &Literal) -> Result<usize> {
     let too_large = || {
         let message = format!("the dimension {} is too large", quoted(&literal.to_string()));
         Error::new(ErrorKind::Overflow, message)
@@ -47,6 +47,6 @@ pub(super) fn dimension(literal: &Literal) -> Result<usize> {
 }
 
 /// `shape` must have passed [`byte_len`].
-pub(super) fn to_literal(shape: &[usize]) -> Literal {
+pub(crate) fn to_literal(shape: &[usize]) -> Literal {
     Literal::Tuple(shape.iter().map(|&len| Literal::Int(len as i64)).collect())
 }
