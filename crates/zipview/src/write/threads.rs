@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 #[derive(Default)]
 pub(super) struct Threads {
-    /// 0 stands for the caller's rayon pool, which is the global one unless it installed another.
+    /// 0 stands for the rayon pool that the caller is in, or else for all cores.
     #[cfg(feature = "parallel")]
     requested: usize,
     /// Started on first use. Holds `None` if the system refused the threads.
@@ -22,7 +22,23 @@ impl Threads {
     }
 
     pub(super) fn count(&self) -> usize {
-        if self.requested == 0 { rayon::current_num_threads() } else { self.requested }
+        match self.requested {
+            _ if self.uses_callers_pool() => rayon::current_num_threads(),
+            0 => self.own_pool().map_or(1, rayon::ThreadPool::current_num_threads),
+            requested => requested,
+        }
+    }
+
+    /// Outside a pool, rayon would turn to its global one, which hangs after a `fork` and panics if no thread
+    /// can start.
+    fn uses_callers_pool(&self) -> bool {
+        self.requested == 0 && rayon::current_thread_index().is_some()
+    }
+
+    fn own_pool(&self) -> Option<&rayon::ThreadPool> {
+        self.pool
+            .get_or_init(|| rayon::ThreadPoolBuilder::new().num_threads(self.requested).build().ok())
+            .as_ref()
     }
 
     /// Maps `items` on the pool while the calling thread runs `meanwhile`.
@@ -35,10 +51,9 @@ impl Threads {
         if items.len() < 2 || self.count() == 1 {
             return map_in_turn(items, map, meanwhile);
         }
-        let start_pool = || rayon::ThreadPoolBuilder::new().num_threads(self.requested).build().ok();
-        let pool = match (self.requested != 0).then(|| self.pool.get_or_init(start_pool)) {
+        let pool = match (!self.uses_callers_pool()).then(|| self.own_pool()) {
             Some(None) => return map_in_turn(items, map, meanwhile),
-            pool => pool.and_then(Option::as_ref),
+            pool => pool.flatten(),
         };
         let mut mapped = Vec::new();
         let job = || items.par_iter().with_max_len(1).map(map).collect_into_vec(&mut mapped);

@@ -74,7 +74,8 @@ impl<W: Write> Writer<W> {
         self.directory.names.contains(name)
     }
 
-    /// Sets how many threads deflate large entries. The default, 0, uses the caller's rayon pool.
+    /// Sets how many threads deflate large entries. With 1, none is started. The default, 0, uses the
+    /// rayon pool that the caller is in, or else a pool of the writer's own, never the global one.
     ///
     /// The output does not depend on it. Without the `parallel` feature it has no effect.
     #[must_use]
