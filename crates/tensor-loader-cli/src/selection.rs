@@ -47,8 +47,12 @@ impl Filter {
     }
 
     fn takes(&self, name: &str) -> bool {
-        let any_matches = |globs: &[WildMatch]| globs.iter().any(|glob| glob.matches(name));
-        (self.included.is_empty() || any_matches(&self.included)) && !any_matches(&self.excluded)
+        (self.included.is_empty() || self.included.iter().any(|glob| glob.matches(name)))
+            && !self.excludes(name)
+    }
+
+    fn excludes(&self, name: &str) -> bool {
+        self.excluded.iter().any(|glob| glob.matches(name))
     }
 }
 
@@ -69,6 +73,21 @@ impl Selected {
         section: fn(&Weights) -> &Map<T>,
     ) -> impl Iterator<Item = (&'s str, &'s T)> + Clone {
         section(&self.weights).iter().filter(|(name, _)| self.filter.takes(name))
+    }
+
+    /// The metadata that the filter leaves out, and the side files of `whole`. To a target that takes side files,
+    /// they are of use whatever tensors it gets, so there only a glob with `!` leaves them out.
+    pub(crate) fn filtered_out<'s>(
+        &'s self,
+        whole: &'s Weights,
+        takes_files: bool,
+    ) -> impl Iterator<Item = &'s str> {
+        let metadata =
+            self.weights.metadata().iter().map(|(name, _)| name).filter(|name| !self.filter.takes(name));
+        let is_out = move |name: &&str| {
+            if takes_files { self.filter.excludes(name) } else { !self.filter.takes(name) }
+        };
+        metadata.chain(whole.files().iter().map(|(name, _)| name).filter(is_out))
     }
 
     pub(crate) fn skipped(&self) -> impl Iterator<Item = &Skipped> + Clone {

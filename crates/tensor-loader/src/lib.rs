@@ -42,4 +42,4 @@ pub use options::{OpenOptions, Progress};
 pub use scan::{Import, Scan, scan};
 pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId, check_expansion, load};
 pub use weights::{Tensors, Weights};
-pub use write::{SaveFormat, SaveOptions, save};
+pub use write::{Notice, PlannedFile, SaveFormat, SaveOptions, SavePlan, save};

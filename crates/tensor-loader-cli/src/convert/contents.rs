@@ -1,7 +1,7 @@
 //! Decides what goes into the target, and refuses to lose anything that the flags did not give up.
 
 use anyhow::{Result, bail, ensure};
-use tensor_loader::{DType, SaveFormat, Tensor, Value, Weights};
+use tensor_loader::{DType, SaveFormat, Tensor};
 
 use super::{Convert, rename};
 use crate::failure::Failure;
@@ -11,35 +11,25 @@ use crate::selection::Selected;
 
 const SKIP_HINT: &str = "--skip-unsupported leaves out what cannot be written";
 
-pub(super) struct Contents<'s> {
+pub(super) struct Contents {
+    /// Not cast yet, so that the library can tell if a value is too large for the new type.
     pub(super) tensors: Vec<Tensor>,
-    pub(super) metadata: Vec<(&'s str, &'s Value)>,
     /// How the target will differ from the source.
     pub(super) notes: Vec<String>,
 }
 
-impl<'s> Contents<'s> {
-    pub(super) fn choose(flags: &Convert, selected: &'s Selected, format: SaveFormat) -> Result<Self> {
+impl Contents {
+    pub(super) fn choose(flags: &Convert, selected: &Selected, format: SaveFormat) -> Result<Self> {
         ensure!(!selected.is_all_filtered_out(), "no tensor matches --filter");
-        let mut contents = Self { tensors: Vec::new(), metadata: Vec::new(), notes: Vec::new() };
-        contents.check_scales(flags, selected)?;
+        let mut contents = Self { tensors: Vec::new(), notes: Vec::new() };
+        contents.check_scales(flags, selected, format)?;
         contents.add_tensors(flags, selected, format)?;
-        if format == SaveFormat::Npy && contents.tensors.len() > 1 {
-            let several = format!("an npy holds one tensor, not {}", contents.tensors.len());
+        if !format.holds_several() && contents.tensors.len() > 1 {
+            let several = format!("an {format} holds one tensor, not {}", contents.tensors.len());
             bail!(Failure::refusal(several).hint("--filter NAME picks one, and an npz holds them all"));
         }
         let unused = rename::apply(&flags.rename, &mut contents.tensors)?;
         contents.note("no name matches --rename", unused.into_iter());
-
-        // In a checkpoint, metadata are further keys beside the tensors, which `load_state_dict` rejects.
-        let is_state_dict = |name: &str| flags.selection.state_dict || name.starts_with("__metadata__.");
-        let is_carried = |(name, value): &(&str, &Value)| {
-            format.holds_metadata(value) && !(format == SaveFormat::PyTorch && is_state_dict(name))
-        };
-        let (held, left): (Vec<_>, Vec<_>) = selected.section(Weights::metadata).partition(is_carried);
-        contents.metadata = held;
-        contents.note("metadata left behind", left.into_iter().map(|(name, _)| name));
-        contents.note("side files left behind", selected.section(Weights::files).map(|(name, _)| name));
         Ok(contents)
     }
 
@@ -62,13 +52,13 @@ impl<'s> Contents<'s> {
             let real = if flags.dequantize { stored.dequantized()? } else { stored.clone() };
             let tensor =
                 real.cast(flags.dtype.filter(|_| real.dtype().is_float()).unwrap_or(real.dtype()))?;
-            if !tensor.has_data() || !format.supports(tensor.dtype()) {
+            if !tensor.has_data() || !format.holds(&tensor) {
                 ensure!(flags.skip_unsupported, refusal_of(&tensor, format));
                 unsupported.push(stored.name());
                 continue;
             }
             sparse.extend(stored.is_sparse().then(|| stored.name()));
-            self.tensors.push(tensor);
+            self.tensors.push(real);
         }
         unsupported.extend(selected.skipped().map(|skipped| skipped.name()));
         ensure!(!self.tensors.is_empty() || unsupported.is_empty(), "nothing is left that {format} can hold");
@@ -77,9 +67,15 @@ impl<'s> Contents<'s> {
         Ok(())
     }
 
-    fn check_scales(&mut self, flags: &Convert, selected: &Selected) -> Result<()> {
+    fn check_scales(&mut self, flags: &Convert, selected: &Selected, format: SaveFormat) -> Result<()> {
         let scales = ListedScales::among(selected);
-        let bare = a_few(selected.tensors.iter().filter(|tensor| !scales.cover(tensor)).map(Tensor::name));
+        let bare = a_few(
+            selected
+                .tensors
+                .iter()
+                .filter(|tensor| !format.keeps_scales(tensor) && !scales.cover(tensor))
+                .map(Tensor::name),
+        );
         if bare.is_empty() || flags.dequantize {
             return Ok(());
         }

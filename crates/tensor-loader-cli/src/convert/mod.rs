@@ -2,24 +2,28 @@
 
 mod contents;
 mod rename;
+mod report;
+mod signals;
 mod source;
+mod target;
 mod watch;
 
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tensor_loader::{DType, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, Weights};
+use tensor_loader::{DType, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, SavePlan, Weights};
 
 use self::contents::Contents;
 use self::rename::Rule;
+use self::target::Target;
 use self::watch::Watch;
 use crate::failure::Failure;
-use crate::output::text::{counted, size};
-use crate::output::{self, style};
+use crate::output::text::counted;
 use crate::reading::parse_size;
 use crate::selection::Selection;
 
@@ -27,7 +31,7 @@ use crate::selection::Selection;
 pub(crate) struct Convert {
     /// A weight file or a folder
     source: PathBuf,
-    /// The file to write; its extension chooses the format
+    /// The file to write, whose extension chooses the format; FOLDER/ for a folder that is ready to serve; - for stdout
     target: PathBuf,
     /// Write this format, whatever the extension
     #[arg(long, value_parser = one_of::<SaveFormat>(SaveFormat::ALL.iter().map(|format| format.name())))]
@@ -63,6 +67,9 @@ pub(crate) struct Convert {
     /// Replace the target if it exists
     #[arg(long)]
     force: bool,
+    /// Print the files and tensors that would be written, and write nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     selection: Selection,
 }
@@ -77,67 +84,62 @@ where
 
 impl Convert {
     pub(crate) fn run(&self, options: OpenOptions) -> Result<()> {
-        let watch = Watch::default();
-        let existing_folder = folder_of(&self.target).ancestors().find(|folder| folder.is_dir());
-        let options = watch.attach(options.scratch_folder(existing_folder.unwrap_or(Path::new("."))));
+        let (watch, target) = (Watch::default(), Target::of(&self.target)?);
+        let options = watch.attach(options.scratch_folder(target.scratch_folder()));
         let saving = SaveOptions::default().overwrite(self.force);
         if let Some(mode) = self.quantize {
-            let weights = self.open_source(&options)?;
-            let files = watch.write(|| saving.requantize(&weights, &self.target, mode))?;
-            report(&format!("a model in {}", mode.name()), &files);
+            let Some(path) = target.path() else {
+                bail!(Failure::usage("--quantize cannot write to stdout"))
+            };
+            let whole = options.open(&self.source)?;
+            let plan = saving.plan_requantize(&whole, path, mode)?;
+            source::protect(&self.source, &whole, plan.replaced())?;
+            self.carry_out(&plan, &target, &watch)?;
+            report::outcome(&format!("a model in {}", mode.name()), &plan, self.dry_run);
             return Ok(());
         }
 
-        let format = self.target_format()?;
-        let selected = self.selection.apply(&self.open_source(&options)?)?;
-        let Contents { tensors, metadata, notes } = Contents::choose(self, &selected, format)?;
-        let mut saving = saving.format(format).compress(self.compress);
-        if let Some(bytes) = self.max_shard_size {
-            saving = saving.max_shard_size(bytes);
-        }
-        let saving =
-            metadata.into_iter().fold(saving, |saving, (name, value)| saving.metadata(name, value.clone()));
-        let files = watch.write(|| saving.save(&self.target, &tensors))?;
-        notes.iter().for_each(|note| output::message(style::WARNING, "note", note));
-        report(&counted(tensors.len(), "tensor"), &files);
+        let format = self.format(&target)?;
+        let whole = options.open(&self.source)?;
+        let selected = self.selection.apply(&whole)?;
+        let Contents { tensors, notes } = Contents::choose(self, &selected, format)?;
+        let filtered_out = selected.filtered_out(&whole, matches!(target, Target::Folder(_)));
+        let saving = filtered_out.fold(self.settings(saving, &whole), SaveOptions::leave_behind);
+        let saving = saving.format(format).source(&selected.weights);
+        let plan = match target.path() {
+            Some(path) => saving.plan(path, tensors)?,
+            None => saving.plan_stream(tensors)?,
+        };
+        source::protect(&self.source, &whole, plan.replaced())?;
+        self.carry_out(&plan, &target, &watch)?;
+        report::notes(notes);
+        let count = plan.files().iter().map(|file| file.tensors().len()).sum();
+        report::outcome(&counted(count, "tensor"), &plan, self.dry_run);
         Ok(())
     }
 
-    fn target_format(&self) -> Result<SaveFormat> {
-        let Some(format) = self.format.or_else(|| SaveFormat::from_path(&self.target)) else {
-            let names: Vec<_> = SaveFormat::ALL.iter().map(|format| format.name()).collect();
-            let unknown =
-                Failure::usage(format_args!("the extension of {} names no format", self.target.display()));
-            bail!(
-                unknown.hint(format!(
-                    "--format takes {}; --quantize writes a CTranslate2 model",
-                    names.join(", ")
-                ))
-            );
-        };
-        if self.compress && format != SaveFormat::Npz {
+    fn format(&self, target: &Target) -> Result<SaveFormat> {
+        let format = target.format(self.format)?;
+        if self.compress && !format.can_compress() {
             bail!(Failure::usage(format_args!("--compress is for npz, not for {format}")));
         }
         Ok(format)
     }
 
-    fn open_source(&self, options: &OpenOptions) -> Result<Weights> {
-        let weights = options.open(&self.source)?;
-        source::protect(&self.source, &weights, &self.target, self.max_shard_size.is_some())?;
-        Ok(weights)
+    fn settings(&self, saving: SaveOptions, whole: &Weights) -> SaveOptions {
+        let saving = saving.side_files(whole).compress(self.compress);
+        let saving = saving.state_dict(self.selection.state_dict).dequantized(self.dequantize);
+        let saving = self.dtype.into_iter().fold(saving, SaveOptions::dtype);
+        self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size)
     }
-}
 
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn report(contents: &str, files: &[PathBuf]) {
-    let bytes = files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum();
-    let place = match files {
-        [] => return,
-        [file] => file.display().to_string(),
-        [first, ..] => format!("{} in {}", counted(files.len(), "file"), folder_of(first).display()),
-    };
-    output::message(style::GOOD, "done", format_args!("wrote {contents} to {place} ({})", size(bytes)));
+    fn carry_out(&self, plan: &SavePlan, target: &Target, watch: &Watch) -> Result<()> {
+        plan.check()?;
+        report::notes(match target {
+            _ if self.dry_run => report::plan(plan).map(|()| plan.notices().to_vec())?,
+            Target::Stdout => watch.write(false, || plan.write(io::stdout().lock()))?,
+            _ => watch.write(true, || plan.save())?,
+        });
+        Ok(())
+    }
 }

@@ -21,10 +21,45 @@ impl FromStr for Rule {
 
     fn from_str(rule: &str) -> Result<Self, String> {
         let (pattern, replacement) = rule.split_once('=').ok_or("expected PATTERN=REPLACEMENT")?;
-        Ok(Self {
-            pattern: Regex::new(pattern).map_err(|error| error.to_string())?,
-            replacement: replacement.into(),
-        })
+        let pattern = Regex::new(pattern).map_err(|error| error.to_string())?;
+        if let Some(group) = groups_in(replacement).find(|group| !has_group(&pattern, group)) {
+            let number = &group[..group.find(|character: char| !character.is_ascii_digit()).unwrap_or(0)];
+            let advice = match number {
+                "" => "$$ is a dollar sign".to_owned(),
+                _ => format!("write ${{{number}}}{}", &group[number.len()..]),
+            };
+            return Err(format!("the pattern has no group {group:?}; {advice}"));
+        }
+        Ok(Self { pattern, replacement: replacement.into() })
+    }
+}
+
+/// The groups that a replacement refers to. `regex` expands one that does not exist to nothing.
+fn groups_in(replacement: &str) -> impl Iterator<Item = &str> {
+    let mut rest = replacement;
+    std::iter::from_fn(move || {
+        loop {
+            rest = rest.split_once('$')?.1;
+            if let Some(after) = rest.strip_prefix('$') {
+                rest = after;
+                continue;
+            }
+            let bare = rest
+                .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+                .next()?;
+            let braced = rest.strip_prefix('{').and_then(|inner| inner.split_once('}'));
+            if let Some(group) = braced.map(|(group, _)| group).or(Some(bare).filter(|bare| !bare.is_empty()))
+            {
+                return Some(group);
+            }
+        }
+    })
+}
+
+fn has_group(pattern: &Regex, group: &str) -> bool {
+    match group.parse::<usize>() {
+        Ok(number) => number < pattern.captures_len(),
+        Err(_) => pattern.capture_names().flatten().any(|name| name == group),
     }
 }
 

@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use tensor_loader::OpenOptions;
 
+use super::signals;
 use crate::output::{self, style};
 
 #[derive(Clone, Default)]
@@ -30,10 +30,14 @@ impl Watch {
         })
     }
 
-    /// Signals are caught only from here on. Until now there was nothing to clean up, so they ended the
-    /// process at once.
-    pub(super) fn write<T>(&self, write: impl FnOnce() -> tensor_loader::Result<T>) -> Result<T> {
-        for signal in [SIGINT, SIGTERM] {
+    /// Signals are caught only from here on, and only for a write that `leaves_files`. With nothing to clean
+    /// up, they end the process at once.
+    pub(super) fn write<T>(
+        &self,
+        leaves_files: bool,
+        write: impl FnOnce() -> tensor_loader::Result<T>,
+    ) -> Result<T> {
+        for signal in signals::fatal().filter(|_| leaves_files) {
             signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)?;
         }
         let outcome = write();

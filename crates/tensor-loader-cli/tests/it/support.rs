@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::{Arc, Once};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -20,6 +21,12 @@ pub(crate) fn fixture(name: &str) -> String {
 
 /// The command, with no say of the environment in its colours.
 pub(crate) fn command(arguments: &[&str]) -> Command {
+    // Tests that run in the background ignore SIGINT, and the command would too. A handler is not inherited.
+    static HANDLE_SIGINT: Once = Once::new();
+    HANDLE_SIGINT.call_once(|| {
+        signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::new(true.into()))
+            .unwrap();
+    });
     let mut command = Command::new(env!("CARGO_BIN_EXE_tensor-loader"));
     command.args(arguments).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
     command

@@ -5,11 +5,11 @@ use std::path::{Component, Path, PathBuf};
 
 use ct2_format::{Mode, Model};
 
-use super::SaveOptions;
-use super::staging::Staging;
+use super::disk;
+use super::options::SaveOptions;
+use super::plan::{PlannedFile, SavePlan};
 use crate::error::bail;
 use crate::formats::ct2_error;
-use crate::source::Region;
 use crate::tensor::Work;
 use crate::{Error, Result, Weights};
 
@@ -40,44 +40,55 @@ impl SaveOptions {
         target: impl AsRef<Path>,
         mode: Mode,
     ) -> Result<Vec<PathBuf>> {
-        let source = weights.catalog().table.context.path.as_deref();
-        self.write_model(weights, target.as_ref(), mode).map_err(|error| error.in_file(source))
+        self.plan_requantize(weights, target, mode)?.save_files()
     }
 
-    fn write_model(&self, weights: &Weights, target: &Path, mode: Mode) -> Result<Vec<PathBuf>> {
+    /// Plans what [`requantize`](Self::requantize) would write.
+    ///
+    /// # Errors
+    ///
+    /// If `weights` is not one whole CTranslate2 model, or another option is set.
+    pub fn plan_requantize(
+        &self,
+        weights: &Weights,
+        target: impl AsRef<Path>,
+        mode: Mode,
+    ) -> Result<SavePlan> {
+        let source = weights.catalog().table.context.path.as_deref();
+        self.plan_model(weights, target.as_ref(), mode).map_err(|error| error.in_file(source))
+    }
+
+    fn plan_model(&self, weights: &Weights, given: &Path, mode: Mode) -> Result<SavePlan> {
         if self.format.is_some()
             || self.compress
+            || self.dtype.is_some()
             || self.max_shard_size.is_some()
             || !self.metadata.is_empty()
         {
             bail!(
                 InvalidArgument,
-                "a CTranslate2 model takes no other format, compression, shards or metadata"
+                "a CTranslate2 model takes no other format, type, compression, shards or metadata"
             );
         }
         let (context, notes) = (&weights.catalog().table.context, &weights.catalog().notes);
         let Some(bytes) = &notes.ct2_model else {
             bail!(Unsupported, "only one whole CTranslate2 model can be requantized");
         };
-        let model = Model::parse(bytes).map_err(Error::malformed)?;
-        let (model_path, side_files) = match context.path.as_deref().filter(|source| source.is_dir()) {
+        let target = disk::without_detours(given);
+        let (model_path, mut files) = match context.path.as_deref().filter(|source| source.is_dir()) {
             Some(source) => {
                 // In the Hugging Face cache, the model lies deeper than the folder that was opened.
                 let folder = bytes.path().and_then(Path::parent).unwrap_or(source);
-                (target.join(MODEL), side_files(weights, folder, target)?)
+                (target.join(MODEL), side_files(weights, folder, &target))
             }
-            None => (target.to_owned(), Vec::new()),
+            None if disk::names_folder(given) => (target.join(MODEL), Vec::new()),
+            None => (target, Vec::new()),
         };
-
-        let mut staging = Staging::new(self.overwrite);
-        staging.check(&model_path)?;
-        side_files.iter().try_for_each(|(path, _)| staging.check(path).map(drop))?;
-        for (path, bytes) in &side_files {
-            staging.add(path, 0, |out| out.write_all(bytes).map_err(Error::io))?;
-        }
-        let size = estimated_size(&model, mode);
-        let work = Work::new(context, size as u64);
-        staging.add(&model_path, 0, |out| {
+        let size = estimated_size(&Model::parse(bytes).map_err(Error::malformed)?, mode);
+        let (context, bytes) = (context.clone(), bytes.clone());
+        files.push(PlannedFile::produced(model_path, size as u64, move |out| {
+            let (model, work) =
+                (Model::parse(&bytes).map_err(Error::malformed)?, Work::new(&context, size as u64));
             let mut out = Observed { out, work: &work, unreported: size, failure: None };
             match model.requantize(mode, &mut out) {
                 Ok(()) => work.advance(out.unreported),
@@ -85,25 +96,25 @@ impl SaveOptions {
                     Err(out.failure.unwrap_or_else(|| ct2_error(cause).in_file(context.path.as_deref())))
                 }
             }
-        })?;
-        staging.commit()
+        }));
+        SavePlan::new(files, Vec::new(), self.overwrite)
     }
 }
 
 /// The files in `source`, with their places in `target`. Paths come from the disk, never from an archive.
-fn side_files(weights: &Weights, source: &Path, target: &Path) -> Result<Vec<(PathBuf, Region)>> {
+fn side_files(weights: &Weights, source: &Path, target: &Path) -> Vec<PlannedFile> {
     let is_plain = |name: &&Path| name.components().all(|part| matches!(part, Component::Normal(_)));
     let mut files = Vec::new();
     for (_, file) in weights.files().iter() {
         let name = file.disk_path().and_then(|path| path.strip_prefix(source).ok()).filter(is_plain);
         if let Some(name) = name.filter(|&name| name != Path::new(MODEL)) {
-            files.push((target.join(name), file.storage()?.region()?));
+            files.push(PlannedFile::copy(target.join(name), file));
         }
     }
-    Ok(files)
+    files
 }
 
-/// For progress only. Nearly all values are weights, which take the type that the mode is named after.
+/// For progress and plans only. Nearly all values are weights, which take the type that the mode is named after.
 fn estimated_size(model: &Model<'_>, mode: Mode) -> usize {
     let width = match mode.name() {
         "float32" => 4,

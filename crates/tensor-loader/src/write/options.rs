@@ -1,37 +1,16 @@
-//! The public way in.
+//! The settings of a write.
 
-use std::borrow::Borrow;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::shards::{self, Family};
-use super::staging::{Staging, buffered};
-use super::{SaveFormat, plan};
-use crate::error::{bail, error};
-use crate::tensor::Work;
-use crate::{Error, Map, Result, Tensor, Value};
+use foldhash::HashSet;
 
-/// Writes tensors to a file, in the format that its extension stands for. Replaces an existing file.
-///
-/// This is [`SaveOptions::save`] with [`overwrite`](SaveOptions::overwrite).
-///
-/// ```no_run
-/// let weights = tensor_loader::Weights::open("model.pt")?;
-/// tensor_loader::save("model.safetensors", &weights)?;
-/// # Ok::<(), tensor_loader::Error>(())
-/// ```
-///
-/// # Errors
-///
-/// As [`SaveOptions::save`].
-pub fn save(path: impl AsRef<Path>, tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<()> {
-    SaveOptions::default().overwrite(true).save(path, tensors).map(drop)
-}
+use super::formats::SaveFormat;
+use crate::{DType, Map, Value, Weights};
 
 /// How to write tensors.
 ///
 /// Each tensor is written as it reads: row-major, dense if it is sparse, and as bare integers if it is
-/// quantized. Pass [`Tensor::dequantized`] to write real values. Data is streamed, so a model need not fit
+/// quantized. Pass [`Tensor::dequantized`](crate::Tensor::dequantized) to write real values. Data is streamed, so a model need not fit
 /// in memory. Threads and progress follow the [`OpenOptions`](crate::OpenOptions) of the first tensor.
 ///
 /// ```
@@ -56,7 +35,17 @@ pub struct SaveOptions {
     pub(super) compress: bool,
     pub(super) max_shard_size: Option<u64>,
     pub(super) metadata: Map<Value>,
+    pub(super) dtype: Option<DType>,
+    pub(super) source: Option<Weights>,
+    pub(super) left_behind: HashSet<Box<str>>,
+    pub(super) is_state_dict: bool,
+    pub(super) is_dequantized: bool,
+    pub(super) side_files: Option<Weights>,
 }
+
+// The weights in it are only read.
+impl UnwindSafe for SaveOptions {}
+impl RefUnwindSafe for SaveOptions {}
 
 impl SaveOptions {
     /// Chooses the format, in place of the extension.
@@ -68,8 +57,9 @@ impl SaveOptions {
 
     /// Whether to replace what is at the target. Off by default.
     ///
-    /// A model is replaced as a whole: shards replace the single file of that name, and either replaces
-    /// an earlier index and its shards. A symbolic link is replaced, and what it points to is left alone.
+    /// A model is replaced as a whole: the single file, the index and the shards of that name go together,
+    /// and any of them means that the target exists. A symbolic link is replaced, and what it points to is
+    /// left alone.
     #[must_use]
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
@@ -87,7 +77,8 @@ impl SaveOptions {
     ///
     /// The files are named as `transformers` names them: the target `model.safetensors` becomes
     /// `model-00001-of-00002.safetensors` and so on, with `model.safetensors.index.json`. If one file is
-    /// enough, it is the target itself, without an index.
+    /// enough, it is the target itself, without an index. The index of a variant, such as
+    /// `model.fp16.safetensors`, is `model.safetensors.index.fp16.json`.
     #[must_use]
     pub fn max_shard_size(mut self, bytes: u64) -> Self {
         self.max_shard_size = Some(bytes);
@@ -105,89 +96,54 @@ impl SaveOptions {
         self
     }
 
-    /// Writes `tensors` to `path`, and gives the files that were written. Missing folders are made.
-    ///
-    /// Files are written under temporary names and renamed once all are complete, so the target may be the
-    /// source. After an error or a cancel, old files are whole and nothing new is left.
-    ///
-    /// # Errors
-    ///
-    /// If reading or writing fails. These come before the first byte:
-    ///
-    /// - [`WrongType`](crate::ErrorKind::WrongType) for a type that the format lacks.
-    /// - [`NoData`](crate::ErrorKind::NoData) for a `meta` tensor.
-    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for an unknown extension, a repeated name,
-    ///   a name, shape or piece of metadata that the format cannot hold, or an npy of other than one tensor.
-    /// - [`AlreadyExists`](crate::ErrorKind::AlreadyExists) without [`overwrite`](Self::overwrite).
-    pub fn save(
-        &self,
-        path: impl AsRef<Path>,
-        tensors: impl IntoIterator<Item = impl Borrow<Tensor>>,
-    ) -> Result<Vec<PathBuf>> {
-        let path = path.as_ref();
-        self.save_files(path, &collect(tensors)).map_err(|error| error.in_file(Some(path)))
+    /// Casts floating-point tensors to this type. Unlike [`Tensor::cast`](crate::Tensor::cast), it gives a
+    /// [`Notice`](crate::Notice) if a finite value is too large for the type.
+    #[must_use]
+    pub fn dtype(mut self, dtype: DType) -> Self {
+        self.dtype = Some(dtype);
+        self
     }
 
-    /// Writes `tensors` as one file to `out`, which needs no buffer and is flushed.
+    /// Carries over what the format can hold of the weights that the tensors are from: their metadata and,
+    /// into a folder, their side files. A [`Notice`](crate::Notice) names what is left behind.
     ///
-    /// # Errors
-    ///
-    /// As [`save`](Self::save). Also if no [`format`](Self::format) is chosen, or shards are asked for.
-    pub fn write(
-        &self,
-        mut out: impl Write,
-        tensors: impl IntoIterator<Item = impl Borrow<Tensor>>,
-    ) -> Result<()> {
-        self.write_file(&mut out, &collect(tensors))
+    /// Metadata that is carried never makes the write fail, and never outweighs the tensors. Beyond 64 KiB,
+    /// keys with at most one dot may take as many bytes as the tensors, and deeper ones a hundredth of that.
+    #[must_use]
+    pub fn source(mut self, source: &Weights) -> Self {
+        self.source = Some(source.clone());
+        self
     }
 
-    fn write_file(&self, out: &mut dyn Write, tensors: &[Tensor]) -> Result<()> {
-        let Some(format) = self.format else { bail!(InvalidArgument, "writing to a stream needs a format") };
-        if self.max_shard_size.is_some() {
-            bail!(InvalidArgument, "a stream is one file, so it cannot be split into shards");
-        }
-        plan::check(format, tensors, self)?;
-        let file = plan::file(format, tensors.iter().collect(), self, true)?;
-        let work = Work::on(file.payload().iter().copied())?;
-        buffered(out, |out| file.write(&work, out))
+    /// Takes the side files from these weights, in place of the [`source`](Self::source), which as a subtree
+    /// or a state dict may have none.
+    #[must_use]
+    pub fn side_files(mut self, weights: &Weights) -> Self {
+        self.side_files = Some(weights.clone());
+        self
     }
 
-    fn save_files(&self, path: &Path, tensors: &[Tensor]) -> Result<Vec<PathBuf>> {
-        let format = self.format.or_else(|| SaveFormat::from_path(path)).ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "no format is chosen, and the extension is not .safetensors, .pt, .npz or .npy"
-            )
-        })?;
-        plan::check(format, tensors, self)?;
-        let shards = shards::split(format, tensors, self.max_shard_size);
-        let files =
-            shards.iter().enumerate().map(|(nth, shard)| plan::file(format, shard.clone(), self, nth == 0));
-        let files: Vec<_> = files.collect::<Result<_>>()?;
-        let payload = files.iter().flat_map(|file| file.payload()).copied();
-        let work = Work::on(payload.clone())?;
-
-        let family = Family::of(path)?;
-        let paths = family.paths(shards.len());
-        let total_size = payload.map(|tensor| tensor.byte_len() as u64).sum();
-        let index = (shards.len() > 1).then(|| shards::index(&shards, &paths, total_size)).transpose()?;
-        let mut staging = Staging::new(self.overwrite);
-        let mut claimed = paths.iter().map(PathBuf::as_path).chain([path, family.index()]);
-        claimed.try_for_each(|path| staging.check(path).map(drop))?;
-        staging.supersede(family.existing());
-
-        for (file, path) in files.iter().zip(&paths) {
-            let payload = file.payload().iter().map(|tensor| tensor.byte_len() as u64);
-            let least_len = if self.compress { 0 } else { payload.sum() };
-            staging.add(path, least_len, |out| file.write(&work, out))?;
-        }
-        if let Some(index) = index {
-            staging.add(family.index(), 0, |out| out.write_all(index.as_bytes()).map_err(Error::io))?;
-        }
-        staging.commit()
+    /// Leaves out the source's metadata or side file of this name, without a notice. Metadata without which
+    /// the model would not run is carried all the same.
+    #[must_use]
+    pub fn leave_behind(mut self, name: &str) -> Self {
+        self.left_behind.insert(name.into());
+        self
     }
-}
 
-fn collect(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Vec<Tensor> {
-    tensors.into_iter().map(|tensor| tensor.borrow().clone()).collect()
+    /// Whether the target is for `load_state_dict`, which rejects keys other than the weights. A PyTorch file
+    /// then gets none of the source's metadata. A folder always is.
+    #[must_use]
+    pub fn state_dict(mut self, is_state_dict: bool) -> Self {
+        self.is_state_dict = is_state_dict;
+        self
+    }
+
+    /// Says that the tensors are the real values of a source that may be quantized. A folder then loses the
+    /// settings that describe the quantization.
+    #[must_use]
+    pub fn dequantized(mut self, is_dequantized: bool) -> Self {
+        self.is_dequantized = is_dequantized;
+        self
+    }
 }

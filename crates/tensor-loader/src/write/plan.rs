@@ -1,80 +1,230 @@
-//! What all formats share: the checks, and the form of a file that is ready to be written.
+//! A write that has been checked and laid out, and its execution.
 
+use std::fmt;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::{SaveFormat, SaveOptions};
+use super::disk::{self, Staging};
+use super::notice::Notice;
+use super::overflow::Casts;
+use super::pump::{self, Buffered};
+use super::writer::Layout;
 use crate::error::{bail, error};
-use crate::tensor::Work;
-use crate::{Error, Result, Tensor};
+use crate::{Error, Result, SideFile, Tensor};
 
-/// One file, of which only reading the tensors and writing can still fail.
-pub(super) trait Plan {
-    /// The tensors whose data it writes.
-    fn payload(&self) -> &[&Tensor];
-
-    fn write(&self, work: &Work, out: &mut dyn Write) -> Result<()>;
+/// What a write will do, from [`SaveOptions::plan`](crate::SaveOptions::plan). Nothing is written yet, and
+/// only reading the tensors and writing them can still fail.
+///
+/// ```no_run
+/// use tensor_loader::{DType, SaveOptions, Weights};
+///
+/// let weights = Weights::open("checkpoint-500")?;
+/// let plan = SaveOptions::default().source(&weights).dtype(DType::BFloat16).plan("served/", &weights)?;
+/// for file in plan.files() {
+///     println!("{}: {} tensors", file.path().display(), file.tensors().len());
+/// }
+/// for notice in plan.save()? {
+///     eprintln!("{notice}");
+/// }
+/// # Ok::<(), tensor_loader::Error>(())
+/// ```
+pub struct SavePlan {
+    /// The last is the one that makes a model of them.
+    files: Vec<PlannedFile>,
+    /// In the order in which they are taken away.
+    replaced: Vec<PathBuf>,
+    overwrite: bool,
+    pub(super) notices: Vec<Notice>,
+    pub(super) casts: Casts,
 }
 
-/// Checks what does not depend on how the tensors are split into files.
-pub(super) fn check(format: SaveFormat, tensors: &[Tensor], options: &SaveOptions) -> Result<()> {
-    format.require_enabled()?;
-    if options.compress && format != SaveFormat::Npz {
-        bail!(InvalidArgument, "only npz can be compressed, not {format}");
-    }
-    if format == SaveFormat::Npy && tensors.len() != 1 {
-        bail!(InvalidArgument, "an npy holds one tensor, not {}; an npz holds any number", tensors.len());
-    }
-    let mut names = HashSet::with_capacity_and_hasher(tensors.len(), Default::default());
-    for tensor in tensors {
-        if !format.supports(tensor.dtype()) {
-            return Err(lacks_type(format, tensor));
-        }
-        tensor.view().require_data().map_err(|error| tensor.here(error))?;
-        if !names.insert(tensor.name()) {
-            return Err(tensor.here(error!(InvalidArgument, "an earlier tensor has the same name")));
-        }
-        // Only an empty tensor can have such a shape, which the readers of every format refuse.
-        let extent = |bytes: i64, &len: &usize| bytes.checked_mul(i64::try_from(len.max(1)).ok()?);
-        if tensor.shape().iter().try_fold(tensor.dtype().size() as i64, extent).is_none() {
-            return Err(tensor.here(error!(InvalidArgument, "its shape is too large for {format}")));
-        }
-    }
-    for (name, value) in options.metadata.iter() {
-        if !format.holds_metadata(value) {
-            bail!(InvalidArgument, "{format} cannot hold the metadata {name:?}");
-        }
-        if format == SaveFormat::PyTorch && names.contains(name) {
-            bail!(InvalidArgument, "{name:?} names both a tensor and a piece of metadata");
-        }
-    }
-    Ok(())
+/// One file of a [`SavePlan`].
+pub struct PlannedFile {
+    path: PathBuf,
+    tensors: Vec<Tensor>,
+    data_len: u64,
+    contents: Contents,
 }
 
-/// Plans one file of tensors that have passed [`check`].
-pub(super) fn file<'t>(
-    format: SaveFormat,
-    tensors: Vec<&'t Tensor>,
-    options: &SaveOptions,
-    is_first: bool,
-) -> Result<Box<dyn Plan + 't>> {
-    Ok(match format {
-        #[cfg(feature = "safetensors")]
-        SaveFormat::Safetensors => Box::new(super::safetensors::File::new(tensors, &options.metadata)?),
-        #[cfg(feature = "pytorch")]
-        SaveFormat::PyTorch => {
-            Box::new(super::pytorch::Checkpoint::new(&tensors, options.metadata.iter().filter(|_| is_first))?)
-        }
-        #[cfg(feature = "numpy")]
-        SaveFormat::Npz => Box::new(super::numpy::Npz::new(tensors, options.compress)?),
-        #[cfg(feature = "numpy")]
-        SaveFormat::Npy => Box::new(super::numpy::Npy::new(tensors)?),
-        #[allow(unreachable_patterns, reason = "only a feature that is off leads here")]
-        _ => bail!(Unsupported, "this build cannot write {format}"),
-    })
+type Producer = dyn Fn(&mut dyn Write) -> Result<()> + Send + Sync;
+
+enum Contents {
+    Tensors { layout: Box<dyn Layout>, is_compressed: bool },
+    Produced(Box<Producer>),
 }
 
-pub(super) fn lacks_type(format: SaveFormat, tensor: &Tensor) -> Error {
-    tensor.here(error!(WrongType, "{format} has no type {}", tensor.dtype()))
+impl PlannedFile {
+    pub(super) fn of_tensors(
+        path: PathBuf,
+        tensors: Vec<Tensor>,
+        layout: Box<dyn Layout>,
+        is_compressed: bool,
+    ) -> Self {
+        let sizes = layout.payload().iter().map(|tensor| tensor.byte_len() as u64);
+        let data_len = sizes.fold(0, u64::saturating_add);
+        Self { path, tensors, data_len, contents: Contents::Tensors { layout, is_compressed } }
+    }
+
+    pub(super) fn produced(
+        path: PathBuf,
+        data_len: u64,
+        produce: impl Fn(&mut dyn Write) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { path, tensors: Vec::new(), data_len, contents: Contents::Produced(Box::new(produce)) }
+    }
+
+    pub(super) fn text(path: PathBuf, text: String) -> Self {
+        Self::produced(path, text.len() as u64, move |out| out.write_all(text.as_bytes()).map_err(Error::io))
+    }
+
+    pub(super) fn copy(path: PathBuf, file: &SideFile) -> Self {
+        let file = file.clone();
+        Self::produced(path, file.size(), move |out| out.write_all(&file.read()?).map_err(Error::io))
+    }
+
+    /// Where it goes.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The tensors that it will list, with the types that they will have. None for an index or a side file.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.tensors
+    }
+
+    /// Its size, without headers and before compression.
+    pub fn data_len(&self) -> u64 {
+        self.data_len
+    }
+
+    fn layout(&self) -> Option<&dyn Layout> {
+        if let Contents::Tensors { layout, .. } = &self.contents { Some(&**layout) } else { None }
+    }
+
+    /// Bytes that it is sure to have.
+    fn least_len(&self) -> u64 {
+        if matches!(self.contents, Contents::Tensors { is_compressed: false, .. }) {
+            self.data_len
+        } else {
+            0
+        }
+    }
+}
+
+impl SavePlan {
+    /// `superseded` are the files of an earlier model, in the order in which they are to be taken away. Whatever
+    /// else has the name of a new file goes after them.
+    pub(super) fn new(files: Vec<PlannedFile>, superseded: Vec<PathBuf>, overwrite: bool) -> Result<Self> {
+        let namesakes = files.iter().rev().map(|file| file.path.clone());
+        let mut replaced: Vec<_> = superseded.into_iter().chain(namesakes).collect();
+        let mut seen = HashSet::default();
+        replaced.retain(|path| path.symlink_metadata().is_ok() && seen.insert(path.clone()));
+        // A rename would put a file in the place of a pipe or a device.
+        if let Some(other) = replaced.iter().find(|path| path.metadata().is_ok_and(|found| !found.is_file()))
+        {
+            return Err(
+                error!(InvalidArgument, "this exists, and is not a regular file").in_file(Some(other))
+            );
+        }
+        Ok(Self { files, replaced, overwrite, notices: Vec::new(), casts: Casts::default() })
+    }
+
+    /// The files that will be written.
+    pub fn files(&self) -> &[PlannedFile] {
+        &self.files
+    }
+
+    /// The files that exist, and that will be replaced or removed as parts of the earlier model.
+    pub fn replaced(&self) -> &[PathBuf] {
+        &self.replaced
+    }
+
+    /// How the target will differ from what was given, as far as that is known without reading the tensors.
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
+    }
+
+    /// Checks that the plan may replace what it [would](Self::replaced). [`save`](Self::save) begins with this.
+    ///
+    /// # Errors
+    ///
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if there is any such file, unless
+    /// [`overwrite`](crate::SaveOptions::overwrite) was asked for.
+    pub fn check(&self) -> Result<()> {
+        let taken = self.replaced.first().filter(|_| !self.overwrite);
+        taken.map_or(Ok(()), |path| Err(disk::exists(path)))
+    }
+
+    /// Writes the files, as [`SaveOptions::save`](crate::SaveOptions::save) describes. Gives the
+    /// [`notices`](Self::notices), and those that came up while writing.
+    ///
+    /// # Errors
+    ///
+    /// As [`check`](Self::check), and if reading or writing fails.
+    pub fn save(&self) -> Result<Vec<Notice>> {
+        self.check()?;
+        let mut staging = Staging::new(self.files.iter().map(|file| file.path.clone()), &self.replaced);
+        let (mut targets, mut positions) = (Vec::new(), Vec::new());
+        for (position, file) in self.files.iter().enumerate() {
+            match &file.contents {
+                Contents::Tensors { layout, .. } => {
+                    targets.push((Some(&*file.path), &**layout));
+                    positions.push(position);
+                }
+                Contents::Produced(produce) => {
+                    let mut out = Buffered::new(staging.create(position, 0)?);
+                    let written = produce(&mut out).and_then(|()| out.flush().map_err(Error::io));
+                    written.map_err(|error| error.in_file(Some(&file.path)))?;
+                }
+            }
+        }
+        let found = pump::run(&targets, &self.casts, |nth| {
+            Ok(Box::new(staging.create(positions[nth], self.files[positions[nth]].least_len())?))
+        })?;
+        let leftovers = staging.commit(self.overwrite)?;
+        Ok(self.notices.iter().cloned().chain(found).chain(leftovers).collect())
+    }
+
+    /// Writes the plan's only file to `out`, which needs no buffer and is flushed. Gives what
+    /// [`save`](Self::save) gives.
+    ///
+    /// # Errors
+    ///
+    /// If the plan is not one file of tensors, or if reading or writing fails.
+    pub fn write(&self, out: impl Write) -> Result<Vec<Notice>> {
+        let (1, Some(layout)) = (self.files.len(), self.files.first().and_then(PlannedFile::layout)) else {
+            bail!(InvalidArgument, "a stream takes one file of tensors");
+        };
+        let mut out = Some(out);
+        let found = pump::run(&[(None, layout)], &self.casts, |_| {
+            Ok(Box::new(out.take().expect("there is one file to open")))
+        })?;
+        Ok(self.notices.iter().cloned().chain(found).collect())
+    }
+
+    pub(super) fn save_files(self) -> Result<Vec<PathBuf>> {
+        self.save().map(|_| self.files.into_iter().map(|file| file.path).collect())
+    }
+
+    /// A plan that touches no disk.
+    pub(super) fn for_stream(files: Vec<PlannedFile>) -> Self {
+        Self { files, replaced: Vec::new(), overwrite: false, notices: Vec::new(), casts: Casts::default() }
+    }
+}
+
+impl fmt::Debug for SavePlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SavePlan")
+            .field("files", &self.files)
+            .field("replaced", &self.replaced)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for PlannedFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PlannedFile({:?}, {} tensors)", self.path, self.tensors.len())
+    }
 }

@@ -2,33 +2,50 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 
 use safetensors::tensor::{Dtype, TensorInfo};
 
-use super::SaveFormat;
-use super::plan::{Plan, lacks_type};
 use crate::error::{bail, error};
 use crate::formats::SAFETENSORS_TYPES;
-use crate::tensor::Work;
-use crate::{DType, Error, Map, Result, Tensor, Value};
+use crate::write::writer::{Flat, HEADER_PREFIX, Layout, Part, Writer, lacks_type};
+use crate::{DType, Error, Result, Tensor, Value, Weights};
 
 const METADATA: &str = "__metadata__";
 /// The reference reader refuses a longer header.
 const MAX_HEADER_LEN: usize = 100_000_000;
 
-pub(super) fn dtype_of(dtype: DType) -> Option<Dtype> {
+fn dtype_of(dtype: DType) -> Option<Dtype> {
     SAFETENSORS_TYPES.iter().find(|(_, ours)| *ours == dtype).map(|&(theirs, _)| theirs)
 }
 
-pub(super) struct File<'t> {
-    header: Vec<u8>,
-    tensors: Vec<&'t Tensor>,
-}
+pub(super) struct Safetensors;
 
-impl<'t> File<'t> {
+impl Writer for Safetensors {
+    fn supports(&self, dtype: DType) -> bool {
+        dtype_of(dtype).is_some()
+    }
+
+    fn holds_metadata(&self, value: &Value) -> bool {
+        value.as_str().is_some()
+    }
+
+    fn carried_key<'n>(&self, name: &'n str, _source: &Weights) -> Option<&'n str> {
+        match name.strip_prefix(HEADER_PREFIX) {
+            // PyTorch's distributed checkpoints say here where the tensors of one file lie in the whole.
+            Some(key) => Some(key).filter(|key| !key.starts_with("DCP_")),
+            // `transformers` refuses a file whose `format` is not one of its frameworks.
+            None => Some(name).filter(|&name| name != "format"),
+        }
+    }
+
+    fn repeats_metadata(&self) -> bool {
+        true
+    }
+
     /// The header is joined here, since the crate's own keeps metadata in a random order.
-    pub(super) fn new(mut tensors: Vec<&'t Tensor>, metadata: &Map<Value>) -> Result<Self> {
+    fn lay_out(&self, &Part { tensors, metadata, .. }: &Part<'_>) -> Result<Box<dyn Layout>> {
+        let mut tensors = tensors.to_vec();
         // The format allows no padding, so only this order aligns every tensor.
         tensors.sort_by_key(|tensor| Reverse(tensor.dtype().size()));
         let mut header = format!("{{\"{METADATA}\":").into_bytes();
@@ -50,26 +67,15 @@ impl<'t> File<'t> {
                 "the header would exceed the 100 MB that safetensors allows; write shards"
             );
         }
-        Ok(Self { header, tensors })
+        header.splice(..0, (header.len() as u64).to_le_bytes());
+        Ok(Box::new(Flat::without_gaps(header, tensors)))
     }
 }
 
-impl Plan for File<'_> {
-    fn payload(&self) -> &[&Tensor] {
-        &self.tensors
-    }
-
-    fn write(&self, work: &Work, out: &mut dyn Write) -> Result<()> {
-        out.write_all(&(self.header.len() as u64).to_le_bytes()).map_err(Error::io)?;
-        out.write_all(&self.header).map_err(Error::io)?;
-        self.tensors.iter().try_for_each(|tensor| tensor.stream(work, out))
-    }
-}
-
-fn strings(metadata: &Map<Value>) -> Result<BTreeMap<&str, &str>> {
+fn strings<'m>(metadata: &[(&'m str, &'m Value)]) -> Result<BTreeMap<&'m str, &'m str>> {
     let mut strings = BTreeMap::new();
-    for (name, value) in metadata.iter() {
-        let key = name.strip_prefix("__metadata__.").unwrap_or(name);
+    for &(name, value) in metadata {
+        let key = name.strip_prefix(HEADER_PREFIX).unwrap_or(name);
         if strings.insert(key, value.as_str().unwrap_or_default()).is_some() {
             bail!(InvalidArgument, "the metadata {key:?} is given both with and without `{METADATA}.`");
         }
@@ -84,7 +90,7 @@ fn info(tensor: &Tensor, start: usize) -> Result<TensorInfo> {
     if tensor.name() == METADATA {
         return Err(refuse("safetensors reserves this name"));
     }
-    let dtype = dtype_of(tensor.dtype()).ok_or_else(|| lacks_type(SaveFormat::Safetensors, tensor))?;
+    let dtype = dtype_of(tensor.dtype()).ok_or_else(|| lacks_type("safetensors", tensor))?;
     let mut shape = tensor.shape().to_vec();
     if dtype == Dtype::F4 {
         let last =

@@ -1,0 +1,66 @@
+//! Says what a conversion will do, or has done.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use anyhow::Result;
+use tensor_loader::{PlannedFile, SavePlan};
+
+use crate::output::table::{self, Cell};
+use crate::output::text::{counted, escaped, size};
+use crate::output::{self, style};
+
+pub(super) fn notes(notes: impl IntoIterator<Item = impl Display>) {
+    notes.into_iter().for_each(|note| output::message(style::WARNING, "note", note));
+}
+
+/// Each file with its tensors, and the old files that would go.
+pub(super) fn plan(plan: &SavePlan) -> Result<()> {
+    output::text(|out| {
+        for file in plan.files() {
+            let verb = if plan.replaced().iter().any(|old| old == file.path()) { "replace" } else { "write" };
+            writeln!(
+                out,
+                "{0}{verb}{0:#} {1} ({2})",
+                style::HEADING,
+                escaped(&place(file)),
+                size(file.data_len())
+            )?;
+            let rows = file.tensors().iter().map(|tensor| {
+                [
+                    Cell::name(tensor.name()),
+                    Cell::new(tensor.dtype().name()),
+                    Cell::new(format!("{:?}", tensor.shape())),
+                    Cell::number(size(tensor.byte_len() as u64)),
+                ]
+            });
+            table::write(out, "  ", rows)?;
+        }
+        for old in plan.replaced().iter().filter(|&old| plan.files().iter().all(|file| file.path() != old)) {
+            writeln!(out, "{0}remove{0:#} {1}", style::HEADING, escaped(&old.to_string_lossy()))?;
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn outcome(contents: &str, plan: &SavePlan, is_dry_run: bool) {
+    let place = match plan.files() {
+        [file] => place(file),
+        files => {
+            let folder =
+                files.last().and_then(|file| file.path().parent()).filter(|&folder| folder != Path::new(""));
+            format!("{} in {}", counted(files.len(), "file"), folder.unwrap_or(Path::new(".")).display())
+        }
+    };
+    let len = |file: &PlannedFile| match file.path().metadata() {
+        Ok(found) if !is_dry_run => found.len(),
+        _ => file.data_len(),
+    };
+    let bytes = size(plan.files().iter().map(len).fold(0, u64::saturating_add));
+    let (label, verb) = if is_dry_run { ("dry run", "would write") } else { ("done", "wrote") };
+    output::message(style::GOOD, label, format_args!("{verb} {contents} to {place} ({bytes})"));
+}
+
+fn place(file: &PlannedFile) -> String {
+    if file.path() == Path::new("") { "stdout".into() } else { file.path().display().to_string() }
+}

@@ -1,0 +1,78 @@
+//! Calls to the file system, for those that lack some of them too: SMB, FAT, and buckets mounted with FUSE.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use tempfile::TempPath;
+
+use crate::Error;
+use crate::error::error;
+
+/// How the names of temporary files and folders start.
+pub(super) const HIDDEN: &str = ".tensor-loader-";
+
+pub(in crate::write) fn exists(path: &Path) -> Error {
+    error!(AlreadyExists, "the file exists already").in_file(Some(path))
+}
+
+/// Passes over the answers by which a file system says that it has no such call.
+fn where_supported(result: io::Result<()>) -> io::Result<()> {
+    match result.as_ref().map_err(io::Error::kind) {
+        Err(ErrorKind::Unsupported | ErrorKind::InvalidInput | ErrorKind::PermissionDenied) => Ok(()),
+        _ => result,
+    }
+}
+
+/// A hidden file in `folder`, with the permissions of the file that it will replace.
+pub(super) fn create_temporary(
+    folder: &Path,
+    permissions: Option<&Permissions>,
+) -> io::Result<(File, TempPath)> {
+    // Opened by us, since `tempfile` would make it readable by its owner only.
+    let mut options = File::options();
+    options.write(true).create_new(true);
+    // Private data is then never open to others, even where permissions cannot be changed later.
+    #[cfg(unix)]
+    if let Some(permissions) = permissions {
+        use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+        options.mode(permissions.mode());
+    }
+    let file =
+        tempfile::Builder::new().prefix(HIDDEN).suffix(".tmp").make_in(folder, |path| options.open(path))?;
+    if let Some(permissions) = permissions {
+        where_supported(file.as_file().set_permissions(permissions.clone()))?;
+    }
+    Ok(file.into_parts())
+}
+
+/// Spares the file system from finding room block by block. If this fails, writing will tell whether it matters.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(super) fn reserve(file: &File, len: u64) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len);
+}
+
+pub(super) fn sync(file: &File) -> io::Result<()> {
+    where_supported(file.sync_all())
+}
+
+/// Keeps the renames so far ahead of later ones, should the power fail. Not every system can.
+pub(super) fn sync_folder(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+/// A rename that fails with `AlreadyExists` if `to` does.
+///
+/// Without `RENAME_NOREPLACE` the check is a step of its own, so a file that appears just then is replaced.
+pub(super) fn rename_unless_taken(from: &Path, to: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        // Any other failure either is the lack of the flag, or comes again below.
+        if renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).is_ok() {
+            return Ok(());
+        }
+    }
+    if to.symlink_metadata().is_ok() { Err(ErrorKind::AlreadyExists.into()) } else { fs::rename(from, to) }
+}

@@ -1,0 +1,87 @@
+//! The names of the files that can stand for one model: a single file, or shards and an index.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use crate::Result;
+use crate::error::bail;
+use crate::source::folder_of;
+
+/// The stems that `transformers`, `diffusers` and PEFT look for, also with a variant after them.
+const USUAL_STEMS: [&str; 4] = ["model", "pytorch_model", "diffusion_pytorch_model", "adapter_model"];
+
+pub(super) struct Family {
+    single: PathBuf,
+}
+
+impl Family {
+    pub(super) fn of(single: PathBuf) -> Result<Self> {
+        if single.file_name().is_none() {
+            bail!(InvalidArgument, "the target has no file name");
+        }
+        Ok(Self { single })
+    }
+
+    /// The files that hold the tensors, if there are `count` of them.
+    pub(super) fn paths(&self, count: usize) -> Vec<PathBuf> {
+        let shard = |nth| self.numbered(self.stem(), &format!("-{nth:05}-of-{count:05}"));
+        if count == 1 { vec![self.single.clone()] } else { (1..=count).map(shard).collect() }
+    }
+
+    pub(super) fn index(&self) -> PathBuf {
+        self.variant_index().unwrap_or_else(|| self.plain_index())
+    }
+
+    /// What is there of an earlier model under this name.
+    ///
+    /// They can be taken away in this order without another model coming to light: an index goes before its
+    /// shards, and the single file, which hides both, goes last. No name in an index chooses any of them.
+    pub(super) fn existing(&self) -> Vec<PathBuf> {
+        let entries = folder_of(&self.single).read_dir().into_iter().flatten().flatten();
+        let mut shards: Vec<_> = entries.flat_map(|entry| self.shards_like(&entry.file_name())).collect();
+        shards.sort();
+        shards.dedup();
+        let indexes = self.variant_index().into_iter().chain([self.plain_index()]);
+        let all = indexes.chain(shards).chain([self.single.clone()]);
+        all.filter(|path| path.symlink_metadata().is_ok()).collect()
+    }
+
+    fn name(&self) -> &OsStr {
+        self.single.file_name().unwrap_or_default()
+    }
+
+    fn stem(&self) -> &OsStr {
+        self.single.file_stem().unwrap_or_default()
+    }
+
+    fn plain_index(&self) -> PathBuf {
+        self.single.with_file_name(OsString::from_iter([self.name(), ".index.json".as_ref()]))
+    }
+
+    /// A variant goes in front of the last extension, which for an index is `.json`.
+    fn variant_index(&self) -> Option<PathBuf> {
+        let (stem, variant) = self.stem().to_str()?.split_once('.')?;
+        let name = format!("{stem}.{}.index.{variant}.json", self.single.extension()?.to_str()?);
+        USUAL_STEMS.contains(&stem).then(|| self.single.with_file_name(name))
+    }
+
+    fn numbered(&self, front: &OsStr, numbers: &str) -> PathBuf {
+        let extension = self.single.extension().into_iter().flat_map(|extension| [".".as_ref(), extension]);
+        self.single
+            .with_file_name(OsString::from_iter([front, numbers.as_ref()].into_iter().chain(extension)))
+    }
+
+    /// Our shards with the numbers in the name `found`. Whether they exist is left to the file system, which
+    /// may ignore letter case. Some publishers put the numbers after the whole name.
+    fn shards_like(&self, found: &OsStr) -> impl Iterator<Item = PathBuf> + use<> {
+        let found = found.to_string_lossy();
+        let numbers = found.rsplit_once("-of-").and_then(|(front, back)| {
+            let (nth, count) = (front.rsplit_once('-')?.1, back.split('.').next()?);
+            let is_number = |text: &str| text.len() >= 5 && text.bytes().all(|byte| byte.is_ascii_digit());
+            (is_number(nth) && is_number(count)).then(|| format!("-{nth}-of-{count}"))
+        });
+        let paths =
+            numbers.map(|numbers| [self.stem(), self.name()].map(|front| self.numbered(front, &numbers)));
+        paths.into_iter().flatten()
+    }
+}

@@ -1,0 +1,146 @@
+//! PyTorch's zip checkpoint: the pickle of a flat `OrderedDict`, and one entry for each distinct view.
+
+use std::io::{self, Write};
+
+use zipview::EntryOptions;
+
+use super::pickler::{self, Op, Pickler};
+use crate::formats::CLASSIC_TORCH_TYPES;
+use crate::tensor::Views;
+use crate::write::writer::{Encoder, HEADER_PREFIX, Layout, Output, Part, Writer};
+use crate::{DType, Error, Result, Tensor, Value, Weights};
+
+/// What `torch.save` aligns to, and what `mmap=True` relies on.
+const ALIGNMENT: u16 = 64;
+
+pub(super) struct PyTorch;
+
+impl Writer for PyTorch {
+    fn supports(&self, _dtype: DType) -> bool {
+        true
+    }
+
+    fn keeps_ties(&self) -> bool {
+        true
+    }
+
+    fn holds_metadata(&self, value: &Value) -> bool {
+        pickler::holds(value)
+    }
+
+    /// A safetensors file is a state dict, and `load_state_dict` rejects further keys.
+    fn carried_key<'n>(&self, name: &'n str, _source: &Weights) -> Option<&'n str> {
+        Some(name).filter(|name| !name.starts_with(HEADER_PREFIX))
+    }
+
+    fn mixes_metadata_with_tensors(&self) -> bool {
+        true
+    }
+
+    fn lay_out(&self, part: &Part<'_>) -> Result<Box<dyn Layout>> {
+        let (mut pickler, mut views) = (Pickler::new(), Views::default());
+        push_ordered_dict(&mut pickler);
+        // In batches, as Python does it, so that the reader's stack stays small.
+        for batch in part.tensors.chunks(1000) {
+            pickler.op(Op::Mark);
+            for tensor in batch {
+                push_tensor(pickler.text(tensor.name())?, tensor, views.number(tensor))?;
+            }
+            pickler.op(Op::SetItems);
+        }
+        for (name, value) in part.metadata {
+            pickler.op(Op::Mark).text(name)?.value(value)?.op(Op::SetItems);
+        }
+        let storages = views.distinct.into_iter().cloned().collect();
+        Ok(Box::new(Checkpoint { pickle: pickler.finish(), storages }))
+    }
+}
+
+struct Checkpoint {
+    pickle: Vec<u8>,
+    /// A storage's key is its position.
+    storages: Vec<Tensor>,
+}
+
+impl Layout for Checkpoint {
+    fn payload(&self) -> &[Tensor] {
+        &self.storages
+    }
+
+    fn begin<'o>(&'o self, out: Output<'o>, threads: usize) -> Result<Box<dyn Encoder + 'o>> {
+        let mut archive = Archive { zip: zipview::Writer::new(out).threads(threads), storages: 0 };
+        for (name, bytes) in [("data.pkl", &self.pickle[..]), ("byteorder", b"little"), ("version", b"3\n")] {
+            archive.start_entry(name, bytes.len())?;
+            archive.write_all(bytes).map_err(Error::io)?;
+        }
+        Ok(Box::new(archive))
+    }
+}
+
+struct Archive<'o> {
+    zip: zipview::Writer<Output<'o>>,
+    /// How many have been started.
+    storages: usize,
+}
+
+impl Archive<'_> {
+    fn start_entry(&mut self, name: &str, len: usize) -> Result<()> {
+        let options = EntryOptions::stored().align(ALIGNMENT).size_hint(len as u64);
+        self.zip.start(&format!("archive/{name}"), options).map_err(|cause| Error::io(cause.into()))
+    }
+}
+
+impl Encoder for Archive<'_> {
+    fn start(&mut self, tensor: &Tensor) -> Result<()> {
+        self.storages += 1;
+        self.start_entry(&format!("data/{}", self.storages - 1), tensor.byte_len())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.zip.finish().map(drop).map_err(|cause| Error::io(cause.into()))
+    }
+}
+
+impl Write for Archive<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.zip.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.zip.flush()
+    }
+}
+
+fn push_ordered_dict(pickler: &mut Pickler) {
+    pickler.global("collections", "OrderedDict").op(Op::EmptyTuple).op(Op::Reduce);
+}
+
+/// The shape was checked, so every length and stride fits an `i64`.
+fn push_tensor(pickler: &mut Pickler, tensor: &Tensor, key: usize) -> Result<()> {
+    let class = storage_class(tensor.dtype());
+    let (rebuild, module, storage, count) = match class {
+        Some(class) => ("_rebuild_tensor_v2", "torch", class, tensor.len()),
+        None => ("_rebuild_tensor_v3", "torch.storage", "UntypedStorage", tensor.byte_len()),
+    };
+    pickler.global("torch._utils", rebuild).op(Op::Mark);
+    pickler.op(Op::Mark).text("storage")?.global(module, storage).text(&key.to_string())?.text("cpu")?;
+    pickler.int(count as i64).op(Op::Tuple).op(Op::PersistentId);
+
+    let shape = tensor.shape().iter().map(|&len| len as i64);
+    let next_stride = |stride: &mut i64, len: i64| Some(std::mem::replace(stride, *stride * len.max(1)));
+    let innermost_first: Vec<_> = shape.clone().rev().scan(1, next_stride).collect();
+    let (offset, requires_grad) = (0, Op::False);
+    pickler.int(offset).int_tuple(shape).int_tuple(innermost_first.into_iter().rev()).op(requires_grad);
+    // The backward hooks.
+    push_ordered_dict(pickler);
+    if class.is_none() {
+        pickler.global("torch", tensor.dtype().name());
+    }
+    pickler.op(Op::Tuple).op(Op::Reduce);
+    Ok(())
+}
+
+/// Types from PyTorch 2 on have no class of their own.
+fn storage_class(dtype: DType) -> Option<&'static str> {
+    CLASSIC_TORCH_TYPES.iter().find(|(_, classic)| *classic == dtype).map(|&(class, _)| class)
+}

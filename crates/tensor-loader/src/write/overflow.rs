@@ -1,0 +1,112 @@
+//! Finds the finite values that a cast cannot hold. PyTorch makes them infinite, or NaN, without a word.
+//!
+//! What is written is only searched for the code that such values get. The few tensors that have it are then
+//! read again, to tell these values from those that were infinite before.
+
+use foldhash::HashMap;
+
+use super::notice::Notice;
+use crate::view::window;
+use crate::{DType, Result, Tensor};
+
+/// Elements that are read again at a time.
+const BLOCK_LEN: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Casts {
+    /// By name, the tensors that are cast to a type that may be too narrow, as they were before.
+    originals: HashMap<Box<str>, Tensor>,
+    codes: HashMap<DType, Code>,
+}
+
+/// What a type makes of a number that is too large for it, of either sign.
+#[derive(Clone, Copy)]
+pub(super) struct Code {
+    width: usize,
+    bits: u32,
+    /// The bits that do not depend on the sign.
+    mask: u32,
+}
+
+impl Casts {
+    pub(super) fn cast(&mut self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+        let cast = tensor.cast(dtype)?;
+        if dtype != tensor.dtype() && dtype.size() <= tensor.dtype().size() {
+            if !self.codes.contains_key(&dtype) {
+                self.codes.insert(dtype, Code::of(dtype)?);
+            }
+            self.originals.insert(tensor.name().into(), tensor.clone());
+        }
+        Ok(cast)
+    }
+
+    /// What to look for in the bytes of `tensor`, if anything.
+    pub(super) fn code_for(&self, tensor: &Tensor) -> Option<Code> {
+        self.codes.get(&tensor.dtype()).copied().filter(|_| self.originals.contains_key(tensor.name()))
+    }
+
+    /// `suspects` are the tensors that had their code.
+    pub(super) fn notices(&self, suspects: &[&Tensor]) -> Result<Vec<Notice>> {
+        let mut notices = Vec::new();
+        for &dtype in DType::ALL.iter().filter(|dtype| self.codes.contains_key(dtype)) {
+            let (top, mut total, mut names) = (through(dtype, &[f64::MAX])?[0], 0, Vec::new());
+            for suspect in suspects.iter().filter(|suspect| suspect.dtype() == dtype) {
+                let count = count_overflows(&self.originals[suspect.name()], dtype, top)?;
+                total += count;
+                names.extend((count > 0).then(|| suspect.name()));
+            }
+            let result = if top.is_infinite() { "infinite".into() } else { top.to_string() };
+            let values = if total == 1 { "value" } else { "values" };
+            let what = format!("{total} finite {values} too large for {dtype} became {result}");
+            notices.extend(Notice::about(&what, names));
+        }
+        Ok(notices)
+    }
+}
+
+impl Code {
+    fn of(dtype: DType) -> Result<Self> {
+        let code = |value: f64| -> Result<u32> {
+            let cast = Tensor::from_slice("", &[value], &[])?.cast(dtype)?;
+            Ok(cast.bytes()?.iter().rev().fold(0, |code, &byte| code << 8 | u32::from(byte)))
+        };
+        let (positive, negative) = (code(f64::MAX)?, code(f64::MIN)?);
+        let mask = !(positive ^ negative);
+        Ok(Self { width: dtype.size(), bits: positive & mask, mask })
+    }
+
+    pub(super) fn is_in(self, bytes: &[u8]) -> bool {
+        // Without an early exit, so that the compiler can use vectors.
+        macro_rules! search {
+            ($word:ty) => {{
+                let (bits, mask) = (self.bits as $word, self.mask as $word);
+                let codes = bytes.as_chunks().0.iter().map(|&code| <$word>::from_le_bytes(code));
+                codes.fold(0, |found: $word, code| found | <$word>::from(code & mask == bits)) != 0
+            }};
+        }
+        match self.width {
+            1 => search!(u8),
+            2 => search!(u16),
+            _ => search!(u32),
+        }
+    }
+}
+
+/// `values` as they come back from `dtype`.
+fn through(dtype: DType, values: &[f64]) -> Result<Vec<f64>> {
+    Tensor::from_slice("", values, &[values.len()])?.cast(dtype)?.cast(DType::Float64)?.to_vec()
+}
+
+/// `top` is what too large a number becomes: infinite, NaN, or in a type that saturates its largest value.
+fn count_overflows(original: &Tensor, dtype: DType, top: f64) -> Result<usize> {
+    let (wide, mut count) = (original.cast(DType::Float64)?, 0);
+    for block in window::blocks(&wide.view().whole(), BLOCK_LEN) {
+        let mut axes = block.iter().cloned().enumerate();
+        let values: Vec<f64> =
+            axes.try_fold(wide.clone(), |part, (axis, range)| part.narrow(axis, range))?.to_vec()?;
+        let overflows =
+            |&(before, after): &(&f64, f64)| before.is_finite() && (!after.is_finite() || before.abs() > top);
+        count += values.iter().zip(through(dtype, &values)?).filter(overflows).count();
+    }
+    Ok(count)
+}
