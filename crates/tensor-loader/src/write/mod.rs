@@ -3,6 +3,7 @@
 //! `planner` decides what goes into which file, and asks one of `formats` to lay each out. A format knows only
 //! the contract in `writer`. The `plan` that results is carried out by `pump`, onto the `disk`.
 
+mod blocks;
 #[cfg(feature = "ctranslate2")]
 mod ctranslate2;
 mod disk;

@@ -5,12 +5,9 @@
 
 use foldhash::HashMap;
 
+use super::blocks::blocks;
 use super::notice::Notice;
-use crate::view::window;
 use crate::{DType, Result, Tensor};
-
-/// Elements that are read again at a time.
-const BLOCK_LEN: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Casts {
@@ -100,10 +97,8 @@ fn through(dtype: DType, values: &[f64]) -> Result<Vec<f64>> {
 /// `top` is what too large a number becomes: infinite, NaN, or in a type that saturates its largest value.
 fn count_overflows(original: &Tensor, dtype: DType, top: f64) -> Result<usize> {
     let (wide, mut count) = (original.cast(DType::Float64)?, 0);
-    for block in window::blocks(&wide.view().whole(), BLOCK_LEN) {
-        let mut axes = block.iter().cloned().enumerate();
-        let values: Vec<f64> =
-            axes.try_fold(wide.clone(), |part, (axis, range)| part.narrow(axis, range))?.to_vec()?;
+    for block in blocks(&wide) {
+        let values: Vec<f64> = block?.to_vec()?;
         let overflows =
             |&(before, after): &(&f64, f64)| before.is_finite() && (!after.is_finite() || before.abs() > top);
         count += values.iter().zip(through(dtype, &values)?).filter(overflows).count();

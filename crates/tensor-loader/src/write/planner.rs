@@ -71,7 +71,8 @@ impl SaveOptions {
         self.plan_stream(tensors)?.write(out).map(drop)
     }
 
-    /// Plans what [`save`](Self::save) would write, without reading the tensors.
+    /// Plans what [`save`](Self::save) would write. Of the tensors it reads only a folder's embedding and
+    /// output layer, where nothing else tells whether they are tied.
     ///
     /// # Errors
     ///
@@ -124,9 +125,7 @@ impl SaveOptions {
     fn plan_folder(&self, path: &Path, mut tensors: Vec<Tensor>) -> Result<SavePlan> {
         let format = self.format.unwrap_or(SaveFormat::Safetensors);
         let mut folder = Folder::new(self, path, format)?;
-        if !format.writer()?.keeps_ties() {
-            folder.drop_tied_heads(&mut tensors);
-        }
+        folder.reconcile(&mut tensors, format.writer()?.keeps_ties())?;
         let mut model = Model::new(&self.clone().state_dict(true), format, &tensors)?;
         let mut files = folder.side_files(model.shards.iter().flatten());
         files.extend(model.files_of(&folder.family()?)?);

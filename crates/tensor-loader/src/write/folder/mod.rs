@@ -1,6 +1,7 @@
 //! A folder that `transformers`, `diffusers` or vLLM loads as it is: what it holds beside the weights.
 
 mod config;
+mod embedding;
 mod json;
 mod roles;
 
@@ -16,16 +17,12 @@ use super::notice::Notice;
 use super::options::SaveOptions;
 use super::plan::PlannedFile;
 use crate::error::bail;
-use crate::{DType, Result, SideFile, Tensor};
+use crate::{DType, Result, SideFile, Tensor, Weights};
 
 /// The names of a model's weights in safetensors and in PyTorch's format. Loaders prefer the first.
 const TRANSFORMERS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
 const DIFFUSERS: [&str; 2] = ["diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin"];
 const PEFT: [&str; 2] = ["adapter_model.safetensors", "adapter_model.bin"];
-
-/// Output layers that `transformers` ties to the input embedding, and does not save.
-const HEADS: [&str; 4] =
-    ["lm_head.weight", "cls.predictions.decoder.weight", "proj_out.weight", "embed_out.weight"];
 
 pub(super) struct Folder<'o> {
     options: &'o SaveOptions,
@@ -85,30 +82,27 @@ impl<'o> Folder<'o> {
         Family::of(self.path.join(self.weights_name))
     }
 
-    /// For a format that would write them a second time, after which they would no longer load as tied.
-    pub(super) fn drop_tied_heads(&mut self, tensors: &mut Vec<Tensor>) {
-        if !self.config.as_ref().is_some_and(Config::ties_embeddings) {
-            return;
+    /// Makes the configuration and the tensors agree on the embedding.
+    pub(super) fn reconcile(&mut self, tensors: &mut Vec<Tensor>, keeps_ties: bool) -> Result<()> {
+        if let (Some(config), Some(source)) = (&mut self.config, owner_of_files(self.options)) {
+            self.notices.extend(embedding::reconcile(config, tensors, source, keeps_ties)?);
         }
-        let is_head = |tensor: &Tensor| {
-            let front = HEADS.iter().find_map(|head| tensor.name().strip_suffix(head));
-            front.is_some_and(|front| front.is_empty() || front.ends_with('.'))
-        };
-        let others: HashSet<_> =
-            tensors.iter().filter(|tensor| !is_head(tensor)).map(Tensor::view_id).collect();
-        let is_tied = |tensor: &mut Tensor| is_head(tensor) && others.contains(&tensor.view_id());
-        let dropped: Vec<_> = tensors.extract_if(.., is_tied).collect();
-        let what = "tied to the embedding, and so left out as transformers does";
-        self.notices.extend(Notice::about(what, dropped.iter().map(Tensor::name)));
+        Ok(())
     }
 
     /// `tensors` are those that are written.
     pub(super) fn side_files<'t>(&mut self, tensors: impl Iterator<Item = &'t Tensor>) -> Vec<PlannedFile> {
-        let SaveOptions { dtype, is_dequantized, .. } = *self.options;
         let mut config = self.config.as_mut().and_then(|config| {
+            if self.options.is_dequantized {
+                config.drop_quantization();
+            }
             // The floats of a quantized model are mostly scales, whose type says nothing of the model's.
-            let is_told_by_tensors = dtype.is_some() || is_dequantized || !config.is_quantized();
-            config.updated(main_dtype(tensors).filter(|_| is_told_by_tensors), is_dequantized)
+            if let Some(dtype) =
+                main_dtype(tensors).filter(|_| self.options.dtype.is_some() || !config.is_quantized())
+            {
+                config.set_dtype(dtype);
+            }
+            config.new_text()
         });
         let planned = |&(name, file): &(&str, &SideFile)| match config.take_if(|_| name == CONFIG) {
             Some(text) => PlannedFile::text(self.path.join(name), text),
@@ -163,13 +157,12 @@ pub(super) fn left_behind(options: &SaveOptions) -> Option<Notice> {
     Notice::about("side files left behind", wanted(options).map(|(name, _)| name))
 }
 
+fn owner_of_files(options: &SaveOptions) -> Option<&Weights> {
+    options.side_files.as_ref().or(options.source.as_ref())
+}
+
 fn wanted(options: &SaveOptions) -> impl Iterator<Item = (&str, &SideFile)> {
-    let files = options
-        .side_files
-        .as_ref()
-        .or(options.source.as_ref())
-        .into_iter()
-        .flat_map(|weights| weights.files());
+    let files = owner_of_files(options).into_iter().flat_map(Weights::files);
     files.filter(|(name, _)| !options.left_behind.contains(*name))
 }
 
