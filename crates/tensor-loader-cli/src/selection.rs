@@ -58,7 +58,12 @@ impl Filter {
 
 impl Selection {
     pub(crate) fn apply(&self, whole: &Weights) -> Result<Selected> {
-        let subtree = whole.subtree(self.subtree.as_deref().unwrap_or_default())?;
+        self.apply_under(None, whole)
+    }
+
+    /// `prefix` stands in for `--subtree`.
+    pub(crate) fn apply_under(&self, prefix: Option<&str>, whole: &Weights) -> Result<Selected> {
+        let subtree = whole.subtree(prefix.or(self.subtree.as_deref()).unwrap_or_default())?;
         let weights = if self.state_dict { subtree.state_dict()? } else { subtree };
         let filter = Filter::new(&self.filter);
         let tensors = weights.tensors().filter(|tensor| filter.takes(tensor.name())).collect();

@@ -1,10 +1,9 @@
 //! Pairs the tensors of two files by name, and decides what to compare in each pair.
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use tensor_loader::{Skipped, Tensor, check_expansion};
 
-use super::values::{Difference, Tolerance};
+use super::values::{Difference, Tolerance, differences};
 use crate::elements::is_opaque;
 use crate::output;
 use crate::scales::ListedScales;
@@ -59,11 +58,8 @@ impl<'s> Comparison<'s> {
         let pairs =
             a.tensors.iter().filter_map(|tensor| Some(Pair::new(tensor, b.get(tensor.name())?, &scales)));
         let pairs = pairs.collect::<Result<Vec<_>>>()?;
-        let compared = pairs.iter().filter_map(|pair| pair.values.as_ref());
-        check_expansion(compared.clone().flatten())?;
-        let progress = output::progress("comparing", compared.map(|[a, _]| a.byte_len() as u64).sum());
-        for pair in pairs {
-            let difference = pair.difference(tolerance, &progress)?;
+        let differences = differences_of(&pairs, tolerance)?;
+        for (pair, difference) in pairs.into_iter().zip(differences) {
             let Pair { a, b, .. } = pair;
             let both_lack_data = !a.has_data() && !b.has_data() && a.shape() == b.shape();
             let has_equal_values = difference.map_or(both_lack_data, |difference| difference.differing == 0);
@@ -97,17 +93,36 @@ impl<'s> Pair<'s> {
         Ok(Self { a, b, values: Some(values).filter(|[a, b]| are_comparable(a, b)) })
     }
 
-    fn difference(&self, tolerance: Tolerance, progress: &ProgressBar) -> Result<Option<Difference>> {
-        let Some([a, b]) = &self.values else { return Ok(None) };
-        let difference = Difference::between(a, b, tolerance, progress)?;
-        // Other integers with other scales can give the same real values, which an exact comparison must tell.
+    /// Other integers with other scales can give the same real values, which an exact comparison must tell.
+    fn integers(&self) -> Option<[Tensor; 2]> {
         let has_integers = self.a.is_quantized() && self.b.is_quantized() && are_comparable(self.a, &self.b);
-        if has_integers && difference.differing == 0 && tolerance == Tolerance::default() {
-            let integers = Difference::between(self.a, &self.b, tolerance, &ProgressBar::hidden())?;
-            return Ok(Some(Difference { differing: integers.differing, ..difference }));
-        }
-        Ok(Some(difference))
+        has_integers.then(|| [self.a.clone(), self.b.clone()])
     }
+}
+
+/// `None` for a pair whose values cannot be compared.
+fn differences_of(pairs: &[Pair<'_>], tolerance: Tolerance) -> Result<Vec<Option<Difference>>> {
+    let compare = |wanted: Vec<Option<[Tensor; 2]>>| -> Result<Vec<_>> {
+        let compared: Vec<_> = wanted.iter().flatten().collect();
+        let tensors = compared.iter().copied().flatten();
+        check_expansion(tensors.clone())?;
+        let progress = output::progress("comparing", tensors.map(|tensor| tensor.byte_len() as u64).sum());
+        let mut found = differences(&compared, tolerance, &progress)?.into_iter();
+        Ok(wanted.iter().map(|pair| pair.as_ref().and_then(|_| found.next())).collect())
+    };
+    let mut real = compare(pairs.iter().map(|pair| pair.values.clone()).collect())?;
+    if tolerance == Tolerance::default() {
+        let integers = |(pair, real): (&Pair<'_>, &Option<Difference>)| {
+            real.filter(|real| real.differing == 0).and(pair.integers())
+        };
+        let integers = compare(pairs.iter().zip(&real).map(integers).collect())?;
+        for (real, integers) in real.iter_mut().zip(integers) {
+            if let (Some(real), Some(integers)) = (real, integers) {
+                real.differing = integers.differing;
+            }
+        }
+    }
+    Ok(real)
 }
 
 fn are_comparable(a: &Tensor, b: &Tensor) -> bool {

@@ -14,6 +14,8 @@ struct ChangeEntry<'c> {
     differing: Option<u64>,
     max_absolute: Option<Float>,
     max_relative: Option<Float>,
+    relative_error: Option<Float>,
+    cosine: Option<Float>,
 }
 
 #[derive(Serialize)]
@@ -32,6 +34,8 @@ impl Serialize for Comparison<'_> {
             differing: difference.map(|difference| difference.differing),
             max_absolute: difference.map(|difference| Float(difference.max_absolute)),
             max_relative: difference.map(|difference| Float(difference.max_relative)),
+            relative_error: difference.map(|difference| Float(difference.relative_error())),
+            cosine: difference.and_then(|difference| difference.cosine()).map(Float),
         });
         let skipped = self.skipped.iter().map(|(side, entry)| SkippedEntry {
             name: entry.name(),
@@ -44,6 +48,8 @@ impl Serialize for Comparison<'_> {
         object.serialize_entry("equal_tensors", &self.equal_tensors)?;
         object.serialize_entry("max_absolute", &Float(self.overall.max_absolute))?;
         object.serialize_entry("max_relative", &Float(self.overall.max_relative))?;
+        object.serialize_entry("relative_error", &Float(self.overall.relative_error()))?;
+        object.serialize_entry("cosine", &self.overall.cosine().map(Float))?;
         object.serialize_entry("only_in_a", &Array(self.only_in_a.iter().map(|tensor| tensor.name())))?;
         object.serialize_entry("only_in_b", &Array(self.only_in_b.iter().map(|tensor| tensor.name())))?;
         object.serialize_entry("changed", &Array(changed))?;

@@ -37,14 +37,25 @@ pub(crate) struct Diff {
     json: bool,
     #[command(flatten)]
     selection: Selection,
+    /// As --subtree, for A only
+    #[arg(long, value_name = "PREFIX")]
+    subtree_a: Option<String>,
+    /// As --subtree, for B only
+    #[arg(long, value_name = "PREFIX")]
+    subtree_b: Option<String>,
 }
 
 impl Diff {
     /// Whether the two are equal.
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
-        let select = |path| self.selection.apply(&options.open(path)?);
-        let (a, b) = (select(&self.a)?, select(&self.b)?);
+        let select = |path, prefix: &Option<String>| {
+            self.selection.apply_under(prefix.as_deref(), &options.open(path)?)
+        };
+        let (a, b) = (select(&self.a, &self.subtree_a)?, select(&self.b, &self.subtree_b)?);
         ensure!(!(a.is_all_filtered_out() && b.is_all_filtered_out()), "no tensor matches --filter");
+        let has_entries =
+            [&a, &b].iter().any(|side| !side.tensors.is_empty() || side.skipped().next().is_some());
+        ensure!(has_entries, "neither side has a tensor, so there is nothing to compare");
         let tolerance = Tolerance { absolute: self.atol, relative: self.rtol };
         let comparison = Comparison::new(&a, &b, tolerance, self.ignore_dtype)?;
         if self.json {

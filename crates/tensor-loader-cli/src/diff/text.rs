@@ -39,7 +39,7 @@ pub(super) fn write(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Res
         }
     }
     if overall.max_absolute > 0.0 {
-        write!(out, "; {}", largest(overall))?;
+        write!(out, "; {}", measures(overall))?;
     }
     writeln!(out)
 }
@@ -73,7 +73,7 @@ fn describe(Change { a, b, difference }: &Change<'_>) -> String {
             ));
         }
         details.push(if difference.max_absolute > 0.0 {
-            largest(difference)
+            measures(difference)
         } else {
             "same real values".into()
         });
@@ -81,10 +81,13 @@ fn describe(Change { a, b, difference }: &Change<'_>) -> String {
     details.join("; ")
 }
 
-fn largest(difference: &Difference) -> String {
-    format!(
-        "max difference {}, relative {}",
-        rounded(difference.max_absolute),
-        rounded(difference.max_relative)
-    )
+fn measures(difference: &Difference) -> String {
+    let [absolute, relative] = [difference.max_absolute, difference.max_relative].map(rounded);
+    let mut text = format!("max difference {absolute}, relative {relative}");
+    // Of a single value, that has said all.
+    if difference.unequal > 1 {
+        text += &format!("; relative error {}", rounded(difference.relative_error()));
+        text.extend(difference.cosine().map(|cosine| format!(", cosine {cosine:.6}")));
+    }
+    text
 }

@@ -1,10 +1,10 @@
-//! Compares the elements of two tensors of one shape.
+//! Compares the elements of tensors of one shape.
 
 use anyhow::Result;
 use indicatif::ProgressBar;
 use tensor_loader::{DType, Tensor};
 
-use crate::elements::{Block, Number, pieces};
+use crate::elements::{self, Block, Number, pieces, sum_of_squares};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Tolerance {
@@ -17,61 +17,143 @@ pub(super) struct Difference {
     pub(super) compared: u64,
     /// Elements beyond the tolerance.
     pub(super) differing: u64,
+    /// Those within it too.
+    pub(super) unequal: u64,
     pub(super) max_absolute: f64,
     pub(super) max_relative: f64,
+    squares: Squares,
+}
+
+/// Sums of squares, over the elements that are finite on both sides.
+#[derive(Clone, Copy, Default)]
+struct Squares {
+    a: f64,
+    b: f64,
+    distance: f64,
+}
+
+/// The difference of each pair. Both sides of all pairs pass through one stream, a piece of each in turn.
+pub(super) fn differences(
+    pairs: &[&[Tensor; 2]],
+    tolerance: Tolerance,
+    progress: &ProgressBar,
+) -> Result<Vec<Difference>> {
+    let (mut in_turn, mut owners) = (Vec::new(), Vec::new());
+    for (owner, [a, b]) in pairs.iter().enumerate() {
+        for (a, b) in pieces(a).zip(pieces(b)) {
+            in_turn.extend([a?, b?]);
+            owners.push(owner);
+        }
+    }
+    let mut differences = vec![Difference::default(); pairs.len()];
+    let (mut piece_of_a, mut previous) = (Vec::new(), Previous::default());
+    elements::stream(&in_turn, progress, |index, offset, bytes| {
+        if index % 2 == 0 {
+            piece_of_a.truncate(offset);
+            piece_of_a.extend_from_slice(bytes);
+            return Ok(());
+        }
+        let [a, b] = [index - 1, index].map(|index| in_turn[index].dtype());
+        let bytes_of_a = &piece_of_a[offset / b.size() * a.size()..][..bytes.len() / b.size() * a.size()];
+        for (a, b) in Block::split(a, bytes_of_a).zip(Block::split(b, bytes)) {
+            let found =
+                if a == b { Difference::of_twins(a)? } else { previous.or_compare(a, b, tolerance)? };
+            differences[owners[index / 2]].add(found);
+        }
+        Ok(())
+    })?;
+    Ok(differences)
+}
+
+/// The last blocks that differed. Broadcast tensors repeat one block, however small their files are.
+#[derive(Default)]
+struct Previous {
+    bytes: [Vec<u8>; 2],
+    found: Option<([DType; 2], Difference)>,
+}
+
+impl Previous {
+    fn or_compare(&mut self, a: Block<'_>, b: Block<'_>, tolerance: Tolerance) -> Result<Difference> {
+        let dtypes = [a.dtype, b.dtype];
+        if let Some((_, found)) =
+            self.found.filter(|(last, _)| *last == dtypes && self.bytes == [a.bytes, b.bytes])
+        {
+            return Ok(found);
+        }
+        a.bytes.clone_into(&mut self.bytes[0]);
+        b.bytes.clone_into(&mut self.bytes[1]);
+        Ok(self.found.insert((dtypes, Difference::of_blocks(a, b, tolerance)?)).1)
+    }
 }
 
 impl Difference {
-    pub(super) fn between(
-        a: &Tensor,
-        b: &Tensor,
-        tolerance: Tolerance,
-        progress: &ProgressBar,
-    ) -> Result<Self> {
-        let mut difference = Self { compared: a.len() as u64, ..Self::default() };
-        for (a, b) in pieces(a).zip(pieces(b)) {
-            let (a, b) = (a?, b?);
-            let (bytes_a, bytes_b) = (a.bytes()?, b.bytes()?);
-            let blocks = Block::split(a.dtype(), &bytes_a).zip(Block::split(b.dtype(), &bytes_b));
-            // Broadcast tensors repeat one block, however small their files are.
-            let mut previous = None;
-            for pair in blocks.filter(|(a, b)| a != b) {
-                let found = match previous {
-                    Some((repeated, found)) if repeated == pair => found,
-                    _ => Self::of_blocks(pair.0, pair.1, tolerance)?,
-                };
-                difference.add(found);
-                previous = Some((pair, found));
-            }
-            progress.inc(bytes_a.len() as u64);
-        }
-        Ok(difference)
-    }
-
     pub(super) fn add(&mut self, more: Self) {
         self.compared += more.compared;
         self.differing += more.differing;
+        self.unequal += more.unequal;
         self.max_absolute = self.max_absolute.max(more.max_absolute);
         self.max_relative = self.max_relative.max(more.max_relative);
+        self.squares.a += more.squares.a;
+        self.squares.b += more.squares.b;
+        self.squares.distance += more.squares.distance;
+    }
+
+    /// The Euclidean norm of `a - b` over that of `b`.
+    pub(super) fn relative_error(&self) -> f64 {
+        let Squares { b, distance, .. } = self.squares;
+        if distance == 0.0 { 0.0 } else { (distance / b).sqrt() }
+    }
+
+    /// Of the angle between the two sides. `None` if one is all zeros.
+    pub(super) fn cosine(&self) -> Option<f64> {
+        // The law of cosines, in the form that is exact for equal sides.
+        let (a, b) = (self.squares.a.sqrt(), self.squares.b.sqrt());
+        let gap = (self.squares.distance - (a - b).powi(2)) / (2.0 * a * b);
+        (a > 0.0 && b > 0.0).then(|| (1.0 - gap).clamp(-1.0, 1.0))
+    }
+
+    /// Of a block that is the same on both sides.
+    fn of_twins(block: Block<'_>) -> Result<Self> {
+        let sum = match sum_of_squares(block)? {
+            Some(sum) => sum,
+            None => {
+                block.magnitudes()?.iter().filter(|value| value.is_finite()).map(|value| value * value).sum()
+            }
+        };
+        let compared = (block.bytes.len() / block.dtype.size()) as u64;
+        Ok(Self { compared, squares: Squares { a: sum, b: sum, distance: 0.0 }, ..Self::default() })
     }
 
     fn of_blocks(a: Block<'_>, b: Block<'_>, tolerance: Tolerance) -> Result<Self> {
         let fits_f64 = |dtype: DType| !dtype.is_complex() && (dtype.is_float() || dtype.size() <= 4);
         if fits_f64(a.dtype) && fits_f64(b.dtype) {
             let pairs = a.widen::<f64>()?.into_iter().zip(b.widen::<f64>()?);
-            return Ok(Self::of_distances(pairs.map(|(a, b)| (real_distance(a, b), b.abs())), tolerance));
+            return Ok(Self::of_distances(
+                pairs.map(|(a, b)| [real_distance(a, b), a.abs(), b.abs()]),
+                tolerance,
+            ));
         }
+        let magnitude = |number: Number| Number::magnitude(number.parts());
         let pairs = a.numbers()?.into_iter().zip(b.numbers()?);
-        Ok(Self::of_distances(pairs.map(|(a, b)| (distance(a, b), Number::magnitude(b.parts()))), tolerance))
+        Ok(Self::of_distances(pairs.map(|(a, b)| [distance(a, b), magnitude(a), magnitude(b)]), tolerance))
     }
 
-    /// Each distance comes with the magnitude of the value in B.
-    fn of_distances(distances: impl Iterator<Item = (f64, f64)>, tolerance: Tolerance) -> Self {
+    /// Each distance comes with the magnitudes of the values in A and in B.
+    fn of_distances(distances: impl Iterator<Item = [f64; 3]>, tolerance: Tolerance) -> Self {
         let mut difference = Self::default();
-        for (distance, magnitude) in distances.filter(|&(distance, _)| distance > 0.0) {
-            let is_close =
-                distance.is_finite() && distance <= tolerance.absolute + tolerance.relative * magnitude;
-            let relative = if distance.is_finite() { distance / magnitude } else { distance };
+        for [distance, a, b] in distances {
+            difference.compared += 1;
+            if a.is_finite() && b.is_finite() {
+                difference.squares.a += a * a;
+                difference.squares.b += b * b;
+                difference.squares.distance += distance * distance;
+            }
+            if distance == 0.0 {
+                continue;
+            }
+            let is_close = distance.is_finite() && distance <= tolerance.absolute + tolerance.relative * b;
+            let relative = if distance.is_finite() { distance / b } else { distance };
+            difference.unequal += 1;
             difference.differing += u64::from(!is_close);
             if distance > difference.max_absolute {
                 difference.max_absolute = distance;

@@ -1,14 +1,20 @@
 //! Reads the elements of a tensor of any size and type in bounded memory.
 
+mod floats;
 mod number;
 mod pieces;
+mod summary;
+
+use std::slice;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
 use tensor_loader::{DType, Element, Tensor};
 
+pub(crate) use self::floats::sum_of_squares;
 pub(crate) use self::number::{Number, is_opaque};
 pub(crate) use self::pieces::pieces;
+pub(crate) use self::summary::{Sample, Summary};
 
 /// Elements that stay in the cache once they are widened.
 const BLOCK_LEN: usize = 16 << 10;
@@ -37,31 +43,55 @@ impl<'b> Block<'b> {
     }
 }
 
+/// Visits the bytes of all `tensors` in order, in runs of whole elements. Each run comes with the position of its
+/// tensor, and its offset in that.
+pub(crate) fn stream(
+    tensors: &[Tensor],
+    progress: &ProgressBar,
+    mut visit: impl FnMut(usize, usize, &[u8]) -> Result<()>,
+) -> Result<()> {
+    for (index, tensor) in tensors.iter().enumerate() {
+        let mut offset = 0;
+        for piece in pieces(tensor) {
+            let piece = piece?;
+            visit(index, offset, &piece.bytes()?)?;
+            offset += piece.byte_len();
+            progress.inc(piece.byte_len() as u64);
+        }
+    }
+    Ok(())
+}
+
 /// Visits all elements in row-major order.
 pub(crate) fn for_each_block(
     tensor: &Tensor,
     progress: &ProgressBar,
     mut visit: impl FnMut(Block<'_>) -> Result<()>,
 ) -> Result<()> {
-    for piece in pieces(tensor) {
-        let piece = piece?;
-        Block::split(piece.dtype(), &piece.bytes()?).try_for_each(&mut visit)?;
-        progress.inc(piece.byte_len() as u64);
-    }
-    Ok(())
+    stream(slice::from_ref(tensor), progress, |_, _, bytes| {
+        Block::split(tensor.dtype(), bytes).try_for_each(&mut visit)
+    })
 }
 
 /// The elements at these ascending row-major positions. Pieces that hold none of them are not read.
 pub(crate) fn pick(tensor: &Tensor, mut positions: &[usize]) -> Result<Vec<Number>> {
-    let (width, mut start, mut picked) = (tensor.dtype().size(), 0, Vec::new());
+    let (width, mut start, mut needed, mut places) = (tensor.dtype().size(), 0, Vec::new(), Vec::new());
     for piece in pieces(tensor) {
         let piece = piece?;
-        let (within, later) = positions.split_at(positions.partition_point(|&at| at < start + piece.len()));
+        let end = start + piece.len();
+        let (within, later) = positions.split_at(positions.partition_point(|&at| at < end));
         if !within.is_empty() {
-            let bytes = piece.bytes()?;
-            picked.extend(within.iter().flat_map(|at| &bytes[(at - start) * width..][..width]));
+            places.push(within.iter().map(|at| (at - start) * width).collect::<Vec<_>>());
+            needed.push(piece);
         }
-        (positions, start) = (later, start + piece.len());
+        (positions, start) = (later, end);
     }
+    let mut picked = Vec::new();
+    stream(&needed, &ProgressBar::hidden(), |index, offset, bytes| {
+        let elements =
+            places[index].iter().filter_map(|at| bytes.get(at.checked_sub(offset)?..)?.get(..width));
+        picked.extend(elements.flatten());
+        Ok(())
+    })?;
     Block { dtype: tensor.dtype(), bytes: &picked }.numbers()
 }

@@ -7,7 +7,8 @@ use tensor_loader::{DType, Element};
 use super::Block;
 use crate::output::json::Float;
 
-#[derive(Clone, Copy)]
+/// Those of one tensor are of one variant, and so compare by value.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Number {
     Bool(bool),
     /// Also the bits of an opaque element.
@@ -30,6 +31,14 @@ impl Block<'_> {
             dtype if dtype.is_complex() => self.numbers_from(Number::Complex),
             _ => self.numbers_from(|value: i64| Number::Integer(value.into())),
         }
+    }
+
+    /// The absolute values.
+    pub(crate) fn magnitudes(self) -> Result<Vec<f64>> {
+        if self.dtype.is_complex() {
+            return Ok(self.widen()?.into_iter().map(Number::magnitude).collect());
+        }
+        Ok(self.widen()?.into_iter().map(f64::abs).collect())
     }
 
     fn numbers_from<T: Element>(self, number: impl Fn(T) -> Number) -> Result<Vec<Number>> {

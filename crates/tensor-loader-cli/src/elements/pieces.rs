@@ -2,7 +2,7 @@
 
 use tensor_loader::{Result, Tensor};
 
-const PIECE_LEN: usize = 4 << 20;
+const PIECE_LEN: usize = 1 << 20;
 
 /// The pieces in row-major order. Tensors of one shape are cut alike, whatever their types.
 pub(crate) fn pieces(tensor: &Tensor) -> impl Iterator<Item = Result<Tensor>> {

@@ -7,6 +7,7 @@ use serde::ser::{SerializeMap, Serializer};
 use tensor_loader::Weights;
 
 use super::Listing;
+use crate::elements::Summary;
 use crate::output::json::{Array, Description, Metadata, Object};
 
 #[derive(Serialize)]
@@ -17,6 +18,9 @@ struct TensorEntry<'l> {
     /// Absent unless asked for, and `null` for a tensor without data.
     #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<Option<String>>,
+    /// Likewise, and `null` too for a packed or opaque type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stats: Option<Option<&'l Summary>>,
 }
 
 #[derive(Serialize)]
@@ -38,6 +42,7 @@ impl Serialize for Listing {
             name: tensor.name(),
             description: Description::of(tensor),
             sha256: self.has_digests().then(|| self.digest(position)),
+            stats: self.has_summaries().then(|| self.summary(position)),
         });
         let metadata = selected.section(Weights::metadata).map(|(name, value)| (name, Metadata(value)));
         let files =

@@ -4,6 +4,7 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 use tensor_loader::Tensor;
 
+use crate::elements::{self, Block, Summary};
 use crate::output::{self, text};
 use crate::selection::Selected;
 
@@ -13,6 +14,8 @@ pub(super) struct Listing {
     pub(super) originals: Vec<usize>,
     /// Filled in for originals that have data.
     digests: Option<Vec<[u8; 32]>>,
+    /// Filled in for originals that have numbers.
+    summaries: Option<Vec<Option<Summary>>>,
 }
 
 /// Sums that stop at their maximum, which tensors without data can exceed.
@@ -37,7 +40,7 @@ impl Totals {
 
 impl Listing {
     pub(super) fn new(selected: Selected) -> Self {
-        Self { originals: selected.originals(), selected, digests: None }
+        Self { originals: selected.originals(), selected, digests: None, summaries: None }
     }
 
     /// The tensors that are not tied to an earlier one, with their positions.
@@ -45,19 +48,41 @@ impl Listing {
         self.selected.tensors.iter().enumerate().filter(|&(position, _)| self.originals[position] == position)
     }
 
-    pub(super) fn add_digests(&mut self) -> Result<()> {
+    /// Reads every tensor once, for both.
+    pub(super) fn read(&mut self, wants_digests: bool, wants_summaries: bool) -> Result<()> {
         let readable = self.distinct().filter(|(_, tensor)| tensor.has_data());
-        tensor_loader::check_expansion(readable.clone().map(|(_, tensor)| tensor))?;
-        let total = Totals::sum(readable.clone().map(|(_, tensor)| Totals::of(tensor)));
-        let progress = output::progress("hashing", total.bytes);
-        let mut digests = vec![[0; 32]; self.originals.len()];
-        for (position, tensor) in readable {
-            let mut hasher = Sha256::new();
-            tensor.write_to(progress.wrap_write(&mut hasher))?;
-            digests[position] = hasher.finalize().into();
-        }
-        self.digests = Some(digests);
+        let (positions, tensors): (Vec<_>, Vec<_>) =
+            readable.map(|(position, tensor)| (position, tensor.clone())).unzip();
+        tensor_loader::check_expansion(&tensors)?;
+        let progress = output::progress("reading", Totals::sum(tensors.iter().map(Totals::of)).bytes);
+        let of_nothing = Sha256::digest([]).into();
+        let mut digests = wants_digests.then(|| vec![of_nothing; self.originals.len()]);
+        let mut summaries =
+            wants_summaries.then(|| self.selected.tensors.iter().map(Summary::of).collect::<Vec<_>>());
+        let mut hasher = Sha256::new();
+        elements::stream(&tensors, &progress, |index, offset, bytes| {
+            let (position, tensor) = (positions[index], &tensors[index]);
+            if let Some(digests) = &mut digests {
+                hasher.update(bytes);
+                if offset + bytes.len() == tensor.byte_len() {
+                    digests[position] = hasher.finalize_reset().into();
+                }
+            }
+            let Some(summary) = summaries.as_mut().and_then(|all| all[position].as_mut()) else {
+                return Ok(());
+            };
+            Block::split(tensor.dtype(), bytes).try_for_each(|block| summary.add_block(block))
+        })?;
+        (self.digests, self.summaries) = (digests, summaries);
         Ok(())
+    }
+
+    pub(super) fn has_summaries(&self) -> bool {
+        self.summaries.is_some()
+    }
+
+    pub(super) fn summary(&self, position: usize) -> Option<&Summary> {
+        self.summaries.as_ref()?[self.originals[position]].as_ref()
     }
 
     pub(super) fn has_digests(&self) -> bool {

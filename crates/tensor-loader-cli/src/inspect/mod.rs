@@ -26,8 +26,11 @@ pub(crate) struct Inspect {
     /// Add the SHA-256 of each tensor's elements, row-major and little-endian
     #[arg(long)]
     sha256: bool,
+    /// Add each tensor's count of NaNs and infinities, and the minimum, maximum and mean of its other values
+    #[arg(long)]
+    stats: bool,
     /// Group the tensors by module, with the parameters and bytes of each
-    #[arg(long, conflicts_with_all = ["json", "sha256"])]
+    #[arg(long, conflicts_with_all = ["json", "sha256", "stats"])]
     tree: bool,
     /// Show only this many levels of the tree
     #[arg(long, value_name = "LEVELS", requires = "tree")]
@@ -42,8 +45,8 @@ pub(crate) struct Inspect {
 impl Inspect {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
         let mut listing = Listing::new(self.selection.apply(&options.open(&self.path)?)?);
-        if self.sha256 {
-            listing.add_digests()?;
+        if self.sha256 || self.stats {
+            listing.read(self.sha256, self.stats)?;
         }
         if self.json {
             return output::json::print(&listing);

@@ -16,25 +16,46 @@ const FIRST_ENTRIES: usize = 12;
 pub(super) fn write_tensors(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
     let tensors = &listing.selected.tensors;
     let digest = Cell::new(if listing.has_digests() { "sha256" } else { "" });
+    let [min, max, mean, nan, infinite] = ["min", "max", "mean", "NaN", "infinite"]
+        .map(|label| Cell::number(if listing.has_summaries() { label } else { "" }));
     let heading = [
         Cell::new("name"),
         Cell::new("dtype"),
         Cell::new("shape"),
         Cell::number("size"),
+        min,
+        max,
+        mean,
+        nan,
+        infinite,
         digest,
         Cell::default(),
     ];
     let rows = tensors.iter().enumerate().map(|(position, tensor)| {
+        let summary = listing.summary(position);
+        let [min, max, mean] =
+            summary.and_then(|summary| summary.spelled(tensor.dtype())).unwrap_or_default().map(Cell::number);
+        let [nan, infinite] =
+            summary.map(|summary| [summary.nans, summary.infinities].map(fault_count)).unwrap_or_default();
         [
             Cell::name(tensor.name()),
             Cell::new(tensor.dtype().name()),
             Cell::new(format!("{:?}", tensor.shape())),
             Cell::number(size(tensor.byte_len() as u64)),
+            min,
+            max,
+            mean,
+            nan,
+            infinite,
             Cell::new(listing.digest(position).unwrap_or_default()).styled(style::FAINT),
             Cell::new(listing.remarks(position)).styled(style::ACCENT),
         ]
     });
     write_table(out, heading, rows)
+}
+
+fn fault_count<'t>(count: u64) -> Cell<'t> {
+    Cell::number(grouped(count)).styled(if count > 0 { style::BAD } else { style::FAINT })
 }
 
 /// Writes nothing if there are no rows.
@@ -99,6 +120,18 @@ fn write_totals(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
     let Totals { parameters, bytes } = Totals::sum(listing.distinct().map(|(_, tensor)| Totals::of(tensor)));
     let plural = if parameters == 1 { "" } else { "s" };
     write!(out, ", {} parameter{plural}, {}", grouped(parameters), size(bytes))?;
+    if listing.has_summaries() {
+        let summaries = listing.distinct().filter_map(|(position, _)| listing.summary(position));
+        match summaries.filter(|summary| summary.nans + summary.infinities > 0).count() {
+            0 => write!(out, ", all finite")?,
+            count => write!(
+                out,
+                ", {0}{1} with NaN or infinite values{0:#}",
+                style::BAD,
+                counted(count, "tensor")
+            )?,
+        }
+    }
     let skipped = selected.skipped().count();
     if skipped > 0 {
         write!(out, ", {0}{1} skipped{0:#}", style::WARNING, grouped(skipped as u64))?;

@@ -2,6 +2,7 @@
 
 mod notation;
 mod preview;
+mod slice;
 mod statistics;
 mod tensor;
 
@@ -13,6 +14,7 @@ use clap::Args;
 use serde::Serialize;
 use tensor_loader::{OpenOptions, Tensor, Value, Weights};
 
+use self::slice::Slice;
 use crate::output::text::escaped;
 use crate::output::{self, json};
 
@@ -28,6 +30,9 @@ pub(crate) struct Show {
     /// Give the real values of a quantized tensor, not its integers
     #[arg(long)]
     dequantize: bool,
+    /// Take a part of the tensor, as in Python: 0:4,-1. NAME[0:4,-1] does the same
+    #[arg(long, value_name = "INDICES", allow_hyphen_values = true)]
+    slice: Option<Slice>,
 }
 
 #[derive(Serialize)]
@@ -39,7 +44,7 @@ struct Named<'n, T> {
 impl Show {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
         let weights = options.open(&self.path)?;
-        if weights.get(&self.name).is_none() {
+        if weights.get(&self.name).is_none() && self.slice.is_none() {
             if let Some(value) = weights.metadata().get(&self.name) {
                 return self.print_value(value);
             }
@@ -47,16 +52,20 @@ impl Show {
                 return self.print_file(&file.read()?);
             }
         }
-        let stored = weights.tensor(&self.name).or_else(|miss| self.find_part(&weights).ok_or(miss))?;
-        let shown = if self.dequantize { stored.dequantized()? } else { stored };
+        let (stored, in_name) = match (find(&weights, &self.name), self.sliced_name()) {
+            (Err(_), Some((name, slice))) => (find(&weights, name)?, Some(slice)),
+            (found, _) => (found?, None),
+        };
+        let real = if self.dequantize { stored.dequantized()? } else { stored };
+        let shown = in_name.iter().chain(&self.slice).try_fold(real, |tensor, slice| slice.of(&tensor))?;
         tensor_loader::check_expansion([&shown])?;
         if self.json { tensor::print_json(&shown) } else { tensor::print_text(&shown) }
     }
 
-    /// Such as `weight.scale` of a quantized tensor, or `adjacency.indices` of a sparse one.
-    fn find_part(&self, weights: &Weights) -> Option<Tensor> {
-        let (owner, _) = self.name.rsplit_once('.')?;
-        weights.get(owner)?.parts().into_iter().find(|part| part.name() == self.name)
+    /// The two parts of a name such as `weight[0:4]`.
+    fn sliced_name(&self) -> Option<(&str, Slice)> {
+        let (name, slice) = self.name.split_at(self.name.rfind('[')?);
+        Some((name, slice.parse().ok()?))
     }
 
     fn print_value(&self, value: &Value) -> Result<()> {
@@ -80,6 +89,12 @@ impl Show {
     fn print_json(&self, value: impl Serialize) -> Result<()> {
         json::print(&Named { name: &self.name, value })
     }
+}
+
+/// Also finds parts, such as `weight.scale` of a quantized tensor, or `adjacency.indices` of a sparse one.
+fn find(weights: &Weights, name: &str) -> tensor_loader::Result<Tensor> {
+    let part = || weights.get(name.rsplit_once('.')?.0)?.parts().into_iter().find(|part| part.name() == name);
+    weights.tensor(name).or_else(|miss| part().ok_or(miss))
 }
 
 /// Keeps line breaks and tabs, which a configuration needs to be readable.

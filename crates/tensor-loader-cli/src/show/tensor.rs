@@ -8,9 +8,9 @@ use tensor_loader::Tensor;
 
 use super::preview::Preview;
 use super::statistics::{Bin, Statistics};
-use crate::elements::{self, Number};
+use crate::elements::{self, Summary};
 use crate::output::table::{self, Cell};
-use crate::output::text::{counted, escaped, grouped, rounded, size, special_kind};
+use crate::output::text::{counted, escaped, grouped, size, special_kind};
 use crate::output::{self, json, style};
 
 const BAR_WIDTH: u64 = 40;
@@ -60,7 +60,7 @@ pub(super) fn print_text(tensor: &Tensor) -> Result<()> {
         preview.write(out)?;
         let Some(statistics) = statistics else { return Ok(()) };
         writeln!(out)?;
-        write_statistics(out, tensor, &statistics)?;
+        write_statistics(out, tensor, &statistics.summary)?;
         write_histogram(out, &statistics.histogram)
     })
 }
@@ -80,19 +80,12 @@ fn write_heading(out: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
     writeln!(out)
 }
 
-fn write_statistics(out: &mut dyn Write, tensor: &Tensor, statistics: &Statistics) -> io::Result<()> {
+fn write_statistics(out: &mut dyn Write, tensor: &Tensor, summary: &Summary) -> io::Result<()> {
     let dtype = tensor.dtype();
-    let spelled = |number| match number {
-        Number::Integer(value) => value.to_string(),
-        _ if dtype.is_float() || dtype.is_complex() => rounded(number.parts()[0]),
-        _ => number.parts()[0].to_string(),
-    };
-    let mut fields = Vec::new();
-    if let Some([min, max]) = statistics.extremes {
-        fields.extend([("min", spelled(min)), ("max", spelled(max)), ("mean", rounded(statistics.mean))]);
-    }
+    let mut fields: Vec<_> =
+        ["min", "max", "mean"].into_iter().zip(summary.spelled(dtype).into_iter().flatten()).collect();
     if dtype.is_float() || dtype.is_complex() {
-        fields.extend([("NaN", grouped(statistics.nans)), ("infinite", grouped(statistics.infinities))]);
+        fields.extend([("NaN", grouped(summary.nans)), ("infinite", grouped(summary.infinities))]);
     }
     let fields: Vec<_> =
         fields.iter().map(|(label, value)| format!("{0}{label}{0:#} {value}", style::HEADING)).collect();

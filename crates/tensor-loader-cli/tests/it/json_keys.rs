@@ -61,3 +61,23 @@ fn json_keys_match_the_snapshot() {
     }
     assert_eq!(current, fs::read_to_string(SNAPSHOT).unwrap(), "if this is intended, set UPDATE_SNAPSHOT=1");
 }
+
+/// The keys that only some flags or files bring.
+#[test]
+fn further_json_keys_match_their_snapshot() {
+    let (snapshot, mlp) = (SNAPSHOT.replace(".txt", "-further.txt"), fixture("torch/mlp.pt"));
+    let mut keys = BTreeSet::new();
+    for arguments in [&["inspect", "--stats", &mlp][..]] {
+        collect_keys(
+            format!("{} ", arguments[0]),
+            &run(&[arguments, &["--json"]].concat()).json(),
+            &mut keys,
+        );
+    }
+    let usual = fs::read_to_string(SNAPSHOT).unwrap();
+    let current: String = keys.into_iter().filter(|key| !usual.contains(key)).collect();
+    if env::var_os("UPDATE_SNAPSHOT").is_some() {
+        fs::write(&snapshot, &current).unwrap();
+    }
+    assert_eq!(current, fs::read_to_string(snapshot).unwrap(), "if this is intended, set UPDATE_SNAPSHOT=1");
+}
