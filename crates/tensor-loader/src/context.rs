@@ -16,6 +16,7 @@ pub(crate) struct Context {
     inputs: AtomicU64,
     parsed_bytes: AtomicU64,
     spent: [AtomicU64; Limit::COUNT],
+    refunded: [AtomicU64; Limit::COUNT],
 }
 
 impl Context {
@@ -34,8 +35,12 @@ impl Context {
     }
 
     pub(crate) fn allowed(&self, limit: Limit) -> u64 {
-        self.options.limits[limit as usize]
-            .unwrap_or_else(|| limit.default_for(self.input_bytes.load(Relaxed)))
+        self.allowed_for(limit, self.input_bytes.load(Relaxed))
+    }
+
+    /// What an input of this size would be allowed.
+    pub(crate) fn allowed_for(&self, limit: Limit, input_bytes: u64) -> u64 {
+        self.options.limits[limit as usize].unwrap_or_else(|| limit.default_for(input_bytes))
     }
 
     pub(crate) fn spent(&self, limit: Limit) -> u64 {
@@ -59,6 +64,13 @@ impl Context {
         self.check(limit, amount as u64)?;
         let before = self.spent[limit as usize].fetch_add(amount as u64, Relaxed);
         self.check(limit, before.saturating_add(amount as u64))
+    }
+
+    /// Gives back the cost of entries that were taken back, up to twice the limit in all.
+    pub(crate) fn refund(&self, limit: Limit, amount: u64) {
+        let before = self.refunded[limit as usize].fetch_add(amount, Relaxed);
+        let left = self.allowed(limit).saturating_mul(2).saturating_sub(before);
+        self.spent[limit as usize].fetch_sub(amount.min(left), Relaxed);
     }
 
     /// Pays for parsing a header. One header is bounded, but they deflate well and an archive can hold many.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use crate::catalog::{Builder, Catalog, Table};
 use crate::context::Context;
-use crate::error::error;
 use crate::source::Region;
 use crate::{Error, Format, Map, OpenOptions, Result, SideFile, Skipped, Tensor, Value, derive, formats};
 
@@ -113,7 +112,7 @@ impl Weights {
     ///
     /// If there is none. The message suggests near names, or says why the entry was skipped.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        self.get(name).ok_or_else(|| self.here(self.miss(name)))
+        self.get(name).ok_or_else(|| self.here(derive::miss(&self.catalog, name)))
     }
 
     /// Numbers, strings and lists of them, such as an epoch or a learning rate.
@@ -129,6 +128,14 @@ impl Weights {
     /// For each alias of a CTranslate2 model, the name that it stands for. Aliases are tensors too.
     pub fn aliases(&self) -> &Map<String> {
         &self.catalog.notes.aliases
+    }
+
+    /// For each path to a pickled object that is not listed again, the name that it is listed under.
+    ///
+    /// There are none unless listing every path would cost too much; `docs/limits.md` says when. The
+    /// second name is always that in the whole file, also in a [`subtree`](Self::subtree).
+    pub fn references(&self) -> &Map<String> {
+        &self.catalog.notes.references
     }
 
     /// The other files of the archive or folder, such as a configuration or a tokenizer.
@@ -160,7 +167,7 @@ impl Weights {
         }
         let subtree = Self::new(derive::subtree(&self.catalog, self.tensors(), prefix)?);
         if subtree.is_empty() && subtree.metadata().is_empty() && subtree.skipped().is_empty() {
-            return Err(self.here(error!(NotFound, "nothing lies under {prefix:?}")));
+            return Err(self.here(derive::nothing_under(&self.catalog, prefix)));
         }
         Ok(subtree)
     }
@@ -181,15 +188,6 @@ impl Weights {
 
     fn here(&self, error: Error) -> Error {
         error.in_file(self.catalog.table.context.path.as_deref())
-    }
-
-    fn miss(&self, name: &str) -> Error {
-        match self.skipped().iter().find(|skipped| skipped.name() == name) {
-            Some(skipped) => error!(Unsupported, "{name:?} was skipped: {}", skipped.reason()),
-            None => {
-                error!(NotFound, "there is no tensor {name:?}{}", derive::suggestions(name, self.names()))
-            }
-        }
     }
 }
 

@@ -20,21 +20,21 @@ pub(crate) struct Builder {
     pub(crate) role: Role,
     pub(crate) notes: Notes,
     format: Option<Format>,
-    names: Names,
-    entries: Vec<Entry>,
-    index: Index,
+    pub(super) names: Names,
+    pub(super) entries: Vec<Entry>,
+    pub(super) index: Index,
     /// The last suffix given to a name that repeats: of tensors, and of everything else.
-    repeats: [HashMap<String, usize>; 2],
+    pub(super) last_suffixes: [HashMap<String, usize>; 2],
     nesting: u64,
     is_charged: bool,
 }
 
 /// The first of ``, `#2`, `#3`… that makes `name` new.
-fn free_suffix(repeats: &mut HashMap<String, usize>, name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+fn free_suffix(last: &mut HashMap<String, usize>, name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     if !is_taken(name) {
         return String::new();
     }
-    let number = repeats.entry(name.to_owned()).or_insert(1);
+    let number = last.entry(name.to_owned()).or_insert(1);
     loop {
         *number += 1;
         if !is_taken(&format!("{name}#{number}")) {
@@ -54,7 +54,7 @@ impl Builder {
             names: Names::default(),
             entries: Vec::new(),
             index: Index::default(),
-            repeats: Default::default(),
+            last_suffixes: Default::default(),
             nesting: 0,
             is_charged: true,
         }
@@ -64,6 +64,7 @@ impl Builder {
     pub(crate) fn selecting_from(catalog: &Catalog) -> Self {
         let mut builder =
             Self { format: Some(catalog.format), is_charged: false, ..Self::new(&catalog.table.context) };
+        builder.notes.origin.clone_from(&catalog.notes.origin);
         builder.notes.globals.clone_from(&catalog.notes.globals);
         builder.notes.files.clone_from(&catalog.notes.files);
         builder
@@ -124,6 +125,11 @@ impl Builder {
         self.index.reserve(count, |position| self.names.text(self.entries[position as usize].name));
     }
 
+    /// How many arrays were listed so far, as tensors or as skipped.
+    pub(crate) fn array_count(&self) -> usize {
+        self.entries.len() + self.notes.skipped.len()
+    }
+
     /// An array that is the root needs a name.
     pub(crate) fn name_root_array(&mut self) {
         if self.path.text().is_empty() {
@@ -152,8 +158,9 @@ impl Builder {
                 return Err(this.context.exceeded(Limit::Steps));
             };
             let name_at = |position: u32| this.names.text(this.entries[position as usize].name);
-            let suffix =
-                free_suffix(&mut this.repeats[0], text, |name| this.index.find(name, name_at).is_some());
+            let suffix = free_suffix(&mut this.last_suffixes[0], text, |name| {
+                this.index.find(name, name_at).is_some()
+            });
             this.entries.push(Entry { name: this.names.add(&this.path, &suffix), role: this.role, array });
             this.index.insert(position, |position| this.names.text(this.entries[position as usize].name));
             Ok(())
@@ -175,11 +182,16 @@ impl Builder {
         added
     }
 
-    fn add_note<T>(&mut self, map: fn(&mut Notes) -> &mut Map<T>, item: T, bytes: usize) -> Result<()> {
+    pub(super) fn add_note<T>(
+        &mut self,
+        map: fn(&mut Notes) -> &mut Map<T>,
+        item: T,
+        bytes: usize,
+    ) -> Result<()> {
         let text = self.path.text();
         self.charge(STEPS_PER_ENTRY, text.len() + bytes)?;
         let map = &mut map(&mut self.notes).0;
-        let suffix = free_suffix(&mut self.repeats[1], text, |name| map.contains_key(name));
+        let suffix = free_suffix(&mut self.last_suffixes[1], text, |name| map.contains_key(name));
         map.insert([text, &suffix].concat().into(), item);
         Ok(())
     }
@@ -197,6 +209,12 @@ impl Builder {
 
     pub(crate) fn add_alias(&mut self, target: &str) -> Result<()> {
         self.add_note(|notes| &mut notes.aliases, target.to_owned(), target.len())
+    }
+
+    /// Notes that the value at the current path is the one that is listed under `original`.
+    pub(crate) fn add_reference(&mut self, original: String) -> Result<()> {
+        let bytes = original.len();
+        self.add_note(|notes| &mut notes.references, original, bytes)
     }
 
     pub(crate) fn add_file(&mut self, name: &str, file: SideFile) -> Result<()> {
@@ -218,7 +236,7 @@ impl Builder {
         })
     }
 
-    /// Adds the metadata, classes, aliases and skipped entries whose names `rename` keeps. Metadata that
+    /// Adds the notes whose names `rename` keeps, but for the side files. Metadata that
     /// is already there with the same value, as in every shard of a model, is not repeated.
     pub(crate) fn add_notes(&mut self, notes: &Notes, rename: impl Fn(&str) -> Option<&str>) -> Result<()> {
         fn kept<T>(map: &Map<T>, rename: impl Fn(&str) -> Option<&str>) -> impl Iterator<Item = (&str, &T)> {
@@ -237,6 +255,22 @@ impl Builder {
                 self.under_name(name, |this| this.add_alias(target))?;
             }
         }
+        let outer = self.path.clone();
+        for (name, original) in kept(&notes.references, &rename) {
+            self.under_name(name, |this| this.add_reference(outer.joined(original)))?;
+        }
+        for (name, key) in kept(&notes.state.keys, &rename) {
+            self.under_name(name, |this| this.respell_key(key))?;
+        }
+        for (name, tensor) in kept(&notes.state.tensors, &rename) {
+            self.under_name(name, |this| this.add_note(|notes| &mut notes.state.tensors, tensor.clone(), 0))?;
+        }
+        for (name, settings) in kept(&notes.state.modules, &rename) {
+            // Each shard of a model may carry all of them.
+            if self.notes.state.modules.get(&outer.joined(name)).is_none() {
+                self.under_name(name, |this| this.add_module_settings(settings.clone()))?;
+            }
+        }
         for Skipped { name, reason } in &notes.skipped {
             if let Some(name) = rename(name) {
                 self.under_name(name, |this| this.skip(reason))?;
@@ -249,10 +283,7 @@ impl Builder {
     /// Adds all of a part that was read into a builder [`for_part`](Self::for_part), under the current path.
     pub(crate) fn absorb(&mut self, part: &Catalog) -> Result<()> {
         for entry in &part.table.entries {
-            let role = match entry.role {
-                Role::State { module_keys } => Role::of_module(usize::from(module_keys) + self.path.depth()),
-                role => role,
-            };
+            let role = entry.role.map_keys(|keys| keys + self.path.depth());
             self.add_entry(part.table.names.keys(entry.name), entry, role)?;
         }
         part.notes.files.iter().try_for_each(|(name, file)| self.add_file(name, file.clone()))?;

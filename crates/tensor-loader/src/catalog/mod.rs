@@ -6,7 +6,9 @@ mod config;
 mod format;
 mod map;
 mod names;
+mod savepoint;
 mod side_file;
+mod state;
 mod table;
 mod value;
 
@@ -24,6 +26,7 @@ pub use self::format::Format;
 pub use self::map::{Map, MapIter};
 pub(crate) use self::names::{KeyPath, Mark, Name, Names};
 pub use self::side_file::SideFile;
+pub(crate) use self::state::{MOST_RESPELLED_KEYS, Setting, StateNotes};
 pub(crate) use self::table::{Array, Entry, Extra, Role, Table};
 pub use self::value::Value;
 use crate::source::Region;
@@ -39,14 +42,23 @@ impl Catalog {
     pub(crate) fn position(&self, name: &str) -> Option<u32> {
         self.index.find(name, |position| self.table.name(position))
     }
+
+    /// What `name` is called in the whole input.
+    pub(crate) fn whole_name(&self, name: &str) -> String {
+        [&self.notes.origin, name].concat()
+    }
 }
 
 /// Everything but the tensors.
 #[derive(Default)]
 pub(crate) struct Notes {
+    /// What a selection has cut from the front of its names, with the separator.
+    pub(crate) origin: String,
     pub(crate) metadata: Map<Value>,
     pub(crate) classes: Map<String>,
     pub(crate) aliases: Map<String>,
+    pub(crate) references: Map<String>,
+    pub(crate) state: StateNotes,
     pub(crate) files: Map<SideFile>,
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) globals: IndexSet<String, RandomState>,

@@ -31,6 +31,22 @@ impl KeyPath {
         self.text.truncate(self.key_ends.last().copied().unwrap_or(0));
     }
 
+    pub(crate) fn pop(&mut self) {
+        self.restore(Mark(self.depth().saturating_sub(1)));
+    }
+
+    /// The name without its first `keys` keys.
+    pub(crate) fn text_after(&self, keys: usize) -> &str {
+        let end = self.key_ends.iter().take(keys).next_back().copied().unwrap_or(0);
+        self.text.get(end + usize::from(end > 0)..).unwrap_or_default()
+    }
+
+    /// The name of what is called `name` from here.
+    pub(crate) fn joined(&self, name: &str) -> String {
+        let dot = if self.text.is_empty() || name.is_empty() { "" } else { "." };
+        [&self.text, dot, name].concat()
+    }
+
     pub(crate) fn push(&mut self, key: impl Display) {
         if !self.text.is_empty() {
             self.text.push('.');
@@ -61,6 +77,14 @@ impl Names {
         self.key_ends.extend(&path.key_ends);
         self.ends.push([self.text.len(), self.key_ends.len()]);
         Name(self.ends.len() as u32 - 1)
+    }
+
+    /// Keeps the first `len` names.
+    pub(super) fn truncate(&mut self, len: usize) {
+        self.ends.truncate(len);
+        let [text, keys] = self.ends.last().copied().unwrap_or_default();
+        self.text.truncate(text);
+        self.key_ends.truncate(keys);
     }
 
     fn bounds(&self, name: Name, buffer: usize) -> std::ops::Range<usize> {

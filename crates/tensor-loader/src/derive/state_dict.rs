@@ -1,138 +1,117 @@
-//! Finds the model's weights among all that a checkpoint holds.
+//! The model's weights, under the names that PyTorch's `state_dict()` gives them.
 
 use foldhash::HashSet;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 
-use super::below;
-use crate::catalog::{Builder, Catalog, Role};
-use crate::error::bail;
-use crate::{Result, Tensor};
+use super::holder::{Holders, holders};
+use super::subtree::{below, subtree};
+use crate::catalog::{Array, Builder, Catalog, MOST_RESPELLED_KEYS, Map};
+use crate::error::{bail, error};
+use crate::{Error, Result, Tensor};
 
-/// Keys that training scripts keep a model under.
-const WRAPPERS: &[&str] =
-    &["state_dict", "model", "module", "net", "network", "weights", "params", "model_state", "ema"];
-
-/// Words in the keys under which they keep their own state.
-const TRAINING: &[&str] = &[
-    "optimizer",
-    "optimizers",
-    "optim",
-    "opt",
-    "scheduler",
-    "schedulers",
-    "scaler",
-    "callbacks",
-    "loops",
-    "rng",
-    "hyper",
-    "hparams",
-];
-
-const COMPILED: &str = "_orig_mod.";
-
-/// The module or dict that a tensor is a weight of.
-struct Holder<'t> {
-    last_key: &'t str,
-    tensors: Vec<&'t Tensor>,
-}
-
-impl Holder<'_> {
-    fn has_usual_key(&self) -> bool {
-        WRAPPERS.contains(&self.last_key) || self.last_key.ends_with("state_dict")
-    }
-}
-
-/// How many keys of its path lead to a tensor's holder. `None` if it is no weight.
-fn holder_keys(tensor: &Tensor) -> Option<usize> {
-    let keys = match tensor.entry().role {
-        Role::Attribute => return None,
-        Role::State { module_keys } => module_keys.into(),
-        // A key with a dot is a state dict's own, even where its value is a tuple of tensors.
-        Role::Free => {
-            tensor.path().position(|key| key.contains('.')).unwrap_or(tensor.path().len().saturating_sub(1))
-        }
-    };
-    let is_training =
-        |key: &str| key.split(|c: char| !c.is_alphabetic()).any(|word| TRAINING.contains(&word));
-    let is_optimizer_file = tensor.path().len() > 2
-        && tensor.path().next() == Some("state")
-        && tensor.path().nth(1).is_some_and(|key| key.parse::<u64>().is_ok());
-    (!is_optimizer_file && !tensor.path().take(keys).any(is_training)).then_some(keys)
-}
-
-fn holders(tensors: &[Tensor]) -> IndexMap<&str, Holder<'_>, RandomState> {
-    let mut holders = IndexMap::<_, Holder<'_>, _>::default();
-    for tensor in tensors {
-        let Some(keys) = holder_keys(tensor) else { continue };
-        let len = tensor.path().take(keys).fold(0, |len, key| len + usize::from(len > 0) + key.len());
-        let last_key = tensor.path().take(keys).next_back().unwrap_or_default();
-        holders
-            .entry(&tensor.name()[..len])
-            .or_insert(Holder { last_key, tensors: Vec::new() })
-            .tensors
-            .push(tensor);
-    }
-    holders
-}
-
-/// Drops holders of stray tensors, such as a best loss or the mean of a data set, if a likelier one exists.
-fn keep_likely(holders: &mut IndexMap<&str, Holder<'_>, RandomState>) {
-    let usual = holders.values().filter(|holder| holder.has_usual_key());
-    let usual_names: HashSet<_> =
-        usual.flat_map(|holder| &holder.tensors).filter_map(|tensor| tensor.path().next_back()).collect();
-    let is_weight = |tensor: &&Tensor| {
-        let key = tensor.path().next_back().unwrap_or_default();
-        key.ends_with("weight")
-            || key.ends_with("bias")
-            || usual_names.contains(key)
-            || tensor.entry().role != Role::Free
-    };
-    let is_likely = |holder: &Holder<'_>| holder.has_usual_key() || holder.tensors.iter().any(is_weight);
-    if holders.values().any(is_likely) {
-        holders.retain(|_, holder| is_likely(holder));
-    }
-}
+/// What `torch.compile` puts into the names of a module that it wraps.
+const COMPILED: &str = "._orig_mod";
 
 pub(crate) fn state_dict(catalog: &Catalog, tensors: &[Tensor]) -> Result<Builder> {
-    let mut holders = holders(tensors);
-    keep_likely(&mut holders);
+    let mut holders = holders(tensors, &catalog.notes.origin);
     if holders.len() > 1 {
-        let listed = holders
-            .iter()
-            .take(12)
-            .map(|(prefix, holder)| format!("{prefix:?} ({} tensors)", holder.tensors.len()));
-        let listed = listed.collect::<Vec<_>>().join(", ");
-        bail!(
-            Ambiguous,
-            "there are {} candidates for the state dict; pick a subtree: {listed}",
-            holders.len()
-        );
+        return Err(ambiguity(catalog, tensors, &holders)?);
     }
     let Some((prefix, holder)) = holders.pop() else {
         bail!(NotFound, "there is no state dict: no tensor looks like the weight of a model");
     };
 
-    // Wrappers that every name starts with were added by DataParallel, or by flattening a checkpoint.
-    let mut names: Vec<_> = holder.tensors.iter().filter_map(|tensor| below(tensor.name(), prefix)).collect();
-    let mut wrappers = String::new();
-    let common = |names: &[&str]| {
-        ["state_dict.", "module.", COMPILED]
-            .into_iter()
-            .find(|wrapper| names.iter().all(|name| name.starts_with(wrapper)))
-    };
-    while let Some(wrapper) = common(&names).filter(|_| !names.is_empty()) {
-        names.iter_mut().for_each(|name| *name = &name[wrapper.len()..]);
-        wrappers.push_str(wrapper);
-    }
+    let state = &catalog.notes.state;
+    let listed = holder.tensors.iter().map(|tensor| (tensor.name(), &tensor.entry().array));
+    let unlisted = state.tensors.iter().filter(|(name, tensor)| {
+        let before_key = name.get(..name.len().saturating_sub(tensor.key_len)).unwrap_or_default();
+        before_key.strip_suffix('.').unwrap_or(before_key) == prefix && catalog.position(name).is_none()
+    });
+    let weights: Vec<(String, &Array)> = listed
+        .chain(unlisted.map(|(name, tensor)| (name, &tensor.array)))
+        .filter_map(|(name, array)| Some((respelled(name, prefix, &state.keys)?, array)))
+        .collect();
+    let wrappers = common_wrappers(weights.iter().map(|(name, _)| name.as_str()).collect());
 
     let mut builder = Builder::selecting_from(catalog);
+    builder.notes.origin.extend([prefix, if prefix.is_empty() { "" } else { "." }, &wrappers]);
     builder.add_notes(&catalog.notes, |name| {
         below(name, prefix).map(|name| name.strip_prefix(&wrappers).unwrap_or(name))
     })?;
-    for (tensor, name) in holder.tensors.iter().zip(names) {
-        let name = name.replace(&format!(".{COMPILED}"), ".");
-        builder.add_entry([name.as_str()].into_iter(), tensor.entry(), Role::Free)?;
+    // These are now applied, or are named anew below.
+    builder.notes.state = Default::default();
+    for (name, array) in weights {
+        builder
+            .under(without_compiled(&name[wrappers.len()..]), |builder| builder.add_tensor(array.clone()))?;
+    }
+    // A wrapper and the module within it come to have one name, which the module keeps.
+    let wrapped: HashSet<_> =
+        state.modules.iter().filter_map(|(name, _)| name.strip_suffix(COMPILED)).collect();
+    for (name, settings) in &state.modules {
+        let inner = below(name, prefix).and_then(|name| below(name, wrappers.trim_end_matches('.')));
+        if let Some(name) = inner.filter(|_| !wrapped.contains(name)) {
+            builder.under_name(&without_compiled(name), |builder| {
+                builder.add_module_settings(settings.clone())
+            })?;
+        }
     }
     Ok(builder)
+}
+
+/// The refusal to choose among several holders. It quotes only those that a subtree does pick.
+fn ambiguity(catalog: &Catalog, tensors: &[Tensor], candidates: &Holders<'_>) -> Result<Error> {
+    let (mut picked, mut mixed) = (Vec::new(), 0);
+    for (prefix, holder) in candidates.iter().take(12) {
+        let part = subtree(catalog, tensors.iter().cloned(), prefix)?.finish();
+        let within: Vec<_> =
+            (0..part.table.entries.len() as u32).map(|at| Tensor::at(&part.table, at)).collect();
+        if holders(&within, &part.notes.origin).len() == 1 {
+            picked.push(format!("{:?} ({} tensors)", catalog.whole_name(prefix), holder.tensors.len()));
+        } else {
+            mixed += holder.tensors.len();
+        }
+    }
+    let mixed = match mixed {
+        0 => String::new(),
+        count => {
+            format!("; {count} more tensors lie beside such a subtree, and only their names can pick them")
+        }
+    };
+    let (count, picked) = (candidates.len(), picked.join(", "));
+    Ok(error!(Ambiguous, "there are {count} candidates for the state dict; pick a subtree: {picked}{mixed}"))
+}
+
+/// What follows `prefix` in `name`, with each key as a state dict spells it.
+fn respelled(name: &str, prefix: &str, keys: &Map<String>) -> Option<String> {
+    let rest = below(name, prefix)?;
+    if keys.is_empty() {
+        return Some(rest.to_owned());
+    }
+    let (mut end, mut spelled) = (name.len() - rest.len(), Vec::new());
+    for key in rest.splitn(MOST_RESPELLED_KEYS + 1, '.') {
+        match keys.get(&name[..end + key.len()]) {
+            Some(other) => spelled.extend(Some(other.as_str()).filter(|other| !other.is_empty())),
+            None => spelled.push(key),
+        }
+        end += key.len() + 1;
+    }
+    Some(spelled.join("."))
+}
+
+/// The start that all names have from `DataParallel`, `torch.compile`, or the flattening of a checkpoint.
+fn common_wrappers(mut names: Vec<&str>) -> String {
+    let mut wrappers = String::new();
+    let common = |names: &[&str]| {
+        let is_common =
+            |wrapper: &&str| !names.is_empty() && names.iter().all(|name| name.starts_with(wrapper));
+        ["state_dict.", "module.", "_orig_mod."].into_iter().find(is_common)
+    };
+    while let Some(wrapper) = common(&names) {
+        names.iter_mut().for_each(|name| *name = &name[wrapper.len()..]);
+        wrappers.push_str(wrapper);
+    }
+    wrappers
+}
+
+fn without_compiled(name: &str) -> String {
+    name.strip_suffix(COMPILED).unwrap_or(name).replace("._orig_mod.", ".")
 }

@@ -9,6 +9,8 @@ mod model_folder;
 #[cfg(feature = "pickle")]
 mod numpy;
 #[cfg(feature = "pickle")]
+pub(crate) mod pickle;
+#[cfg(feature = "pickle")]
 pub(crate) mod python;
 #[cfg(feature = "safetensors")]
 mod safetensors;
@@ -82,9 +84,9 @@ fn read_one(builder: &mut Builder, bytes: &Region, neighbours: Neighbours<'_, '_
         Container::Json => shards::read_index_file(builder, bytes, neighbours),
 
         #[cfg(feature = "pickle")]
-        Container::Pickle => return python::read(builder, bytes),
+        Container::Pickle => return pickle::read(builder, bytes),
         #[cfg(feature = "pickle")]
-        Container::Unmarked if python::is_plausible(bytes) => return python::read(builder, bytes),
+        Container::Unmarked if python::is_plausible(bytes) => return pickle::read(builder, bytes),
         #[cfg(not(feature = "pickle"))]
         Container::Pickle => Err(Error::disabled("a pickle or an old PyTorch file", "pytorch")),
 
@@ -105,7 +107,7 @@ fn read_one(builder: &mut Builder, bytes: &Region, neighbours: Neighbours<'_, '_
 
 fn read_npy(builder: &mut Builder, file: &Arc<Storage>) -> Result<()> {
     #[cfg(feature = "numpy")]
-    return numpy::npy::read(builder, file);
+    return numpy::npy::read(builder, file, pickle::list);
     #[cfg(not(feature = "numpy"))]
     Err(Error::disabled("a NumPy file", "numpy"))
 }

@@ -243,7 +243,7 @@ impl Search {
         {
             return Ok(None);
         }
-        let (pickle, result) = python::salvage(&self.context, bytes);
+        let (pickle, result) = python::salvage(&self.context, bytes, formats::pickle::INLINE_DATA);
         // Text and raw numbers often start like a pickle, but seldom get as far as a call.
         let is_chance = expect == Expect::Anything
             && !result.as_ref().is_err_and(|error| error.kind() != ErrorKind::Malformed)

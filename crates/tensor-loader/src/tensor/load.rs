@@ -140,6 +140,7 @@ impl<'t> Plan<'t> {
         Ok(Array::quantized(
             view,
             tensor.quantization().map(|quantization| quantization.map(own)).transpose()?,
-        ))
+        )
+        .with_time_of(&tensor.entry().array))
     }
 }

@@ -104,6 +104,12 @@ impl Tensor {
         self.view().dtype()
     }
 
+    /// NumPy's name for the type of its elements if they are times, such as `"datetime64[ns]"` or
+    /// `"timedelta64[25ms]"`. Its [`dtype`](Self::dtype) is then `int64`, and counts that unit.
+    pub fn time_type(&self) -> Option<&str> {
+        self.entry().array.time_type()
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         self.view().shape()
@@ -158,7 +164,7 @@ impl Tensor {
         let parts = match self.entry().array.extra.as_deref() {
             Some(Extra::Sparse(parts)) => parts.clone(),
             Some(Extra::Quantized(quantization)) => quantization.parts(),
-            None => Vec::new(),
+            Some(Extra::Time(_)) | None => Vec::new(),
         };
         let named = |(key, view): (&str, View)| {
             let mut path = KeyPath::default();
@@ -195,7 +201,7 @@ impl Tensor {
         self.with_array(self.view().narrow(axis, start..end).and_then(|view| {
             let quantization =
                 self.quantization().map(|quantization| quantization.narrow(axis, &(start..end)));
-            Ok(Array::quantized(view, quantization.transpose()?))
+            Ok(Array::quantized(view, quantization.transpose()?).with_time_of(&self.entry().array))
         }))
     }
 

@@ -188,6 +188,12 @@ impl View {
         Self::row_major(T::DTYPE, &[values.len()], Storage::new(Region::held(context, AsBytes(values))))
     }
 
+    /// The result of [`of_values`](Self::of_values) in another shape.
+    pub(crate) fn values_in_shape(&self, shape: &[usize]) -> Result<Self> {
+        let Some(stored) = self.as_stored() else { bail!(InvalidArgument, "the values are not stored") };
+        Self::row_major(self.dtype, shape, stored.storage.clone())
+    }
+
     /// This view's elements, once they have been written to `stored`.
     pub(crate) fn copied_to(&self, stored: Stored) -> Self {
         let strides = row_major_strides(self.shape());

@@ -58,7 +58,7 @@ impl Layout {
 pub(super) fn list(builder: &mut Builder, descr: &Descr, layout: &Layout) -> Result<()> {
     builder.charge(layout.shape.len(), 0)?;
     match &descr.item {
-        Item::Number(dtype) => builder.add_tensor(layout.view(*dtype, descr.big_endian)?),
+        Item::Number(dtype) => builder.add_tensor(descr.array(layout.view(*dtype, descr.big_endian)?)),
         Item::Utf32 | Item::Bytes => {
             let value = strings(builder, descr, layout)?;
             builder.as_array(|builder| builder.add_metadata(value))

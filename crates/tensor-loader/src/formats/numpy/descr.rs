@@ -1,12 +1,15 @@
 //! What the items of an array are, whether a header or a pickle describes them.
 
+use std::sync::Arc;
+
 use npy_format::{Kind, TypeStr};
 use pickle_vm::Value;
 
+use crate::catalog::{Array, Extra};
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::formats::python::scalars::{size, sizes};
-use crate::view::Dims;
+use crate::view::{Dims, View};
 use crate::{DType, Limit, Result};
 
 const MAX_NESTING: usize = 32;
@@ -16,6 +19,8 @@ pub(super) struct Descr {
     pub(super) size: usize,
     pub(super) big_endian: bool,
     pub(super) item: Item,
+    /// Such as `datetime64[ns]`, if the items are times.
+    time_type: Option<Arc<str>>,
 }
 
 pub(super) enum Item {
@@ -38,6 +43,17 @@ pub(super) struct Field {
 }
 
 impl Descr {
+    pub(super) const OBJECT: Self = Self::plain(8, Item::Object);
+
+    pub(super) const fn plain(size: usize, item: Item) -> Self {
+        Self { size, big_endian: false, item, time_type: None }
+    }
+
+    /// A view of these items, with what its dtype cannot say of them.
+    pub(super) fn array(&self, view: View) -> Array {
+        Array { view, extra: self.time_type.clone().map(|name| Arc::new(Extra::Time(name))) }
+    }
+
     fn of_type(text: &TypeStr) -> Self {
         let number = |family| DType::named(&format!("{family}{}", text.size() * 8)).map(Item::Number);
         let item = match text.kind() {
@@ -57,7 +73,15 @@ impl Descr {
             }
             _ => format!("{text} is raw bytes or an extension type, and the file does not say which"),
         };
+        let time_family = match text.kind() {
+            Kind::Datetime => Some("datetime64"),
+            Kind::Timedelta => Some("timedelta64"),
+            _ => None,
+        };
+        let with_unit =
+            |family: &str| text.unit().map_or(family.into(), |unit| format!("{family}[{unit}]").into());
         Self {
+            time_type: time_family.map(with_unit),
             size: text.size(),
             big_endian: text.is_big_endian(),
             item: item.unwrap_or_else(|| Item::Opaque(opaque())),
@@ -78,7 +102,7 @@ impl Descr {
             npy_format::DType::Record(record) => Item::Record(record.fields().iter().map(field).collect()),
             _ => Item::Opaque("its type is not supported".to_owned()),
         };
-        Self { size: dtype.item_size(), big_endian: false, item }
+        Self::plain(dtype.item_size(), item)
     }
 
     pub(super) fn of_pickled(context: &Context, dtype: Value<'_>) -> Result<Self> {
@@ -96,7 +120,7 @@ impl Descr {
         }
         let dtype = dtype.as_object().ok_or_else(malformed)?;
         if dtype.callable().as_global().is_some_and(|class| class.name().ends_with("stringdtype_kwargs")) {
-            return Ok((Self { size: 0, big_endian: false, item: Item::PickledText }, Dims::new()));
+            return Ok((Self::plain(0, Item::PickledText), Dims::new()));
         }
         let code = dtype.arguments().get(0).ok_or_else(malformed)?;
         let part = |index| dtype.state().and_then(|state| state.index(index)).filter(|part| !part.is_none());
@@ -108,7 +132,7 @@ impl Descr {
                 bail!(Unsupported, "its type {class} is not supported")
             };
             return Ok((
-                Self { size: known.size(), big_endian: is_big, item: Item::Number(known) },
+                Self { big_endian: is_big, ..Self::plain(known.size(), Item::Number(known)) },
                 Dims::new(),
             ));
         }
@@ -150,9 +174,10 @@ impl Descr {
                 });
             }
             let size = size(part(5).ok_or_else(malformed)?, "a record's size")?;
-            return Ok((Self { size, big_endian: false, item: Item::Record(fields) }, Dims::new()));
+            return Ok((Self::plain(size, Item::Record(fields)), Dims::new()));
         }
         let code = code.as_str().filter(|code| code.len() < 64).ok_or_else(malformed)?;
+        let code = [code, &part(8).and_then(time_unit).unwrap_or_default()].concat();
         let text = code.parse().map_err(|_| error!(Unsupported, "its type {code:?} is not supported"))?;
         Ok((Self { big_endian: is_big, ..Self::of_type(&text) }, Dims::new()))
     }
@@ -169,4 +194,13 @@ impl Descr {
         let len = shape.iter().try_fold(self.size, |bytes, &len| bytes.checked_mul(len));
         len.ok_or_else(|| error!(Malformed, "the size of shape {shape:?} overflows"))
     }
+}
+
+/// `[25ms]` from the last part of a time's state: `(metadata, (unit, multiplier, …))`.
+fn time_unit(part: Value<'_>) -> Option<String> {
+    let [unit, multiplier] = part.index(1)?.as_sequence()?.first_chunk()?;
+    let unit =
+        unit.as_str().or_else(|| str::from_utf8(unit.as_bytes().filter(|unit| unit.len() < 8)?).ok())?;
+    let multiplier = multiplier.as_i64()?;
+    (unit.len() < 8 && unit != "generic").then(|| format!("[{multiplier}{unit}]"))
 }

@@ -2,18 +2,19 @@
 
 use pickle_vm::{Object, Value};
 
+use super::array::{self, Layout};
 use super::descr::Descr;
 use crate::context::Context;
-use crate::error::error;
-use crate::formats::python::attribute;
+use crate::error::{bail, error};
 use crate::formats::python::scalars::sizes;
+use crate::formats::python::{self, Walker, attribute};
 use crate::view::Dims;
 use crate::{Error, Limit, Result};
 
-pub(super) struct Wrapper {
-    pub(super) descr: Descr,
-    pub(super) shape: Dims,
-    pub(super) is_fortran: bool,
+struct Wrapper {
+    descr: Descr,
+    shape: Dims,
+    is_fortran: bool,
     /// Whether a length byte and that much padding come before the data.
     is_padded: bool,
 }
@@ -24,7 +25,7 @@ pub(super) fn is_wrapper(module: &str, name: &str) -> bool {
 }
 
 impl Wrapper {
-    pub(super) fn parse(context: &Context, object: Value<'_>) -> Result<Self> {
+    fn parse(context: &Context, object: Value<'_>) -> Result<Self> {
         let require =
             |name| attribute(object, name).ok_or_else(|| error!(Malformed, "a joblib array has no {name}"));
         let shape = sizes(require("shape")?, "a dimension")?;
@@ -37,7 +38,7 @@ impl Wrapper {
         })
     }
 
-    pub(super) fn padding(&self, data: &[u8]) -> usize {
+    fn padding(&self, data: &[u8]) -> usize {
         if self.is_padded { 1 + usize::from(data.first().copied().unwrap_or(0)) } else { 0 }
     }
 }
@@ -55,4 +56,23 @@ pub(crate) fn measure(context: &Context, object: Object<'_>, rest: &[u8]) -> Res
         return Ok(Some(nested.offset()));
     }
     Ok(Some(wrapper.descr.byte_len(&wrapper.shape)?.saturating_add(wrapper.padding(rest))))
+}
+
+/// Lists the array that follows a wrapper in the stream.
+pub(super) fn list<'p>(walker: &mut Walker<'_, 'p>, object: Object<'p>) -> Result<()> {
+    let wrapper = Wrapper::parse(&walker.builder.context, object.value())?;
+    let Some(data) = object.inline_data() else { bail!(Unsupported, "its data is not part of this pickle") };
+    object.state().into_iter().for_each(|state| walker.mark_seen(state));
+    let storage = walker.storage_of(object.value().id(), data);
+    if !wrapper.descr.has_objects() {
+        let layout =
+            Layout::new(&wrapper.descr, &wrapper.shape, wrapper.is_fortran, storage, wrapper.padding(data))?;
+        return array::list(walker.builder, &wrapper.descr, &layout);
+    }
+    let hooks = walker.hooks;
+    walker.builder.nested(|builder| {
+        let bytes = storage.region()?;
+        let objects = python::evaluate(builder, &bytes, 0)?;
+        python::list(builder, &bytes, hooks, &objects)
+    })
 }

@@ -1,8 +1,14 @@
 //! NumPy's arrays: in npy files, in pickles, and in joblib's streams.
 
 mod array;
+mod columns;
 mod descr;
+mod hook;
 pub(super) mod joblib;
+mod lookalike;
 #[cfg(feature = "numpy")]
 pub(super) mod npy;
-pub(super) mod pickled;
+mod parts;
+mod pickled;
+
+pub(super) use self::hook::NumPy;

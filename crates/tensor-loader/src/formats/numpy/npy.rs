@@ -1,16 +1,24 @@
 use std::sync::Arc;
 
 use npy_format::{Header, Order};
+use pickle_vm::Pickle;
 
 use super::array::{self, Layout};
 use super::descr::Descr;
 use crate::catalog::Builder;
 use crate::formats::{is_blank, python};
-use crate::source::Storage;
+use crate::source::{Region, Storage};
 use crate::{Error, ErrorKind, Format, Limit, Result};
 
+/// Lists the pickle of an array of objects, which may hold the arrays of any library.
+type ListObjects = fn(&mut Builder, &Region, &Pickle<'_>) -> Result<()>;
+
 /// Reads an npy file or an npz member. Of a deflated one, only the header is inflated.
-pub(in crate::formats) fn read(builder: &mut Builder, file: &Arc<Storage>) -> Result<()> {
+pub(in crate::formats) fn read(
+    builder: &mut Builder,
+    file: &Arc<Storage>,
+    list_objects: ListObjects,
+) -> Result<()> {
     builder.set_format(Format::Npy);
     let limit = usize::try_from(builder.context.allowed(Limit::HeaderBytes)).unwrap_or(usize::MAX);
     let header = Header::read_with_limit(file.reader()?, limit).map_err(|cause| match cause.kind() {
@@ -32,7 +40,7 @@ pub(in crate::formats) fn read(builder: &mut Builder, file: &Arc<Storage>) -> Re
         None => builder.nested(|builder| {
             let bytes = file.region()?;
             let objects = python::evaluate(builder, &bytes, start)?;
-            python::list(builder, &bytes, &mut (), objects.root()).map(|()| objects.end())
+            list_objects(builder, &bytes, &objects).map(|()| objects.end())
         })?,
     };
     match file.len() - start - len {

@@ -4,6 +4,9 @@ use std::rc::Rc;
 
 use pickle_vm::{Dict, Items, Value};
 
+/// A key and its value.
+pub(crate) type Pair<'p> = (Value<'p>, Value<'p>);
+
 #[derive(Clone)]
 pub(crate) enum Node<'p> {
     Value(Value<'p>),
@@ -20,28 +23,30 @@ pub(crate) enum Node<'p> {
     },
 }
 
-pub(super) enum Key<'p> {
+pub(crate) enum Key<'p> {
     /// The child has its parent's name.
     None,
     Index(usize),
     Name(String),
     /// The key of the entry at this position, which is yet to be spelled.
     Value(Value<'p>, usize),
+    /// A name, and another key below it.
+    Within(&'static str, Box<Key<'p>>),
 }
 
-pub(super) struct Child<'p> {
-    pub(super) key: Key<'p>,
-    pub(super) node: Node<'p>,
+pub(crate) struct Child<'p> {
+    pub(crate) key: Key<'p>,
+    pub(crate) node: Node<'p>,
     /// False for what a module's `state_dict()` leaves out.
-    pub(super) is_state: bool,
+    pub(crate) is_state: bool,
 }
 
 impl<'p> Child<'p> {
-    pub(super) fn new(key: Key<'p>, node: Node<'p>) -> Self {
+    pub(crate) fn new(key: Key<'p>, node: Node<'p>) -> Self {
         Self { key, node, is_state: true }
     }
 
-    pub(super) fn entry((position, (key, value)): (usize, (Value<'p>, Value<'p>))) -> Self {
+    pub(crate) fn entry((position, (key, value)): (usize, Pair<'p>)) -> Self {
         Self::new(Key::Value(key, position), Node::Value(value))
     }
 }

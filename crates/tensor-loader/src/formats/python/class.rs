@@ -8,7 +8,7 @@ use super::scalars::{python3, qualified};
 const MOST_SEARCHED: usize = 64;
 
 /// The dicts of attributes and of slots in a state, or `None` if it is a state of the class's own making.
-pub(super) fn attribute_dicts(state: Value<'_>) -> Option<impl Iterator<Item = Dict<'_>>> {
+pub(crate) fn attribute_dicts(state: Value<'_>) -> Option<impl Iterator<Item = Dict<'_>>> {
     let pair = state.as_sequence().filter(|pair| pair.len() == 2).and_then(|pair| pair.first_chunk());
     let dicts = match (state.kind(), pair.map(|pair| pair.map(Value::kind))) {
         (Kind::Dict(attributes), _) => [Some(attributes), None],
@@ -33,7 +33,7 @@ pub(super) fn class_name(mut class: Value<'_>) -> Option<String> {
                     inner_names.iter().rfold(qualified(global), |outer, inner| outer + "." + *inner),
                 );
             }
-            // Old checkpoints attach the source: `("module", class, path, source)`, at first without the tag.
+            // A pickler may save a class with its source: `("module", class, path, source)`, at first without the tag.
             Kind::Persistent(key) => {
                 return key.as_sequence()?.take(2).find_map(Value::as_global).map(qualified);
             }
@@ -50,6 +50,22 @@ pub(super) fn class_name(mut class: Value<'_>) -> Option<String> {
         class = outer;
     }
     None
+}
+
+/// An object and the name of what makes it, as Python 3 spells that. Both are empty if it has no plain name.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'p> {
+    pub(crate) object: Object<'p>,
+    pub(crate) module: &'p str,
+    pub(crate) name: &'p str,
+}
+
+impl<'p> Call<'p> {
+    #[inline]
+    pub(crate) fn of(object: Object<'p>) -> Self {
+        let (module, name) = object.callable().as_global().map(python3).unwrap_or_default();
+        Self { object, module, name }
+    }
 }
 
 /// An object, with the class or function that makes it if that is a plain name.

@@ -1,32 +1,12 @@
-//! Objects of classes that we do not know, PyTorch's modules among them.
+//! Objects of classes that we do not know.
 
-use std::rc::Rc;
+use pickle_vm::{Id, Items, Kind, Object, Value};
 
-use foldhash::HashSet;
-use pickle_vm::{Kind, Object, Value};
-
-use super::child::{Child, Key, Node};
-use super::class::{attribute_dicts, class_name, named_call};
-use super::known::Pair;
+use super::child::{Child, Node};
+use super::class::{attribute_dicts, class_name};
+use super::scalars::is_scalar;
 use super::walk::{Pass, Walker};
 use crate::Result;
-use crate::catalog::Role;
-
-/// The attributes in which a PyTorch module keeps its state. They leave no trace in a name.
-const MODULE_STATE: [&str; 3] = ["_parameters", "_buffers", "_modules"];
-
-fn named<'p>(attributes: &[Pair<'p>], name: &str) -> Option<Value<'p>> {
-    attributes.iter().find(|(key, _)| *key == name).map(|&(_, value)| value)
-}
-
-fn is_scripted(value: Value<'_>) -> bool {
-    named_call(value).is_some_and(|(_, class)| class.module().starts_with("__torch__"))
-}
-
-/// Quantized layers keep their weights in an object of C++, as a plain attribute.
-fn is_packed(value: Value<'_>) -> bool {
-    named_call(value).is_some_and(|(_, class)| class.module() == "torch" && class.name() == "ScriptObject")
-}
 
 impl<'p> Walker<'_, 'p> {
     /// An object is named by its items if it has any, else by its state, else by its arguments.
@@ -37,7 +17,7 @@ impl<'p> Walker<'_, 'p> {
         arguments: Option<Node<'p>>,
     ) -> Result<()> {
         let name = class_name(class).unwrap_or_default();
-        match self.pass {
+        match self.pass() {
             Pass::First if !name.is_empty() => self.builder.add_class(name.clone())?,
             _ => self.builder.charge(0, name.len())?,
         }
@@ -64,6 +44,7 @@ impl<'p> Walker<'_, 'p> {
         if let Some(beside) = arguments.take_if(|_| contents.is_some() || state.is_some()) {
             self.defer("__args__", beside, Pass::Leftovers)?;
         }
+        self.call_depth = contents.is_none().then(|| self.builder.path.depth());
         match (contents.or(arguments), state) {
             (Some(contents), _) => self.descend(Some(object.value().id()), contents),
             (None, Some(state)) => self.visit_state(object, &name, state),
@@ -82,63 +63,50 @@ impl<'p> Walker<'_, 'p> {
         }
     }
 
-    pub(crate) fn defer_machinery(&mut self, key: &str, value: Value<'p>) -> Result<()> {
-        self.defer(key, Node::Value(value), Pass::LeftoverArrays)
+    /// Leaves `items` for the second pass, which lists only the arrays among them.
+    pub(crate) fn defer_items(&mut self, key: &str, items: Items<'p>) -> Result<()> {
+        self.builder.charge(items.len() / 8, 0)?;
+        if items.clone().all(|item| is_scalar(&item.kind())) {
+            return Ok(());
+        }
+        self.defer(key, Node::Items(items), Pass::LeftoverArrays)
     }
 
+    /// A call whose meaning we know may have received more than it needs, and an array may be among that.
+    /// Whoever has read a state says so with [`mark_seen`](Self::mark_seen).
+    pub(super) fn defer_additions(&mut self, object: Object<'p>) -> Result<()> {
+        for (key, dict) in [("__kwargs__", object.keywords()), ("", Some(object.entries()))] {
+            if let Some(dict) = dict.filter(|dict| !dict.is_empty()) {
+                self.defer(key, Node::Entries(dict), Pass::LeftoverArrays)?;
+            }
+        }
+        for state in object.states() {
+            self.builder.charge(1, 0)?;
+            if !self.has_seen(state) {
+                self.defer("__state__", Node::Value(state), Pass::LeftoverArrays)?;
+            }
+        }
+        self.defer_items("__items__", object.items())
+    }
+
+    /// Lists the state of `object` under the object's name.
     pub(crate) fn visit_state(&mut self, object: Object<'p>, class: &str, state: Value<'p>) -> Result<()> {
-        let id = Some(object.value().id());
-        let Some(dicts) = attribute_dicts(state) else { return self.descend(id, Node::Value(state)) };
+        let id = object.value().id();
+        let Some(dicts) = attribute_dicts(state) else { return self.descend(Some(id), Node::Value(state)) };
         let mut attributes = Vec::new();
         for dict in dicts {
             attributes.extend(self.pairs(dict)?);
         }
-        let (scripted, transient) = (self.scripted_state(class)?, self.transient_buffers(&attributes)?);
-        let is_module = scripted.is_some() || named(&attributes, "_parameters").is_some();
-        if is_module && self.builder.role == Role::Free {
-            self.builder.role = Role::of_module(self.builder.path.depth());
-        }
-
-        let mut children = Vec::with_capacity(attributes.len());
-        for (position, (key, value)) in attributes.into_iter().enumerate() {
-            let name = key.as_str().unwrap_or_default();
-            if !MODULE_STATE.contains(&name) {
-                let is_state = scripted.as_ref().map_or(!is_module || is_packed(value), |state| {
-                    state.contains(name) || is_scripted(value)
-                });
-                children.push(Child { is_state, ..Child::entry((position, (key, value))) });
-            } else if let Some(members) = self.entries_of(value)? {
-                for (position, (key, value)) in members.into_iter().enumerate() {
-                    if !transient.is_empty() {
-                        self.builder.charge(0, key.as_str().map_or(0, str::len))?;
-                    }
-                    let is_state =
-                        name != "_buffers" || key.as_str().is_none_or(|key| !transient.contains(key));
-                    children.push(Child { is_state, ..Child::entry((position, (key, value))) });
-                }
-            } else if !value.is_none() {
-                children.push(Child::new(Key::None, Node::Value(value)));
+        for hook in self.hooks {
+            if let Some(children) = hook.name_attributes(self, class, &attributes)? {
+                return self.enter_attributes(id, children);
             }
         }
-        self.enter(id, children.into_iter())
+        self.enter_attributes(id, attributes.into_iter().enumerate().map(Child::entry).collect())
     }
 
-    /// The buffers that a module's `state_dict()` leaves out.
-    fn transient_buffers(&self, attributes: &[Pair<'p>]) -> Result<HashSet<&'p str>> {
-        let Some(Kind::Set(names)) = named(attributes, "_non_persistent_buffers_set").map(Value::kind) else {
-            return Ok(HashSet::default());
-        };
-        self.builder.charge(names.len(), 0)?;
-        names
-            .filter_map(Value::as_str)
-            .map(|name| self.builder.charge(0, name.len()).map(|()| name))
-            .collect()
-    }
-
-    fn scripted_state(&mut self, class: &str) -> Result<Option<Rc<HashSet<String>>>> {
-        #[cfg(feature = "pytorch")]
-        return self.outside.scripted_state(class);
-        #[cfg(not(feature = "pytorch"))]
-        Ok(None)
+    pub(crate) fn enter_attributes(&mut self, id: Id, attributes: Vec<Child<'p>>) -> Result<()> {
+        self.call_depth = None;
+        self.enter(Some(id), attributes.into_iter())
     }
 }

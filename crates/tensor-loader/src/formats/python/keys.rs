@@ -21,6 +21,10 @@ impl<'p> Walker<'_, 'p> {
             Key::None => {}
             Key::Index(index) => self.builder.path.push(index),
             Key::Name(name) => self.builder.path.push(name),
+            Key::Within(name, key) => {
+                self.builder.path.push(name);
+                return self.push_key(*key);
+            }
             Key::Value(key, position) => {
                 let kind = key.kind();
                 self.check_copy(&kind)?;
@@ -40,7 +44,10 @@ impl<'p> Walker<'_, 'p> {
     /// A stable spelling for a key that is no string. One that may hold an array goes by its position.
     fn spell(&mut self, key: Value<'p>, position: usize) -> Result<String> {
         let kind = key.kind();
-        if let Some(scalar) = self.scalar(&kind)?.or_else(|| self.numpy_scalar(key).ok().flatten()) {
+        let hooks = self.hooks;
+        let by_hook =
+            |walker: &mut Self| hooks.iter().find_map(|hook| hook.scalar(walker, key).ok().flatten());
+        if let Some(scalar) = self.scalar(&kind)?.or_else(|| by_hook(self)) {
             return Ok(scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned));
         }
         let parts = match kind {

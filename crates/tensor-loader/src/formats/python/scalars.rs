@@ -8,7 +8,7 @@ use crate::error::error;
 use crate::view::{Dims, check_rank};
 use crate::{Error, Result, Value};
 
-/// Python 2 strings and NumPy's byte strings carry no encoding. PyTorch tries UTF-8; Latin-1 cannot fail.
+/// Text from bytes that carry no encoding, as Python 2's strings: UTF-8 if they are, else Latin-1.
 pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| bytes.iter().copied().map(char::from).collect(), Cow::Borrowed)
 }
@@ -43,6 +43,20 @@ pub(crate) fn scalar(kind: &Kind<'_>) -> Option<Value> {
         Kind::Extension(code) => Value::Str(format!("<extension {code}>")),
         _ => return None,
     })
+}
+
+pub(crate) fn is_scalar(kind: &Kind<'_>) -> bool {
+    !matches!(
+        kind,
+        Kind::Tuple(_)
+            | Kind::List(_)
+            | Kind::Set(_)
+            | Kind::FrozenSet(_)
+            | Kind::Dict(_)
+            | Kind::Object(_)
+            | Kind::Persistent(_)
+            | Kind::Buffer(_)
+    )
 }
 
 /// The bytes that making the scalar copies, at least.
@@ -87,7 +101,7 @@ fn not_a_size(value: pickle_vm::Value<'_>, what: &str) -> Error {
     }
 }
 
-/// The items of a tuple, a list or a `torch.Size`.
+/// The items of a tuple, a list, or a call that receives one, as a subclass of `tuple` does.
 pub(crate) fn sequence(value: pickle_vm::Value<'_>) -> Option<Items<'_>> {
     value.as_sequence().or_else(|| value.as_object()?.arguments().get(0)?.as_sequence())
 }

@@ -4,88 +4,127 @@
 //! dict keys, a tensor's attributes. Those wait for a second pass, which lists only what the first missed.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use pickle_vm::{Dict, Id, Kind, Pairs, Value};
 
-use super::child::{Child, Key, Node};
+use super::child::{Child, Key, Node, Pair};
+use super::class::Call;
+use super::repeats::{Cost, Repeats, Start};
 use super::scalars;
 use crate::catalog::{Builder, KeyPath, Mark, Role};
 use crate::error::error;
-use crate::formats::numpy::pickled::Arrays;
-#[cfg(feature = "pytorch")]
-pub(crate) use crate::formats::torch::rebuild::Outside;
-use crate::source::Region;
+use crate::source::{Region, Storage};
+use crate::view::View;
 use crate::{ErrorKind, Limit, Result};
 
-/// Without PyTorch, nothing lies outside a pickle.
-#[cfg(not(feature = "pytorch"))]
-pub(crate) trait Outside {}
+/// Text of at least this many bytes is worth a reference when it repeats.
+const LONG_TEXT: usize = 4 << 10;
 
-/// A plain pickle.
-impl Outside for () {}
+/// What one library's calls mean. A method that fails with [`ErrorKind::Unsupported`] makes the value a
+/// skipped entry.
+pub(crate) trait Hook {
+    /// Lists a call if it is one of this library's, and says whether it was.
+    fn visit_call<'p>(&self, walker: &mut Walker<'_, 'p>, call: Call<'p>) -> Result<bool>;
+
+    /// The same for a container or a persistent id.
+    fn visit_value<'p>(&self, _: &mut Walker<'_, 'p>, _: Value<'p>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The children of an instance of a class, if they are not simply its attributes.
+    fn name_attributes<'p>(
+        &self,
+        _: &mut Walker<'_, 'p>,
+        _class: &str,
+        _: &[Pair<'p>],
+    ) -> Result<Option<Vec<Child<'p>>>> {
+        Ok(None)
+    }
+
+    /// A value as an array of numbers, for another library's call that receives it.
+    fn array<'p>(&self, _: &mut Walker<'_, 'p>, _: Value<'p>) -> Result<Option<View>> {
+        Ok(None)
+    }
+
+    /// A value as a single number or string, for a dict that has it as a key.
+    fn scalar<'p>(&self, _: &mut Walker<'_, 'p>, _: Value<'p>) -> Result<Option<crate::Value>> {
+        Ok(None)
+    }
+}
 
 pub(crate) struct Walker<'w, 'p> {
     pub(crate) builder: &'w mut Builder,
+    pub(crate) hooks: &'w [&'w dyn Hook],
     /// The bytes that the pickle borrows from.
-    pub(crate) bytes: &'w Region,
-    pub(crate) outside: &'w mut dyn Outside,
-    pub(crate) arrays: Arrays,
-    #[cfg(feature = "pytorch")]
-    pub(crate) embedded: HashMap<Id, crate::formats::torch::storage::TypedStorage>,
+    bytes: &'w Region,
+    /// The storage made for each byte string, so that an array under two names is tied.
+    storages: HashMap<Id, Arc<Storage>>,
     stack: Vec<Frame<'p>>,
     /// Every container and object met so far, and whether it is an ancestor of the current value.
     seen: HashMap<Id, bool>,
     deferred: Vec<(KeyPath, Node<'p>, Pass)>,
-    pub(super) pass: Pass,
+    pass: Pass,
+    repeats: &'w mut Repeats,
+    /// Whether the current value was met before, or lies within one that was.
+    is_repeat: bool,
+    pub(super) call_depth: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pass {
+pub(crate) enum Pass {
     First,
     Leftovers,
-    /// For machinery such as hooks, whose scalars would only be noise.
+    /// For machinery such as callbacks, whose scalars would only be noise.
     LeftoverArrays,
 }
 
+/// A value whose children are being listed, and what they inherit from it.
 struct Frame<'p> {
     children: Box<dyn Iterator<Item = Child<'p>> + 'p>,
+    id: Option<Id>,
+    start: Option<Start>,
     mark: Mark,
     role: Role,
-    id: Option<Id>,
+    is_repeat: bool,
+    call_depth: Option<usize>,
 }
 
-/// Lists all that `root` holds, under the builder's path.
-pub(crate) fn list(
-    builder: &mut Builder,
-    bytes: &Region,
-    outside: &mut dyn Outside,
-    root: Value<'_>,
-) -> Result<()> {
-    let (path, role) = (builder.path.clone(), builder.role);
-    let mut walker = Walker {
-        builder,
-        bytes,
-        outside,
-        arrays: Arrays::default(),
-        #[cfg(feature = "pytorch")]
-        embedded: HashMap::default(),
-        stack: Vec::new(),
-        seen: HashMap::default(),
-        deferred: Vec::new(),
-        pass: Pass::First,
-    };
-    let result = walker.run(root).map_err(|error| walker.builder.here(error));
-    (builder.path, builder.role) = (path, role);
-    result
-}
+impl<'w, 'p> Walker<'w, 'p> {
+    /// Lists all that `root` holds, under the builder's path.
+    pub(super) fn run(
+        builder: &'w mut Builder,
+        bytes: &'w Region,
+        hooks: &'w [&'w dyn Hook],
+        repeats: &'w mut Repeats,
+        root: Value<'p>,
+    ) -> Result<()> {
+        let (path, role) = (builder.path.clone(), builder.role);
+        let mut walker = Self {
+            builder,
+            hooks,
+            bytes,
+            storages: HashMap::default(),
+            stack: Vec::new(),
+            seen: HashMap::default(),
+            deferred: Vec::new(),
+            pass: Pass::First,
+            repeats,
+            is_repeat: false,
+            call_depth: None,
+        };
+        let result = walker.run_passes(root).map_err(|error| walker.builder.here(error));
+        (walker.builder.path, walker.builder.role) = (path, role);
+        result
+    }
 
-impl<'p> Walker<'_, 'p> {
-    fn run(&mut self, root: Value<'p>) -> Result<()> {
+    fn run_passes(&mut self, root: Value<'p>) -> Result<()> {
         self.walk(Node::Value(root))?;
         while !self.deferred.is_empty() {
             for (path, node, pass) in std::mem::take(&mut self.deferred) {
                 (self.builder.path, self.builder.role, self.pass) = (path, Role::Attribute, pass);
+                (self.is_repeat, self.call_depth) = (false, None);
                 self.walk(node)?;
             }
         }
@@ -93,65 +132,102 @@ impl<'p> Walker<'_, 'p> {
     }
 
     fn walk(&mut self, root: Node<'p>) -> Result<()> {
-        self.visit(root)?;
+        self.visit(root, false)?;
         while let Some(frame) = self.stack.last_mut() {
             self.builder.path.restore(frame.mark);
             let Some(child) = frame.children.next() else {
                 self.seen.extend(frame.id.map(|id| (id, false)));
+                frame.start.take().map(|start| self.repeats.finish(self.builder, start)).transpose()?;
                 self.stack.pop();
                 continue;
             };
             self.builder.role = if child.is_state { frame.role } else { Role::Attribute };
+            (self.is_repeat, self.call_depth) = (frame.is_repeat, frame.call_depth);
+            let (before, is_item) = (Cost::spent(&self.builder.context), matches!(child.key, Key::Index(_)));
             self.push_key(child.key)?;
-            self.visit(child.node)?;
+            self.visit(child.node, is_item)?;
+            if self.is_repeat {
+                self.repeats.charge_since(&self.builder.context, before)?;
+            }
         }
         Ok(())
     }
 
-    fn visit(&mut self, node: Node<'p>) -> Result<()> {
+    /// `is_item` says whether the node lies in a sequence.
+    fn visit(&mut self, node: Node<'p>, is_item: bool) -> Result<()> {
         self.builder.charge(1, 0)?;
         match node {
-            Node::Value(value) => self.visit_value(value),
+            Node::Value(value) => self.visit_value(value, is_item),
             Node::Items(items) => self.visit_sequence(None, items),
             Node::Entries(dict) => self.visit_entries(None, dict),
             Node::Grid { values, shape, axis, start } => self.visit_grid(values, shape, axis, start),
         }
     }
 
-    fn visit_value(&mut self, value: Value<'p>) -> Result<()> {
-        let kind = value.kind();
-        if let Some(scalar) = self.scalar(&kind)? {
-            return self.add_metadata(scalar);
+    fn visit_value(&mut self, value: Value<'p>, is_item: bool) -> Result<()> {
+        let (id, kind) = (value.id(), value.kind());
+        if scalars::is_scalar(&kind) && scalars::text_len(&kind) < LONG_TEXT {
+            return self.visit_contents(value, kind);
         }
-        // A path stops where it would enter its own ancestor.
-        match self.seen.insert(value.id(), false) {
+        self.repeats.count_meeting();
+        let mut start = None;
+        match self.seen.insert(id, false) {
+            // A path stops where it would enter its own ancestor.
             Some(true) => {
-                self.seen.insert(value.id(), true);
+                self.seen.insert(id, true);
                 return Ok(());
             }
             Some(false) if self.pass != Pass::First => return Ok(()),
-            _ => {}
-        }
-        let id = Some(value.id());
-        let visited = match kind {
-            Kind::Tuple(items) | Kind::List(items) | Kind::Set(items) | Kind::FrozenSet(items) => {
-                self.visit_sequence(id, items)
+            Some(false) => {
+                self.is_repeat = true;
+                // Sequences in sequences are one value, such as a table, whose rows have no identity.
+                let is_row = is_item && value.index(0).is_some_and(|first| first.as_sequence().is_some());
+                if !is_row && self.repeats.refer(self.builder, id)? {
+                    return Ok(());
+                }
             }
-            Kind::Dict(dict) => self.visit_entries(id, dict),
-            Kind::Object(object) => self.visit_object(object),
+            None if self.pass == Pass::First => start = self.repeats.start(self.builder, id),
+            None => {}
+        }
+        let depth = self.stack.len();
+        match self.visit_contents(value, kind) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => self.builder.skip(error)?,
+            visited => visited?,
+        }
+        match (self.stack.get_mut(depth), start) {
+            (Some(frame), start) => frame.start = start,
+            (None, Some(start)) => self.repeats.finish(self.builder, start)?,
+            (None, None) => {}
+        }
+        Ok(())
+    }
+
+    fn visit_contents(&mut self, value: Value<'p>, kind: Kind<'p>) -> Result<()> {
+        if let Kind::Object(object) = kind {
+            return self.visit_object(object);
+        }
+        if let Some(scalar) = self.scalar(&kind)? {
+            return self.add_metadata(scalar);
+        }
+        for hook in self.hooks {
+            if hook.visit_value(self, value)? {
+                return Ok(());
+            }
+        }
+        match kind {
+            Kind::Tuple(items) | Kind::List(items) | Kind::Set(items) | Kind::FrozenSet(items) => {
+                self.visit_sequence(Some(value.id()), items)
+            }
+            Kind::Dict(dict) => self.visit_entries(Some(value.id()), dict),
             Kind::Persistent(key) => self.visit_persistent(value, key),
             _ => Err(error!(
                 Unsupported,
                 "its data is in an out-of-band buffer, which is not part of the pickle"
             )),
-        };
-        match visited {
-            Err(error) if error.kind() == ErrorKind::Unsupported => self.builder.skip(error),
-            visited => visited,
         }
     }
 
-    pub(super) fn scalar(&self, kind: &Kind<'_>) -> Result<Option<crate::Value>> {
+    pub(crate) fn scalar(&self, kind: &Kind<'_>) -> Result<Option<crate::Value>> {
         if let steps @ 1.. = scalars::cost(kind) {
             self.builder.charge(steps, 0)?;
         }
@@ -201,7 +277,7 @@ impl<'p> Walker<'_, 'p> {
     pub(super) fn enter_pairs(
         &mut self,
         id: Option<Id>,
-        pairs: impl ExactSizeIterator<Item = (Value<'p>, Value<'p>)> + 'p,
+        pairs: impl ExactSizeIterator<Item = Pair<'p>> + 'p,
     ) -> Result<()> {
         // A large dict near the root is nearly always a state dict.
         if self.stack.len() < 2 {
@@ -212,7 +288,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Resolving repeated keys looks at all of them at once, so they are paid for at once.
-    pub(super) fn pairs(&self, dict: Dict<'p>) -> Result<Pairs<'p>> {
+    pub(crate) fn pairs(&self, dict: Dict<'p>) -> Result<Pairs<'p>> {
         self.builder.charge(dict.assignments().len(), 0).map(|()| dict.iter())
     }
 
@@ -252,6 +328,9 @@ impl<'p> Walker<'_, 'p> {
             mark: self.builder.path.mark(),
             role: self.builder.role,
             id,
+            start: None,
+            is_repeat: self.is_repeat,
+            call_depth: self.call_depth,
         });
         Ok(())
     }
@@ -268,7 +347,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Leaves `node` for the second pass, under `key` unless that is empty.
-    pub(super) fn defer(&mut self, key: &str, node: Node<'p>, pass: Pass) -> Result<()> {
+    pub(crate) fn defer(&mut self, key: &str, node: Node<'p>, pass: Pass) -> Result<()> {
         let mut path = self.builder.path.clone();
         self.builder.charge(4, path.text().len() + 8 * path.depth())?;
         if !key.is_empty() {
@@ -280,5 +359,25 @@ impl<'p> Walker<'_, 'p> {
 
     pub(super) fn has_seen(&self, value: Value<'_>) -> bool {
         self.seen.contains_key(&value.id())
+    }
+
+    /// Says that `value` was read as a part of something else, so that the second pass leaves it alone.
+    pub(crate) fn mark_seen(&mut self, value: Value<'_>) {
+        self.seen.entry(value.id()).or_insert(false);
+    }
+
+    pub(crate) fn pass(&self) -> Pass {
+        self.pass
+    }
+
+    /// How many keys lead to the nearest call, if the current value lies among its arguments or in a state
+    /// of its own making.
+    pub(crate) fn call_depth(&self) -> Option<usize> {
+        self.call_depth
+    }
+
+    /// The storage for `bytes`, which belong to the value `id` of this pickle.
+    pub(crate) fn storage_of(&mut self, id: Id, bytes: &[u8]) -> Arc<Storage> {
+        self.storages.entry(id).or_insert_with(|| Storage::new(self.bytes.share(bytes))).clone()
     }
 }

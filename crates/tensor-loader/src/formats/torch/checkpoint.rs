@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::rebuild::Outside;
+use super::hook;
 use super::script::Classes;
-use super::storage::{Reference, TypedStorage};
+use super::storage::{Reference, Storages, TypedStorage};
 use crate::catalog::{Builder, Role};
 use crate::detect::{Container, detect};
 use crate::error::bail;
@@ -23,7 +23,7 @@ struct Records<'r, 'z> {
     classes: Classes,
 }
 
-impl Outside for Records<'_, '_> {
+impl Storages for Records<'_, '_> {
     fn storage(&mut self, reference: &Reference<'_>) -> Result<TypedStorage> {
         let storage = self.folder.open(&[self.affixes[0], &reference.key, self.affixes[1]]);
         reference.resolve(storage.map_err(|error| error.at("storage"))?, self.big_endian)
@@ -53,7 +53,7 @@ fn list_pickle(
         python::evaluate(builder, &bytes, 0).map_err(|error| error.at(format_args!("entry {name:?}")))?;
     let mut records =
         Records { big_endian: is_big_endian(folder)?, folder, affixes, classes: Classes::default() };
-    python::list(builder, &bytes, &mut records, pickle.root())
+    hook::list(builder, &bytes, &mut records, &pickle)
 }
 
 pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {

@@ -1,16 +1,21 @@
 //! The archives of `torch.export`.
 
+use foldhash::HashMap;
 use serde_json::Value;
 
 use super::checkpoint::{is_big_endian, list_rest};
-use crate::catalog::Builder;
+use crate::catalog::{Builder, Role};
 use crate::error::{bail, error};
 use crate::formats::folder::Folder;
 use crate::formats::{self, parse_json};
+use crate::source::Region;
 use crate::view::{Dims, Encoding, Stored, View};
-use crate::{DType, Format, Result};
+use crate::{DType, ErrorKind, Format, Result};
 
 const STRIDED: u64 = 7;
+
+/// What AOTInductor writes if it keeps the weights out of its compiled library.
+const AOTI_CONFIG: &str = "weights_config.json";
 
 fn dtype(code: u64) -> Option<DType> {
     use DType::*;
@@ -32,7 +37,12 @@ fn program_of(name: &str) -> Option<&str> {
     };
     in_folder("data/weights/", ["_weights_config.json", ".pt"])
         .or_else(|| in_folder("data/constants/", ["_constants_config.json", ".pt"]))
+        .or_else(|| name.strip_prefix("data/aotinductor/")?.strip_suffix(AOTI_CONFIG)?.strip_suffix('/'))
         .or(matches!(name, "serialized_state_dict.pt" | "serialized_constants.pt").then_some("model"))
+}
+
+fn is_constants(name: &str) -> bool {
+    name.starts_with("data/constants/") || name == "serialized_constants.pt"
 }
 
 pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
@@ -41,16 +51,25 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
         .names()
         .filter_map(|(_, name)| Some((program_of(name)?.to_owned(), name.to_owned())))
         .collect();
+    // A program that was saved beside its compiled code has the same weights, and its constants too.
+    let is_compiled = |name: &str| name.starts_with("data/aotinductor/");
+    if !files.iter().all(|(_, name)| is_compiled(name)) {
+        files.retain(|(_, name)| !is_compiled(name));
+    }
     // Weights come before constants.
-    files.sort_by_key(|(program, name)| (program.clone(), name.contains("constants")));
+    files.sort_by_key(|(program, name)| (program.clone(), is_constants(name)));
     let Some((first, _)) = files.first() else {
         bail!(Unsupported, "this pt2 archive holds only compiled code, and no weights")
     };
     let has_several = files.iter().any(|(program, _)| program != first);
     for (program, name) in &files {
         let bytes = folder.read(name)?;
+        // Plain attributes and buffers that do not persist are no part of the state dict.
+        let role = if is_constants(name) { Role::Attribute } else { builder.role };
+        let outer_role = std::mem::replace(&mut builder.role, role);
         let read = builder.under_name(if has_several { program } else { "" }, |builder| {
             match name.rsplit_once('/') {
+                Some((_, AOTI_CONFIG)) => read_compiled_weights(builder, folder, &parse_json(&bytes)?),
                 Some((subfolder, file)) if file.ends_with(".json") => {
                     read_config(builder, folder, subfolder, &parse_json(&bytes)?)
                 }
@@ -59,6 +78,7 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
                 _ => formats::read(builder, &bytes),
             }
         });
+        builder.role = outer_role;
         read.map_err(|error| error.at(format_args!("entry {name:?}")))?;
     }
     list_rest(builder, folder, |name| {
@@ -113,4 +133,48 @@ fn read_entry(builder: &mut Builder, folder: &mut Folder<'_>, subfolder: &str, e
         ..Stored::new(storage, number(&meta["storage_offset"])?.saturating_mul(dtype.size()))
     };
     builder.add_tensor(View::stored(dtype, &shape, &strides, stored)?)
+}
+
+/// The config is `{name: [file, shape, strides, offset]}`. Each file is a checkpoint of one tensor, and the
+/// weight is that view of its storage. Tied weights share a file.
+fn read_compiled_weights(builder: &mut Builder, folder: &mut Folder<'_>, json: &Value) -> Result<()> {
+    let Some(config) = json.as_object().filter(|config| !config.is_empty()) else {
+        bail!(Unsupported, "the weights of this program are inside its compiled code")
+    };
+    let mut entries: Vec<_> = config.iter().collect();
+    entries.sort_by_key(|(_, entry)| entry[0].as_str().map(|file| (file.len(), file)));
+    let mut saved = HashMap::<&str, View>::default();
+    for (name, entry) in entries {
+        let mut view_of = |builder: &Builder| {
+            let Some(file) = entry[0].as_str() else { bail!(Malformed, "it names no file") };
+            if !saved.contains_key(file) {
+                saved.insert(file, only_tensor(builder, &folder.read(&format!("data/weights/{file}"))?)?);
+            }
+            let whole = &saved[file];
+            let Some(stored) = whole.as_stored() else { bail!(Unsupported, "it is no ordinary tensor") };
+            let number = |value: &Value| usize::try_from(value.as_u64()?).ok();
+            let numbers = |value: &Value| value.as_array()?.iter().map(number).collect::<Option<Dims>>();
+            let (Some(shape), Some(strides), Some(offset)) =
+                (numbers(&entry[1]), numbers(&entry[2]), number(&entry[3]))
+            else {
+                bail!(Malformed, "a size, a stride or the offset is not a plain integer")
+            };
+            let offset = offset.saturating_mul(whole.dtype().size());
+            View::stored(whole.dtype(), &shape, &strides, Stored { offset, ..stored.clone() })
+        };
+        builder.under(name, |builder| match view_of(builder) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => builder.skip(error),
+            view => builder.add_tensor(view.map_err(|error| builder.here(error))?),
+        })?;
+    }
+    Ok(())
+}
+
+fn only_tensor(builder: &Builder, checkpoint: &Region) -> Result<View> {
+    let mut part = builder.for_part();
+    formats::read(&mut part, checkpoint)?;
+    match part.finish().table.entries.as_slice() {
+        [only] if only.array.extra.is_none() => Ok(only.array.view.clone()),
+        _ => bail!(Unsupported, "its file does not hold one ordinary tensor"),
+    }
 }

@@ -1,78 +1,16 @@
-//! The stream that `torch.save` wrote before 1.6: five pickles, then the storages.
+//! Checkpoints from before PyTorch 1.6.
 
-use std::sync::Arc;
-
-use foldhash::HashMap;
-use pickle_vm::{Kind, Pickle};
-
-use super::rebuild::Outside;
-use super::storage::{self, Reference, TypedStorage};
+use super::hook;
+use super::stream::parse;
 use crate::catalog::Builder;
-use crate::error::{bail, error};
-use crate::formats::python::{self, evaluate};
-use crate::source::{Region, Storage};
+use crate::source::Region;
 use crate::{Format, Result};
-
-/// Each storage, and whether a tensor has asked for it.
-struct Storages(HashMap<String, (Arc<Storage>, bool)>);
-
-impl Outside for Storages {
-    fn storage(&mut self, reference: &Reference<'_>) -> Result<TypedStorage> {
-        let Some((storage, is_used)) = self.0.get_mut(&*reference.key) else {
-            bail!(Malformed, "storage {:?} is missing", reference.key)
-        };
-        *is_used = true;
-        reference.resolve(storage.clone(), false)
-    }
-}
-
-/// Reads on from the end of the magic number. Gives the object, its storages, and where they end.
-fn parse<'a>(
-    builder: &mut Builder,
-    file: &'a Region,
-    mut offset: usize,
-) -> Result<(Pickle<'a>, Storages, usize)> {
-    let mut next = || evaluate(builder, file, offset).inspect(|pickle| offset += pickle.end());
-    if next()?.root().as_i64() != Some(1001) {
-        bail!(Unsupported, "the version of this old PyTorch file is not 1001");
-    }
-    let (_system, object, keys) = (next()?, next()?, next()?);
-
-    // There is no index: only the persistent ids tell how long each storage is.
-    let mut sizes = HashMap::default();
-    for value in object.values() {
-        if let Kind::Persistent(id) = value.kind()
-            && let Some(reference) = Reference::parse(id)?
-        {
-            sizes
-                .entry(reference.key)
-                .or_insert((reference.count, reference.class.byte_len(reference.count)?));
-        }
-    }
-    let mut storages = HashMap::default();
-    for key in keys
-        .root()
-        .as_sequence()
-        .ok_or_else(|| error!(Malformed, "the keys of the storages are not a list"))?
-    {
-        let key = storage::key(key)?;
-        let Some(&(count, len)) = sizes.get(&key) else {
-            bail!(Malformed, "storage {key:?} belongs to no tensor, so its size is unknown")
-        };
-        let storage = Storage::counted(file, offset, count, len)
-            .map_err(|error| error.at(format_args!("storage {key:?}")))?;
-        offset += 8 + len;
-        storages.insert(key.into_owned(), (storage, false));
-    }
-    drop(sizes);
-    Ok((object, Storages(storages), offset))
-}
 
 /// Gives how many bytes the checkpoint took.
 pub(in crate::formats) fn read(builder: &mut Builder, file: &Region, after_magic: usize) -> Result<usize> {
     builder.set_format(Format::PyTorchLegacy);
     let (object, mut storages, end) = parse(builder, file, after_magic)?;
-    python::list(builder, file, &mut storages, object.root())?;
+    hook::list(builder, file, &mut storages, &object)?;
     if builder.notes.skipped.is_empty() {
         let mut unused: Vec<_> = storages
             .0
@@ -86,15 +24,4 @@ pub(in crate::formats) fn read(builder: &mut Builder, file: &Region, after_magic
         })?;
     }
     Ok(end)
-}
-
-/// Reads a checkpoint whose object is one storage.
-pub(super) fn read_storage(builder: &mut Builder, file: &Region) -> Result<TypedStorage> {
-    let after_magic = evaluate(builder, file, 0)?.end();
-    let (object, mut storages, _) = parse(builder, file, after_magic)?;
-    let reference =
-        if let Kind::Persistent(id) = object.root().kind() { Reference::parse(id)? } else { None };
-    storages.storage(
-        &reference.ok_or_else(|| error!(Malformed, "the bytes of a pickled storage hold no storage"))?,
-    )
 }

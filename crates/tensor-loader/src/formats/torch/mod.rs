@@ -3,10 +3,17 @@
 pub(super) mod checkpoint;
 pub(super) mod distributed;
 pub(super) mod export;
+mod hook;
 pub(super) mod legacy;
+mod module;
 pub(super) mod oldest;
 mod quantized;
-pub(super) mod rebuild;
+mod quantized_module;
+mod rebuild;
 mod script;
 mod sparse;
 pub(crate) mod storage;
+mod stream;
+mod versions;
+
+pub(super) use self::hook::PyTorch;

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use pickle_vm::{Pickle, Value};
 
-use super::rebuild::Outside;
-use super::storage::{self, Class, TypedStorage};
+use super::hook;
+use super::storage::{self, Class, Storages, TypedStorage};
 use crate::catalog::Builder;
 use crate::error::error;
 use crate::formats::folder::Folder;
@@ -18,7 +18,7 @@ struct Tensors {
     storages: HashMap<String, TypedStorage>,
 }
 
-impl Outside for Tensors {
+impl Storages for Tensors {
     fn tensor(&mut self, key: &str) -> Option<View> {
         self.tensors.get(key).cloned().or_else(|| self.storages.get(key)?.clone().flat().ok())
     }
@@ -129,5 +129,5 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
     folder.read_if_present("sys_info")?;
     let bytes = folder.read("pickle")?;
     let object = python::evaluate(builder, &bytes, 0)?;
-    python::list(builder, &bytes, &mut Tensors { tensors, storages }, object.root())
+    hook::list(builder, &bytes, &mut Tensors { tensors, storages }, &object)
 }

@@ -1,10 +1,9 @@
 use pickle_vm::{Items, Value};
 
-use super::rebuild::arguments;
+use super::rebuild::{Rebuild, arguments};
 use crate::Result;
 use crate::catalog::Array;
 use crate::error::{bail, error};
-use crate::formats::python::Walker;
 use crate::formats::python::scalars::size;
 use crate::view::{Quantization, View};
 
@@ -15,7 +14,7 @@ fn number(value: Value<'_>) -> Result<f64> {
         .ok_or_else(|| error!(Malformed, "a scale or zero point is not a number"))
 }
 
-impl<'p> Walker<'_, 'p> {
+impl<'p> Rebuild<'_, '_, 'p> {
     /// `(storage, offset, shape, strides, (scheme, scale, zero point[, axis]), …)`.
     pub(super) fn quantized(&mut self, given: &Items<'p>, depth: usize) -> Result<Array> {
         let view = self.strided(given, None, None)?;
@@ -23,7 +22,7 @@ impl<'p> Walker<'_, 'p> {
             bail!(Malformed, "the quantizer is not a tuple")
         };
         let [scheme, scale, zero] = arguments(&quantizer)?;
-        let context = self.builder.context.clone();
+        let context = self.walker.builder.context.clone();
         let quantization = match scheme.as_global().map(|scheme| scheme.name()) {
             Some("per_tensor_affine") => {
                 // PyTorch rounds this scale to `f32` before it multiplies.
@@ -44,7 +43,7 @@ impl<'p> Walker<'_, 'p> {
     /// A tensor, or in older files a list.
     fn per_channel(&mut self, parameter: Value<'p>, depth: usize) -> Result<View> {
         let Some(list) = parameter.as_sequence() else { return self.plain(parameter, depth) };
-        self.builder.charge(list.len(), 0)?;
-        View::of_values(&self.builder.context, list.map(number).collect::<Result<_>>()?)
+        self.walker.builder.charge(list.len(), 0)?;
+        View::of_values(&self.walker.builder.context, list.map(number).collect::<Result<_>>()?)
     }
 }

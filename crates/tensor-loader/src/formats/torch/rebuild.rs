@@ -1,41 +1,33 @@
 //! The calls that stand for tensors in PyTorch's pickles.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use pickle_vm::{Items, Kind, Object, Value};
 
-use super::legacy;
-use super::storage::{self, Class, Reference, TypedStorage};
-use crate::catalog::Array;
+use super::storage::{self, Class, Reference, Storages, TypedStorage};
+use super::stream;
+use crate::catalog::{Array, Role};
 use crate::error::{bail, error};
 use crate::formats::python::scalars::{size, sizes};
-use crate::formats::python::{Walker, named_call};
+use crate::formats::python::{Call, Node, Pass, Walker, named_call};
+use crate::source::Storage;
 use crate::view::{Encoding, View};
-use crate::{DType, Result};
+use crate::{DType, ErrorKind, Result};
 
-/// A parameter around a subclass around a sparse tensor around its values is four.
-const MAX_WRAPPERS: usize = 8;
+/// How deep the calls that rebuild one tensor may nest. They are read by recursion, so a bound protects the
+/// stack. Real files reach four: a parameter holds a subclass, that a sparse tensor, and that its values.
+const MAX_NESTING: usize = 8;
 
-/// What a pickle refers to but does not hold. Each container supplies its own.
-pub(crate) trait Outside {
-    fn storage(&mut self, reference: &Reference<'_>) -> Result<TypedStorage> {
-        bail!(
-            Unsupported,
-            "its storage {:?} is not part of the pickle; open the checkpoint that this came from",
-            reference.key
-        )
-    }
+/// The storages that `pickle.dump` wrote into a pickle as bytes, by the id of the storage of those bytes.
+/// Each is kept with them, so that its id stays theirs.
+pub(super) type Embedded = HashMap<u64, (Arc<Storage>, TypedStorage)>;
 
-    /// In the oldest format, persistent ids stand for whole tensors.
-    fn tensor(&mut self, _key: &str) -> Option<View> {
-        None
-    }
-
-    /// The parameters and buffers of a TorchScript module, if `class` is one.
-    fn scripted_state(&mut self, _class: &str) -> Result<Option<Rc<HashSet<String>>>> {
-        Ok(None)
-    }
+/// Reads the calls that make one tensor.
+pub(super) struct Rebuild<'r, 'w, 'p> {
+    pub(super) walker: &'r mut Walker<'w, 'p>,
+    pub(super) storages: &'r mut dyn Storages,
+    pub(super) embedded: &'r mut Embedded,
 }
 
 pub(super) enum Rebuilt<'p> {
@@ -44,47 +36,98 @@ pub(super) enum Rebuilt<'p> {
     Wrapper(Option<Value<'p>>),
 }
 
+impl<'p> Rebuilt<'p> {
+    /// Lists it in the place of the call `object`.
+    pub(super) fn list(self, walker: &mut Walker<'_, 'p>, object: Object<'p>) -> Result<()> {
+        match self {
+            Self::Array(array) => walker.builder.add_tensor(array),
+            Self::Wrapper(None) => bail!(Unsupported, "this tensor subclass was saved without its data"),
+            Self::Wrapper(Some(state)) => {
+                if matches!(walker.builder.role, Role::Free) {
+                    walker.builder.role = Role::part_of(walker.builder.path.depth().saturating_sub(1));
+                }
+                walker.visit_state(object, "", state)
+            }
+        }
+    }
+}
+
 pub(super) fn arguments<'p, const N: usize>(given: &Items<'p>) -> Result<[Value<'p>; N]> {
     given
         .first_chunk()
         .ok_or_else(|| error!(Malformed, "a tensor is rebuilt from {} arguments, and needs {N}", given.len()))
 }
 
-impl<'p> Walker<'_, 'p> {
-    /// Says whether the object was a tensor or a storage.
-    pub(crate) fn visit_torch(&mut self, object: Object<'p>, module: &str, name: &str) -> Result<bool> {
-        if !module.starts_with("torch") {
-            return Ok(false);
-        }
-        match self.rebuild(module, name, object.arguments(), object.state(), 0)? {
-            Some(Rebuilt::Array(array)) => self.builder.add_tensor(array)?,
-            Some(Rebuilt::Wrapper(Some(state))) => self.visit_state(object, "", state)?,
-            Some(Rebuilt::Wrapper(None)) => {
-                bail!(Unsupported, "this tensor subclass was saved without its data")
+impl<'p> Rebuild<'_, '_, 'p> {
+    /// `None` if the call is neither a tensor nor a storage.
+    pub(super) fn call(&mut self, call: Call<'p>) -> Result<Option<Rebuilt<'p>>> {
+        let Call { object, module, name } = call;
+        if module.starts_with("torch") {
+            if let Some(rebuilt) = self.rebuild(module, name, object.arguments(), object.state(), 0)? {
+                return Ok(Some(rebuilt));
             }
-            None => return self.visit_storage(object.value()),
+            if let Some(view) = self.bare_storage(object.value())? {
+                return Ok(Some(Rebuilt::Array(view.into())));
+            }
         }
-        Ok(true)
+        match self.foreign(object) {
+            // What only looked like a tensor is listed by the general rules.
+            Err(error) if matches!(error.kind(), ErrorKind::Malformed | ErrorKind::Unsupported) => Ok(None),
+            rebuilt => rebuilt,
+        }
     }
 
-    /// Says whether the value was a storage, which is listed as a flat tensor, or stands for a tensor.
-    pub(crate) fn visit_storage(&mut self, value: Value<'p>) -> Result<bool> {
-        let view = match self.outside_tensor(value) {
-            Some(view) => Some(view),
-            None => self.storage(value)?.map(TypedStorage::flat).transpose()?,
+    /// A tensor that another library rebuilds, as those for other devices do. Its function receives either
+    /// PyTorch's function and the arguments for that, or those arguments themselves.
+    fn foreign(&mut self, object: Object<'p>) -> Result<Option<Rebuilt<'p>>> {
+        let mut arguments = object.arguments();
+        let is_only_called =
+            object.state().is_none() && object.items().is_empty() && object.entries().is_empty();
+        let Some(first) =
+            arguments.get(0).filter(|_| is_only_called && object.callable().as_global().is_some())
+        else {
+            return Ok(None);
         };
-        view.map_or(Ok(false), |view| self.builder.add_tensor(view).map(|()| true))
+        let rebuilt = if let Some(function) =
+            first.as_global().filter(|function| function.module() == "torch._utils")
+        {
+            let Some(given) = arguments.nth(1).and_then(Value::as_sequence) else { return Ok(None) };
+            self.rebuild(function.module(), function.name(), given, None, 1)?
+        } else if arguments.len() >= 4
+            && arguments.get(1).and_then(Value::as_i64).is_some()
+            && self.storage(first)?.is_some()
+        {
+            let given = arguments.clone();
+            arguments.nth(3);
+            let dtype =
+                arguments.clone().take(8).find_map(|argument| DType::named(argument.as_global()?.name()));
+            Some(Rebuilt::Array(self.strided(&given, dtype, None)?.into()))
+        } else {
+            None
+        };
+        if rebuilt.is_some() {
+            self.walker.defer_items("__args__", arguments)?;
+        }
+        Ok(rebuilt)
     }
 
-    fn outside_tensor(&mut self, value: Value<'p>) -> Option<View> {
+    /// A storage that is no tensor's, as a flat tensor. Or the tensor that a persistent id stands for.
+    pub(super) fn bare_storage(&mut self, value: Value<'p>) -> Result<Option<View>> {
+        match self.tensor_by_id(value) {
+            Some(view) => Ok(Some(view)),
+            None => self.storage(value)?.map(TypedStorage::flat).transpose(),
+        }
+    }
+
+    fn tensor_by_id(&mut self, value: Value<'p>) -> Option<View> {
         let Kind::Persistent(key) = value.kind() else { return None };
-        self.outside.tensor(&storage::key(key).ok()?)
+        self.storages.tensor(&storage::key(key).ok()?)
     }
 
     fn storage(&mut self, value: Value<'p>) -> Result<Option<TypedStorage>> {
         let embedded = match value.kind() {
             Kind::Persistent(id) => {
-                return Reference::parse(id)?.map(|reference| self.outside.storage(&reference)).transpose();
+                return Reference::parse(id)?.map(|reference| self.storages.storage(&reference)).transpose();
             }
             Kind::Object(call)
                 if call
@@ -100,16 +143,18 @@ impl<'p> Walker<'_, 'p> {
         let Some((id, bytes)) = embedded.and_then(|bytes| Some((bytes.id(), bytes.as_bytes()?))) else {
             return Ok(None);
         };
-        if !self.embedded.contains_key(&id) {
-            let file = self.bytes.share(bytes);
-            self.embedded.insert(id, self.builder.nested(|builder| legacy::read_storage(builder, &file))?);
+        let file = self.walker.storage_of(id, bytes);
+        if let Some((_, storage)) = self.embedded.get(&file.id()) {
+            return Ok(Some(storage.clone()));
         }
-        Ok(self.embedded.get(&id).cloned())
+        let storage = self.walker.builder.nested(|builder| stream::read_storage(builder, &file.region()?))?;
+        self.embedded.insert(file.id(), (file, storage.clone()));
+        Ok(Some(storage))
     }
 
     /// A tensor among the arguments of another.
     fn inner(&mut self, value: Value<'p>, depth: usize) -> Result<Rebuilt<'p>> {
-        if let Some(view) = self.outside_tensor(value) {
+        if let Some(view) = self.tensor_by_id(value) {
             return Ok(Rebuilt::Array(view.into()));
         }
         let Some((object, function)) = named_call(value) else {
@@ -137,8 +182,8 @@ impl<'p> Walker<'_, 'p> {
         depth: usize,
     ) -> Result<Option<Rebuilt<'p>>> {
         if depth > 0 {
-            self.builder.charge(1, 0)?;
-            if depth > MAX_WRAPPERS {
+            self.walker.builder.charge(1, 0)?;
+            if depth > MAX_NESTING {
                 bail!(Malformed, "tensors are nested too deeply within each other");
             }
         }
@@ -154,7 +199,7 @@ impl<'p> Walker<'_, 'p> {
             }
             ("torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state") => {
                 self.defer_hooks(given.get(2))?;
-                given.get(3).map(|attributes| self.defer_attributes(attributes)).transpose()?;
+                given.get(3).map(|attributes| self.walker.defer_attributes(attributes)).transpose()?;
                 return self.inner(arguments::<1>(&given)?[0], depth).map(Some);
             }
             ("torch._tensor" | "torch.tensor", "_rebuild_from_type" | "_rebuild_from_type_v2") => {
@@ -176,7 +221,9 @@ impl<'p> Walker<'_, 'p> {
                 | "_rebuild_xla_tensor",
             ) => {
                 let [data, dtype] = arguments(&given)?;
-                let view = self.numpy_view(data)?.map_or_else(|| self.plain(data, depth), Ok)?;
+                let hooks = self.walker.hooks;
+                let foreign = hooks.iter().find_map(|hook| hook.array(self.walker, data).transpose());
+                let view = foreign.unwrap_or_else(|| self.plain(data, depth))?;
                 view.cast(storage::dtype(dtype)?)?.into()
             }
             (_, "_rebuild_nested_tensor" | "_rebuild_njt") => {
@@ -201,11 +248,20 @@ impl<'p> Walker<'_, 'p> {
     ) -> Result<Option<Rebuilt<'p>>> {
         let parts = state.and_then(Value::as_sequence);
         match (module, class, parts) {
+            // The state is `(data, gradient, …)`, or only flags if the data came as an argument.
             ("torch.nn.parameter", "Parameter", parts) | ("torch.autograd.variable", "Variable", parts) => {
-                let data = parts.and_then(|parts| parts.get(0)).or(given.get(0));
-                data.map(|data| self.inner(data, depth)).transpose()
+                let is_tensor =
+                    |value: &Value<'_>| matches!(value.kind(), Kind::Object(_) | Kind::Persistent(_));
+                let in_state = parts.as_ref().and_then(|parts| parts.get(0)).filter(is_tensor);
+                if let Some(gradient) = parts.and_then(|parts| parts.get(1)).filter(is_tensor) {
+                    self.walker.defer("grad", Node::Value(gradient), Pass::LeftoverArrays)?;
+                }
+                let Some(data) = in_state.or(given.get(0)) else { return Ok(None) };
+                state.into_iter().for_each(|state| self.walker.mark_seen(state));
+                self.inner(data, depth).map(Some)
             }
             (_, _, Some(parts)) if Class::named(module, class, "Tensor").is_some() => {
+                state.into_iter().for_each(|state| self.walker.mark_seen(state));
                 Ok(Some(Rebuilt::Array(self.strided(&parts, None, None)?.into())))
             }
             _ => Ok(None),
@@ -220,14 +276,14 @@ impl<'p> Walker<'_, 'p> {
         };
         match self.rebuild(function.module(), function.name(), inner, None, depth + 1)? {
             Some(Rebuilt::Wrapper(None)) => Ok(Rebuilt::Wrapper(Some(state))),
-            Some(rebuilt) => self.defer_attributes(state).map(|()| rebuilt),
+            Some(rebuilt) => self.walker.defer_attributes(state).map(|()| rebuilt),
             None => bail!(Unsupported, "its data is made by {function}, which is not supported"),
         }
     }
 
     fn defer_hooks(&mut self, hooks: Option<Value<'p>>) -> Result<()> {
         match hooks.filter(|hooks| hooks.as_dict().is_some_and(|entries| !entries.is_empty())) {
-            Some(hooks) => self.defer_machinery("_backward_hooks", hooks),
+            Some(hooks) => self.walker.defer("_backward_hooks", Node::Value(hooks), Pass::LeftoverArrays),
             None => Ok(()),
         }
     }
@@ -247,7 +303,7 @@ impl<'p> Walker<'_, 'p> {
             bail!(Malformed, "the first argument of a tensor is not a storage");
         };
         let (shape, strides) = (sizes(shape, "a dimension")?, sizes(strides, "a stride")?);
-        self.builder.charge(shape.len() / 4, 0)?;
+        self.walker.builder.charge(shape.len() / 4, 0)?;
         let bits = bits.and_then(Value::as_dict);
         let is_set = |name| {
             bits.is_some_and(|bits| {

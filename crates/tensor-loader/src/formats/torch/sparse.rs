@@ -2,15 +2,14 @@ use std::sync::Arc;
 
 use pickle_vm::Items;
 
-use super::rebuild::arguments;
+use super::rebuild::{Rebuild, arguments};
 use crate::Result;
 use crate::catalog::{Array, Extra};
 use crate::error::bail;
-use crate::formats::python::Walker;
 use crate::formats::python::scalars::sizes;
 use crate::view::{SparseParts, View};
 
-impl<'p> Walker<'_, 'p> {
+impl<'p> Rebuild<'_, '_, 'p> {
     /// `(layout, (indices…, values, shape, …))`.
     pub(super) fn sparse(&mut self, given: &Items<'p>, depth: usize) -> Result<Array> {
         let [layout, saved] = arguments(given)?;
@@ -44,7 +43,7 @@ impl<'p> Walker<'_, 'p> {
                 }
                 _ => bail!(Unsupported, "its sparse layout is not supported"),
             };
-        let view = View::sparse(&self.builder.context, &sizes(shape, "a dimension")?, parts.clone())?;
+        let view = View::sparse(&self.walker.builder.context, &sizes(shape, "a dimension")?, parts.clone())?;
         Ok(Array { view, extra: Some(Arc::new(Extra::Sparse(parts.named()))) })
     }
 }

@@ -1,8 +1,10 @@
 //! PyTorch's storages: their classes, their persistent ids, and the views that tensors take of them.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use pickle_vm::Value;
 
 use crate::error::{bail, error};
@@ -26,6 +28,31 @@ pub(crate) const CLASSIC: &[(&str, DType)] = &[
     ("ComplexFloatStorage", DType::Complex64),
     ("ComplexDoubleStorage", DType::Complex128),
 ];
+
+/// The storages that go with a pickle. A checkpoint keeps tensor data outside its pickle, which refers to
+/// it by persistent ids, and each kind of checkpoint keeps it in another way.
+pub(crate) trait Storages {
+    fn storage(&mut self, reference: &Reference<'_>) -> Result<TypedStorage> {
+        bail!(
+            Unsupported,
+            "its storage {:?} is not part of the pickle; open the checkpoint that this came from",
+            reference.key
+        )
+    }
+
+    /// In the oldest format, persistent ids stand for whole tensors.
+    fn tensor(&mut self, _key: &str) -> Option<View> {
+        None
+    }
+
+    /// The names of the parameters and buffers of a TorchScript module, if `class` is one.
+    fn scripted_state(&mut self, _class: &str) -> Result<Option<Rc<HashSet<String>>>> {
+        Ok(None)
+    }
+}
+
+/// A pickle that stands alone has none.
+impl Storages for () {}
 
 /// What the class of a storage says of its contents.
 #[derive(Clone, Copy)]

@@ -1,26 +1,26 @@
-//! Calls whose meaning we know: arrays, and the few classes that the general rules would name badly.
+//! The calls of Python's standard library that the general rules would name badly.
 
 use pickle_vm::{Kind, Object, Value};
 
-use super::child::Node;
-use super::class::{class_name, named_call};
+use super::child::{Node, Pair};
+use super::class::{Call, class_name, named_call};
 use super::scalars::python3;
 use super::walk::{Pass, Walker};
 use crate::Result;
 use crate::error::error;
 
-pub(super) type Pair<'p> = (Value<'p>, Value<'p>);
-
 impl<'p> Walker<'_, 'p> {
     pub(super) fn visit_object(&mut self, object: Object<'p>) -> Result<()> {
-        let (id, mut arguments) = (object.value().id(), object.arguments());
-        let (module, name) = object.callable().as_global().map(python3).unwrap_or_default();
-        if self.visit_torch(object, module, name)? || self.visit_numpy(object, module, name)? {
-            return Ok(());
+        let call = Call::of(object);
+        for hook in self.hooks {
+            if hook.visit_call(self, call)? {
+                return self.defer_additions(object);
+            }
         }
         self.builder.charge(object.states().len().saturating_sub(1), 0)?;
-        let all_arguments = Node::Items(arguments.clone());
-        match (module, name, arguments.next()) {
+        let mut arguments = object.arguments();
+        let is_sequence = |value: Value<'_>| value.as_sequence().is_some();
+        match (call.module, call.name, arguments.next()) {
             // How protocols 0 and 1 make an instance: class, built-in base, and the value of that base.
             ("copyreg", "_reconstructor", Some(class)) => self.visit_instance(
                 object,
@@ -30,42 +30,33 @@ impl<'p> Walker<'_, 'p> {
             ("copyreg", "__newobj__", Some(class)) => {
                 self.visit_instance(object, class, Some(Node::Items(arguments)))
             }
-            ("torch", "Size", Some(only))
-            | ("collections", "Counter", Some(only))
-            | ("torch.jit._pickle", _, Some(only)) => self.descend(Some(id), Node::Value(only)),
-            // Python 2 passes the items as an argument.
-            ("collections", "deque", Some(items)) if object.items().is_empty() => {
-                self.descend(Some(id), Node::Value(items))
-            }
             ("collections", "OrderedDict" | "defaultdict", _) => self.visit_ordered_dict(object),
-            ("torch", "device", Some(kind)) => {
-                let index = arguments.next().and_then(Value::as_i64).map(|index| format!(":{index}"));
-                self.add_metadata(crate::Value::Str(
-                    [kind.as_str(), index.as_deref()].into_iter().flatten().collect(),
-                ))
-            }
-            // `torch.compile` pickles its wrapper by arguments, of which it keeps the first as `_orig_mod`.
-            ("torch._dynamo.eval_frame", "OptimizedModule", Some(inner)) if object.state().is_none() => {
-                self.builder.add_class(format!("{module}.{name}"))?;
-                self.defer("__args__", Node::Items(arguments), Pass::LeftoverArrays)?;
-                self.descend_named(id, vec![("_orig_mod".to_owned(), Node::Value(inner))])
-            }
             ("fractions", "Fraction", Some(first)) => self.visit_fraction(first, arguments.next()),
-            _ => self.visit_instance(object, object.callable(), Some(all_arguments)),
+            // These only convert their argument. Python 2 passes a deque's items that way too.
+            ("builtins", "tuple" | "list", Some(items)) | ("collections", "deque", Some(items))
+                if is_sequence(items) && object.items().is_empty() =>
+            {
+                self.visit_first_argument(object).and_then(|()| self.defer_additions(object))
+            }
+            ("builtins", "dict", Some(entries)) | ("collections", "Counter", Some(entries))
+                if entries.as_dict().is_some() =>
+            {
+                self.visit_first_argument(object).and_then(|()| self.defer_additions(object))
+            }
+            _ => self.visit_instance(object, object.callable(), Some(Node::Items(object.arguments()))),
         }
     }
 
-    #[cfg(not(feature = "pytorch"))]
-    fn visit_torch(&mut self, _: Object<'p>, module: &str, name: &str) -> Result<bool> {
-        let is_tensor = module.starts_with("torch.") && name.starts_with("_rebuild");
-        if is_tensor { Err(crate::Error::disabled("a PyTorch tensor", "pytorch")) } else { Ok(false) }
+    /// Lists the first argument of a call in the call's place.
+    pub(crate) fn visit_first_argument(&mut self, object: Object<'p>) -> Result<()> {
+        let mut arguments = object.arguments();
+        let Some(first) = arguments.next() else { return Ok(()) };
+        self.defer_items("__args__", arguments)?;
+        self.descend(Some(object.value().id()), Node::Value(first))
     }
 
+    /// A persistent id that no hook knows.
     pub(super) fn visit_persistent(&mut self, value: Value<'p>, key: Value<'p>) -> Result<()> {
-        #[cfg(feature = "pytorch")]
-        if self.visit_storage(value)? {
-            return Ok(());
-        }
         if let Some(class) = class_name(value) {
             return self.add_metadata(crate::Value::Str(class));
         }
@@ -74,10 +65,11 @@ impl<'p> Walker<'_, 'p> {
     }
 
     fn visit_ordered_dict(&mut self, object: Object<'p>) -> Result<()> {
-        // A state dict's `_metadata` only holds the versions of its modules.
+        // Its attributes are bookkeeping, such as the versions of a state dict's modules.
         for state in object.states() {
             self.defer("", Node::Value(state), Pass::LeftoverArrays)?;
         }
+        self.defer_items("__items__", object.items())?;
         if let Some(factory) = object.arguments().get(0).filter(|factory| factory.as_object().is_some()) {
             self.defer("__args__", Node::Value(factory), Pass::LeftoverArrays)?;
         }
@@ -89,7 +81,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// The entries of a dict or of an `OrderedDict`, to which Python 2 passes `[[key, value], …]`.
-    pub(super) fn entries_of(&mut self, value: Value<'p>) -> Result<Option<Vec<Pair<'p>>>> {
+    pub(crate) fn entries_of(&self, value: Value<'p>) -> Result<Option<Vec<Pair<'p>>>> {
         let class = named_call(value).map(|(_, class)| python3(class));
         let object = match (value.kind(), class) {
             (Kind::Dict(dict), _) => return Ok(Some(self.pairs(dict)?.collect())),

@@ -1,0 +1,72 @@
+//! What lies under one name.
+
+use crate::catalog::{Builder, Catalog, Entry};
+use crate::{Result, Tensor};
+
+/// What follows `prefix` and a separator in `name`; nothing if `name` is the prefix itself.
+pub(super) fn below<'n>(name: &'n str, prefix: &str) -> Option<&'n str> {
+    match name.strip_prefix(prefix)? {
+        rest if prefix.is_empty() || rest.is_empty() => Some(rest),
+        rest => rest.strip_prefix(['.', '/']),
+    }
+}
+
+/// The keys that spell the last `len` bytes of a tensor's name. The first may be the end of a key.
+fn last_keys(tensor: &Tensor, len: usize) -> Vec<&str> {
+    let name = tensor.name();
+    let (cut, mut end) = (name.len() - len, 0);
+    let mut keys = Vec::new();
+    for key in tensor.path() {
+        let start = end + usize::from(end > 0);
+        end = start + key.len();
+        if end > cut {
+            keys.push(&name[start.max(cut)..end]);
+        }
+    }
+    keys
+}
+
+/// The name under which `name` is listed, if it lies at or below a reference.
+fn followed(catalog: &Catalog, name: &str) -> String {
+    const MOST_FOLLOWED: usize = 64;
+    let mut name = name.to_owned();
+    for _ in 0..MOST_FOLLOWED {
+        let step = catalog.notes.references.iter().find_map(|(reference, original)| {
+            below(&name, reference).filter(|_| !reference.is_empty())?;
+            Some([original.strip_prefix(&catalog.notes.origin)?, &name[reference.len()..]].concat())
+        });
+        let Some(original) = step else { break };
+        name = original;
+    }
+    name
+}
+
+pub(crate) fn subtree(
+    catalog: &Catalog,
+    tensors: impl Iterator<Item = Tensor>,
+    prefix: &str,
+) -> Result<Builder> {
+    let mut builder = Builder::selecting_from(catalog);
+    if !prefix.is_empty() {
+        let has_slash = |entry: &Entry| {
+            catalog
+                .table
+                .names
+                .text(entry.name)
+                .strip_prefix(prefix)
+                .is_some_and(|rest| rest.starts_with('/'))
+        };
+        let separator = if catalog.table.entries.iter().any(has_slash) { "/" } else { "." };
+        builder.notes.origin.extend([prefix, separator]);
+    }
+    let prefix = &*followed(catalog, prefix);
+    builder.add_notes(&catalog.notes, |name| below(name, prefix))?;
+    for tensor in tensors {
+        let Some(rest) = below(tensor.name(), prefix) else { continue };
+        let keys = last_keys(&tensor, rest.len());
+        let dropped = tensor.path().len() - keys.len();
+        let role = tensor.entry().role.map_keys(|keys| keys.saturating_sub(dropped));
+        builder.add_entry(keys.into_iter(), tensor.entry(), role)?;
+    }
+    Ok(builder)
+}
