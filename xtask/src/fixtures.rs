@@ -8,7 +8,7 @@ use fs_err as fs;
 use walkdir::WalkDir;
 
 use crate::process::CommandExt;
-use crate::python::Environment::{self, Newest, Old};
+use crate::python::Environment::{self, Newest, Old, Quantizers};
 use crate::workspace;
 
 /// The modules of `xtask/python/fixtures`, with the environments that run them.
@@ -19,6 +19,8 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("gguf_files", &[Newest]),
     ("numpy_files", &[Newest]),
     ("pickles", &[Newest]),
+    ("quantized_floats", &[Quantizers]),
+    ("quantized_integers", &[Quantizers]),
     ("torch_containers", &[Old, Newest]),
     ("torch_early", &[Newest]),
     ("torch_folders", &[Newest]),
@@ -68,7 +70,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
 /// Runs the `chosen` modules, or all if there is none.
 fn generate(folder: &Path, chosen: &[String]) -> Result<()> {
-    for environment in [Old, Newest] {
+    for environment in [Old, Newest, Quantizers] {
         let modules: Vec<_> = MODULES
             .iter()
             .filter(|(_, environments)| environments.contains(&environment))

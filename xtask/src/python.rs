@@ -17,13 +17,15 @@ pub(crate) enum Environment {
     Newest,
     /// PyTorch 1.13 with NumPy 1.
     Old,
+    /// `Newest`, and the producers of quantized models on its import path.
+    Quantizers,
 }
 
 impl Environment {
     /// The path of this environment's `python`.
     pub(crate) fn interpreter(self) -> Result<PathBuf> {
         let name = match self {
-            Self::Newest => "newest",
+            Self::Newest | Self::Quantizers => "newest",
             Self::Old => "old",
         };
         let (folder, requirements) = folder_and_requirements(name)?;
@@ -38,7 +40,16 @@ impl Environment {
 
     /// A command that runs the module or package `name` of `xtask/python`.
     pub(crate) fn script(self, name: &str) -> Result<Command> {
-        Ok(script_for(&self.interpreter()?, name))
+        let interpreter = self.interpreter()?;
+        let mut script = script_for(&interpreter, name);
+        if self == Self::Quantizers {
+            let (folder, requirements) = folder_and_requirements("quantizers")?;
+            let mut install = uv()?;
+            install.args(["pip", "install", "--no-deps", "--python"]).arg(interpreter);
+            install.arg("--target").arg(&folder).arg("-r").arg(requirements).run()?;
+            script.env("PYTHONPATH", std::env::join_paths([scripts_folder(), folder])?);
+        }
+        Ok(script)
     }
 }
 
