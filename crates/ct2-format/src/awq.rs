@@ -21,6 +21,8 @@ const NIBBLES: usize = 8;
 const GEMM_ORDER: [usize; NIBBLES] = [0, 4, 1, 5, 2, 6, 3, 7];
 /// GEMM is stored transposed. A tile of this many rows and columns reads whole cache lines and stays in L1.
 const TILE: usize = 128;
+/// AutoAWQ's group size -1, which the converter copies. It differs from layer to layer.
+const ALL_INPUTS: usize = usize::MAX;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 enum Packing {
@@ -72,9 +74,11 @@ impl Awq {
         if config["quantization_bits"] != 4 {
             return Err(wrong("quantization_bits", "4"));
         }
-        match config["quantization_group_size"].as_u64().map(usize::try_from) {
+        let group_size = &config["quantization_group_size"];
+        match group_size.as_u64().map(usize::try_from) {
+            None if *group_size == -1 => Ok(Some(Self { packing, group_size: ALL_INPUTS })),
             Some(Ok(group_size @ 1..)) => Ok(Some(Self { packing, group_size })),
-            _ => Err(wrong("quantization_group_size", "a positive integer")),
+            _ => Err(wrong("quantization_group_size", "a positive integer or -1")),
         }
     }
 }
@@ -146,9 +150,12 @@ pub struct AwqLayout {
 }
 
 impl AwqLayout {
-    fn new(awq: Awq, packed_shape: &[usize]) -> Option<Self> {
+    fn new(mut awq: Awq, packed_shape: &[usize]) -> Option<Self> {
         let &[rows, words] = packed_shape else { return None };
         let unpacked = words.checked_mul(NIBBLES)?;
+        if awq.group_size == ALL_INPUTS {
+            awq.group_size = if awq.packing == Packing::Gemm { rows } else { unpacked }.max(1);
+        }
         let (outputs, inputs, zero_shape) = match awq.packing {
             Packing::Gemm => (unpacked, rows, [rows / awq.group_size, words]),
             Packing::Gemv => {
@@ -165,6 +172,16 @@ impl AwqLayout {
     /// The shape of the dequantized weight. In both packings it is `[outputs, inputs]`, as for a float weight.
     pub fn shape(&self) -> [usize; 2] {
         [self.outputs, self.inputs]
+    }
+
+    /// How many inputs share a scale and a zero point.
+    pub fn group_size(&self) -> usize {
+        self.awq.group_size
+    }
+
+    /// Whether it is packed along the outputs, for the GEMM kernel, or else along the inputs, for GEMV.
+    pub fn is_gemm(&self) -> bool {
+        self.awq.packing == Packing::Gemm
     }
 
     /// Fills `out`, row-major, with a rectangle of the dequantized weight. The values are exact.
