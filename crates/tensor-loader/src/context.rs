@@ -1,8 +1,7 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
-use crate::source::Region;
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 
 /// What all parts of one opened input share: its settings, and what it has spent of its limits.
@@ -10,8 +9,6 @@ use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 pub(crate) struct Context {
     pub(crate) path: Option<PathBuf>,
     pub(crate) options: OpenOptions,
-    /// While scanning: where each pickle that a reader evaluates starts.
-    pub(crate) pickles: Option<Mutex<Vec<Region>>>,
     input_bytes: AtomicU64,
     inputs: AtomicU64,
     parsed_bytes: AtomicU64,
@@ -22,10 +19,6 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn new(path: Option<PathBuf>, options: &OpenOptions) -> Arc<Self> {
         Arc::new(Self { path, options: options.clone(), ..Self::default() })
-    }
-
-    pub(crate) fn for_scan(options: &OpenOptions) -> Arc<Self> {
-        Arc::new(Self { options: options.clone(), pickles: Some(Mutex::default()), ..Self::default() })
     }
 
     /// Counts a file toward the defaults that grow with the input. Gives how many came before it.

@@ -18,13 +18,14 @@ struct Details {
     file: Option<PathBuf>,
     message: String,
     io: Option<Arc<io::Error>>,
+    from_callback: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// The kind of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The operating system refused. [`Error::io_error`] has its answer.
+    /// The operating system or a [`Source`](crate::Source) failed. [`Error::io_error`] has its answer.
     Io,
     /// The input is no weight file.
     UnknownFormat,
@@ -48,7 +49,7 @@ pub enum ErrorKind {
     AlreadyExists,
     /// Memory could not be allocated.
     OutOfMemory,
-    /// The progress callback asked to stop.
+    /// A callback asked to stop, or failed.
     Cancelled,
 }
 
@@ -70,7 +71,13 @@ pub(crate) use {bail, error};
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, file: None, message: message.to_string(), io: None }))
+        Self(Box::new(Details {
+            kind,
+            file: None,
+            message: message.to_string(),
+            io: None,
+            from_callback: None,
+        }))
     }
 
     /// For the errors of format crates, which are foreign to our public API.
@@ -85,6 +92,37 @@ impl Error {
             let is_memory = cause.kind() == io::ErrorKind::OutOfMemory;
             let mut error = Self::new(if is_memory { ErrorKind::OutOfMemory } else { ErrorKind::Io }, &cause);
             error.0.io = Some(Arc::new(cause));
+            error
+        })
+    }
+
+    /// Whatever a [`Source`](crate::Source) answers is a failure to read, and says nothing of the file.
+    #[cold]
+    pub(crate) fn of_source(cause: io::Error) -> Self {
+        let mut error = Self::new(ErrorKind::Io, &cause);
+        error.0.io = Some(Arc::new(cause));
+        error
+    }
+
+    /// For a decoder's error, which means damage unless it only passes on one of ours.
+    #[cold]
+    pub(crate) fn of_stream(cause: io::Error) -> Self {
+        cause.downcast().unwrap_or_else(|cause| match cause.kind() {
+            io::ErrorKind::OutOfMemory => Self::io(cause),
+            _ => Self::malformed(cause),
+        })
+    }
+
+    /// Keeps the kind of an error of ours or of the system.
+    #[cold]
+    pub(crate) fn of_callback(cause: Box<dyn std::error::Error + Send + Sync>) -> Self {
+        let known = cause
+            .downcast()
+            .map(|ours| *ours)
+            .or_else(|cause| cause.downcast().map(|cause| Self::io(*cause)));
+        known.unwrap_or_else(|cause| {
+            let mut error = Self::new(ErrorKind::Cancelled, &cause);
+            error.0.from_callback = Some(cause.into());
             error
         })
     }
@@ -121,6 +159,12 @@ impl Error {
     pub fn io_error(&self) -> Option<&io::Error> {
         self.0.io.as_deref()
     }
+
+    /// The error with which the callback of a [`stream`](crate::ReadOptions::stream) ended it, unless that
+    /// was one of this crate or of the system.
+    pub fn callback_error(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        self.0.from_callback.as_deref()
+    }
 }
 
 impl fmt::Display for Error {
@@ -137,3 +181,9 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::io(cause)
+    }
+}

@@ -9,9 +9,9 @@
 compile_error!("tensor-loader hands out little-endian bytes as values, so it needs a little-endian target");
 
 mod catalog;
+mod container;
 mod context;
 mod derive;
-mod detect;
 mod dtype;
 mod element;
 mod error;
@@ -19,27 +19,34 @@ mod formats;
 mod kernels;
 mod limits;
 mod options;
+mod read;
 #[cfg(feature = "pickle")]
 mod scan;
 mod source;
 mod tensor;
+mod threads;
 mod view;
 mod weights;
 mod write;
 
-pub use catalog::{Format, Map, MapIter, SideFile, Skipped, Value};
+pub use catalog::{Map, MapIter, Skipped, Value};
+pub use container::SideFile;
 #[cfg(feature = "ctranslate2")]
 pub use ct2_format::Mode as QuantizeMode;
 pub use dtype::DType;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use formats::Format;
 pub use half;
 pub use limits::Limit;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
 pub use options::{OpenOptions, Progress};
+pub use read::{Chunk, ReadOptions, check_expansion, load};
 #[cfg(feature = "pickle")]
 pub use scan::{Import, Scan, scan};
-pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId, check_expansion, load};
+pub use source::memory::OwnedBytes;
+pub use source::{Source, Store, StoreEntry};
+pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId};
 pub use weights::{Tensors, Weights};
 pub use write::{Notice, PlannedFile, SaveFormat, SaveOptions, SavePlan, save};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::Limit;
 
-type Observer = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
+pub(crate) type Observer = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
 
 /// How to open a file, and how its tensors are read afterwards. Start from
 /// [`Weights::options`](crate::Weights::options).
@@ -20,6 +20,8 @@ type Observer = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
 pub struct OpenOptions {
     pub(crate) mmap: bool,
     pub(crate) verify_checksums: bool,
+    pub(crate) verify_reads: bool,
+    pub(crate) direct_io: bool,
     pub(crate) limits: [Option<u64>; Limit::COUNT],
     pub(crate) threads: usize,
     pub(crate) scratch_folder: Option<PathBuf>,
@@ -31,6 +33,8 @@ impl Default for OpenOptions {
         Self {
             mmap: true,
             verify_checksums: false,
+            verify_reads: false,
+            direct_io: true,
             limits: [None; Limit::COUNT],
             threads: 0,
             scratch_folder: None,
@@ -58,6 +62,24 @@ impl OpenOptions {
         self
     }
 
+    /// Whether reads check the CRC of each zip entry that they touch, in the same pass. Off by default.
+    ///
+    /// An entry that is needed only in part is read whole for this. Bytes that are borrowed are not checked,
+    /// and a stream may tell of a wrong sum only after the entry's last chunk.
+    #[must_use]
+    pub fn verify_reads(mut self, verify: bool) -> Self {
+        self.verify_reads = verify;
+        self
+    }
+
+    /// Whether large reads of a file that is not in the system's cache go past that cache, which is faster
+    /// (the default). Turn it off to leave the cache filled for the next process.
+    #[must_use]
+    pub fn direct_io(mut self, direct: bool) -> Self {
+        self.direct_io = direct;
+        self
+    }
+
     /// Replaces the default of a limit.
     #[must_use]
     pub fn limit(mut self, limit: Limit, value: u64) -> Self {
@@ -65,11 +87,11 @@ impl OpenOptions {
         self
     }
 
-    /// The most threads that one read or write of these tensors uses. 0, the default, means all, and with 1
-    /// none is ever started.
+    /// The most threads that one read or write of these tensors uses. 0, the default, means one for each
+    /// core, and more while they wait for a disk or a [`Source`](crate::Source). With 1 none is ever started.
     ///
-    /// Threads come from the current [rayon](https://docs.rs/rayon) pool: to use a pool of your own, read
-    /// inside its `install`.
+    /// They live for one call, so reading works in a forked child. A call from inside a
+    /// [rayon](https://docs.rs/rayon) pool uses that pool instead.
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = threads;
@@ -94,6 +116,12 @@ impl OpenOptions {
     ) -> Self {
         self.observer = Some(Arc::new(observer));
         self
+    }
+}
+
+impl OpenOptions {
+    pub(crate) fn threads_at_most(&self, wanted: usize) -> usize {
+        if self.threads == 0 { wanted } else { self.threads.min(wanted) }
     }
 }
 

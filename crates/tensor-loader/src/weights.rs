@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use crate::catalog::{Builder, Catalog, Table};
 use crate::context::Context;
-use crate::source::Region;
-use crate::{Error, Format, Map, OpenOptions, Result, SideFile, Skipped, Tensor, Value, derive, formats};
+use crate::formats::FORMATS;
+use crate::source::{Address, Region};
+use crate::{
+    Error, Format, Map, OpenOptions, Result, SideFile, Skipped, Source, Store, Tensor, Value, derive,
+};
 
 /// An opened file or folder: its tensors by name, and all else that it holds. Cheap to clone.
 #[derive(Clone)]
@@ -22,10 +25,33 @@ impl OpenOptions {
     ///
     /// As [`Weights::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Weights> {
-        let path = path.as_ref();
-        let mut builder = Builder::new(&Context::new(Some(path.to_owned()), self));
-        formats::read_path(&mut builder, path).map_err(|error| error.in_file(Some(path)))?;
+        self.open_address(&Address::Disk(path.as_ref().to_owned()))
+    }
+
+    /// Opens a file or a folder of `store`, and fetches only headers to do so.
+    ///
+    /// A path that is empty or ends in `/` is a folder. Any other is tried as a file first.
+    ///
+    /// # Errors
+    ///
+    /// As [`Weights::open`].
+    pub fn open_store(&self, store: impl Store + 'static, path: &str) -> Result<Weights> {
+        self.open_address(&Address::Store(Arc::new(store), path.to_owned()))
+    }
+
+    fn open_address(&self, address: &Address) -> Result<Weights> {
+        let mut builder = Builder::new(&Context::new(Some(address.label()), self));
+        FORMATS.read_address(&mut builder, address).map_err(|error| error.in_file(Some(&address.label())))?;
         Ok(Weights::new(builder))
+    }
+
+    /// Opens one file that is read by range, and fetches only headers to do so.
+    ///
+    /// # Errors
+    ///
+    /// As [`Weights::open`].
+    pub fn open_source(&self, source: impl Source + 'static) -> Result<Weights> {
+        Weights::of_file(&Region::of_source(&Context::new(None, self), Box::new(source), None)?)
     }
 
     /// Opens the contents of a file with these settings.
@@ -34,16 +60,19 @@ impl OpenOptions {
     ///
     /// As [`Weights::open`].
     pub fn from_bytes(&self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Weights> {
-        let context = Context::new(None, self);
-        let mut builder = Builder::new(&context);
-        formats::read(&mut builder, &Region::given(&context, bytes))?;
-        Ok(Weights::new(builder))
+        Weights::of_file(&Region::given(&Context::new(None, self), bytes))
     }
 }
 
 impl Weights {
     fn new(builder: Builder) -> Self {
         Self { catalog: Arc::new(builder.finish()) }
+    }
+
+    fn of_file(file: &Region) -> Result<Self> {
+        let mut builder = Builder::new(file.context());
+        FORMATS.read(&mut builder, file)?;
+        Ok(Self::new(builder))
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
@@ -78,7 +107,7 @@ impl Weights {
 
     /// What the input turned out to be.
     pub fn format(&self) -> Format {
-        self.catalog.format
+        Format::named(self.catalog.format).unwrap_or(Format::Archive)
     }
 
     /// The number of tensors.

@@ -46,8 +46,10 @@ pub enum ErrorKind {
     DuplicateName,
     /// The caller asked for something impossible, such as bytes past an entry's end.
     InvalidInput,
-    /// The underlying writer failed.
+    /// The underlying writer or reader failed.
     Io,
+    /// A [`Tail`](crate::Tail) is too short: it must start at [`Error::offset`] or before.
+    Incomplete,
 }
 
 impl Error {

@@ -9,6 +9,6 @@ mod tar;
 mod write;
 
 pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::read::{Data, Entry, Location, Reader, Zip};
-pub use crate::tar::{Member, SkippedMember, Tar};
+pub use crate::read::{Data, Entry, Inflater, Location, Reader, Tail, Zip};
+pub use crate::tar::{Member, SkippedMember, Tar, TarIndex};
 pub use crate::write::{EntryOptions, Writer};

@@ -33,8 +33,8 @@ pub(crate) struct LocalHeader<'a> {
     pub(crate) size: u32,
 }
 
-pub(crate) fn central_header(archive: &[u8], offset: usize) -> Option<Header<'_>> {
-    let (fixed, rest) = archive.get(offset..)?.split_first_chunk::<CENTRAL_LEN>()?;
+pub(crate) fn central_header(bytes: &[u8]) -> Option<Header<'_>> {
+    let (fixed, rest) = bytes.split_first_chunk::<CENTRAL_LEN>()?;
     let name = rest.get(..usize::from(u16_at(fixed, 28)))?;
     fixed.starts_with(CENTRAL_SIGNATURE).then(|| Header {
         is_encrypted: u16_at(fixed, 8) & ENCRYPTED_FLAG != 0,
@@ -44,8 +44,8 @@ pub(crate) fn central_header(archive: &[u8], offset: usize) -> Option<Header<'_>
     })
 }
 
-pub(crate) fn local_header(archive: &[u8], offset: usize) -> Option<LocalHeader<'_>> {
-    let (fixed, rest) = archive.get(offset..)?.split_first_chunk::<LOCAL_LEN>()?;
+pub(crate) fn local_header(bytes: &[u8]) -> Option<LocalHeader<'_>> {
+    let (fixed, rest) = bytes.split_first_chunk::<LOCAL_LEN>()?;
     let name = rest.get(..usize::from(u16_at(fixed, 26)))?;
     fixed.starts_with(LOCAL_SIGNATURE).then(|| LocalHeader {
         common: Header {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::{self, Cursor};
+use std::io::{self, Cursor, Read, Seek};
 use std::ops::Range;
 
 use tar::EntryType;
@@ -10,8 +10,6 @@ use tar::EntryType;
 use crate::{Error, ErrorKind, Result, name};
 
 const BLOCK_LEN: u64 = 512;
-
-type RawEntry<'t, 'a> = tar::Entry<'t, Cursor<&'a [u8]>>;
 
 /// A view of an uncompressed ustar, GNU or pax archive in memory.
 #[derive(Clone, Debug)]
@@ -27,30 +25,13 @@ impl<'a> Tar<'a> {
     ///
     /// If a header is corrupt, or if the archive ends before its end marker.
     pub fn parse(archive: &'a [u8]) -> Result<Self> {
-        let tar = Self { members: Vec::new(), skipped: Vec::new() };
-        let mut walk = Walk { archive, tar, by_name: HashMap::new(), last_name: None, end: 0 };
-        let mut source = tar::Archive::new(Cursor::new(archive));
-        let outcome = walk.visit_all(&mut source);
-
-        // Only the end marker tells a whole archive from one that was cut between two members.
-        let (stopped_at, len) = (source.into_inner().position(), archive.len() as u64);
-        let read_end_marker = stopped_at <= len && stopped_at >= walk.end.saturating_add(BLOCK_LEN);
-        match outcome {
-            Ok(()) if read_end_marker => Ok(walk.tar),
-            Err(error) if error.kind() != ErrorKind::Io => Err(error),
-            Err(error) if stopped_at < len => {
-                // The `tar` crate quotes header fields as they are.
-                let message = format!("corrupt tar header: {}", error.to_string().escape_debug());
-                Err(Error::new(ErrorKind::Malformed, message).at(walk.end))
-            }
-            _ => {
-                let place = match walk.last_name {
-                    Some(name) => format!("after member {name:?}"),
-                    None => "before its first member".to_owned(),
-                };
-                Err(Error::new(ErrorKind::Truncated, format!("the tar is truncated {place}")))
-            }
-        }
+        let TarIndex { files, skipped } = TarIndex::read(Cursor::new(archive), archive.len())?;
+        let member = |(name, range): (String, Range<usize>)| Member {
+            name,
+            start: range.start,
+            bytes: &archive[range],
+        };
+        Ok(Self { members: files.into_iter().map(member).collect(), skipped })
     }
 
     /// The regular files, in the archive's order. A hard link is listed with its target's bytes.
@@ -119,9 +100,65 @@ impl SkippedMember {
     }
 }
 
-struct Walk<'a> {
-    archive: &'a [u8],
-    tar: Tar<'a>,
+/// Where the files of a tar lie. This is [`Tar`] for an archive that is not in memory.
+#[derive(Clone, Debug)]
+pub struct TarIndex {
+    files: Vec<(String, Range<usize>)>,
+    skipped: Vec<SkippedMember>,
+}
+
+impl TarIndex {
+    /// Reads the headers of an archive of `len` bytes from a stream at its start, and seeks past the data.
+    ///
+    /// # Errors
+    ///
+    /// As [`Tar::parse`]. A stream that fails counts as a corrupt header.
+    pub fn read(archive: impl Read + Seek, len: usize) -> Result<Self> {
+        let tar = Self { files: Vec::new(), skipped: Vec::new() };
+        let mut walk = Walk { len: len as u64, tar, by_name: HashMap::new(), last_name: None, end: 0 };
+        let mut source = tar::Archive::new(archive);
+        let outcome = walk.visit_all(&mut source);
+
+        // Only the end marker tells a whole archive from one that was cut between two members.
+        let (stopped_at, len) = (source.into_inner().stream_position()?, len as u64);
+        let read_end_marker = stopped_at <= len && stopped_at >= walk.end.saturating_add(BLOCK_LEN);
+        match outcome {
+            Ok(()) if read_end_marker => Ok(walk.tar),
+            Err(error) if error.kind() != ErrorKind::Io => Err(error),
+            Err(error) if stopped_at < len => {
+                // The `tar` crate quotes header fields as they are.
+                let message = format!("corrupt tar header: {}", error.to_string().escape_debug());
+                Err(Error::new(ErrorKind::Malformed, message).at(walk.end))
+            }
+            _ => {
+                let place = match walk.last_name {
+                    Some(name) => format!("after member {name:?}"),
+                    None => "before its first member".to_owned(),
+                };
+                Err(Error::new(ErrorKind::Truncated, format!("the tar is truncated {place}")))
+            }
+        }
+    }
+
+    /// The [name](Member::name) and the [range](Member::range) of each of [`Tar::members`].
+    pub fn files(&self) -> impl ExactSizeIterator<Item = (&str, Range<usize>)> + Clone {
+        self.files.iter().map(|(name, range)| (name.as_str(), range.clone()))
+    }
+
+    /// The first name that [is unsafe](Member::has_unsafe_name).
+    pub fn unsafe_name(&self) -> Option<&str> {
+        self.files().map(|(name, _)| name).find(|name| name::is_unsafe(name))
+    }
+
+    /// As [`Tar::skipped`].
+    pub fn skipped(&self) -> impl ExactSizeIterator<Item = &SkippedMember> + Clone {
+        self.skipped.iter()
+    }
+}
+
+struct Walk {
+    len: u64,
+    tar: TarIndex,
     /// The latest member of each name, which is what a hard link to that name means.
     by_name: HashMap<Vec<u8>, usize>,
     last_name: Option<String>,
@@ -129,12 +166,12 @@ struct Walk<'a> {
     end: u64,
 }
 
-impl<'a> Walk<'a> {
-    fn visit_all(&mut self, source: &mut tar::Archive<Cursor<&'a [u8]>>) -> Result<()> {
+impl Walk {
+    fn visit_all(&mut self, source: &mut tar::Archive<impl Read + Seek>) -> Result<()> {
         source.entries_with_seek()?.try_for_each(|entry| self.visit(&mut entry?))
     }
 
-    fn visit(&mut self, entry: &mut RawEntry<'_, 'a>) -> Result<()> {
+    fn visit(&mut self, entry: &mut tar::Entry<'_, impl Read>) -> Result<()> {
         let kind = entry.header().entry_type();
         let sparse_name = sparse_name(entry)?;
         let is_sparse = sparse_name.is_some();
@@ -151,15 +188,15 @@ impl<'a> Walk<'a> {
             EntryType::Link => entry
                 .link_name_bytes()
                 .and_then(|target| self.by_name.get(&*target))
-                .map(|&index| self.tar.members[index].range())
+                .map(|&index| self.tar.files[index].1.clone())
                 .ok_or("a hard link to no regular file of the archive"),
             EntryType::Symlink => Err("a symbolic link"),
             _ => Err("a special file"),
         };
         match content {
             Ok(range) => {
-                self.by_name.insert(path, self.tar.members.len());
-                self.tar.members.push(Member { name, start: range.start, bytes: &self.archive[range] });
+                self.by_name.insert(path, self.tar.files.len());
+                self.tar.files.push((name, range));
             }
             Err(reason) => {
                 self.by_name.remove(&path);
@@ -169,11 +206,11 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn claim_data(&mut self, entry: &RawEntry<'_, 'a>, name: &str) -> Result<Range<usize>> {
+    fn claim_data(&mut self, entry: &tar::Entry<'_, impl Read>, name: &str) -> Result<Range<usize>> {
         let start = entry.raw_file_position();
         let is_gnu_sparse = entry.header().entry_type().is_gnu_sparse();
         let size = if is_gnu_sparse { entry.header().entry_size()? } else { entry.size() };
-        let present = (self.archive.len() as u64).saturating_sub(start);
+        let present = self.len.saturating_sub(start);
         if size > present {
             let message =
                 format!("the tar is truncated: only {present} of this member's {size} bytes are there");
@@ -188,7 +225,7 @@ impl<'a> Walk<'a> {
 }
 
 /// The real name of a sparse member. In pax form one looks like a regular file under a made-up name.
-fn sparse_name(entry: &mut RawEntry<'_, '_>) -> io::Result<Option<Vec<u8>>> {
+fn sparse_name(entry: &mut tar::Entry<'_, impl Read>) -> io::Result<Option<Vec<u8>>> {
     let mut is_sparse = entry.header().entry_type().is_gnu_sparse();
     for extension in entry.pax_extensions()?.into_iter().flatten().flatten() {
         if extension.key_bytes() == b"GNU.sparse.name" {

@@ -1,12 +1,12 @@
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
-use super::{
-    Array, Catalog, Entry, Format, Index, KeyPath, Map, Names, Notes, Role, SideFile, Skipped, Table, Value,
-};
+use super::{Array, Catalog, Entry, Index, KeyPath, MIXED, Map, Names, Notes, Role, Skipped, Table, Value};
+use crate::container::{Folder, SideFile};
 use crate::context::Context;
+use crate::source::Bytes;
 use crate::{Error, Limit, Result};
 
 /// What one entry costs in [`Limit::Steps`], beside the step that reached it.
@@ -19,7 +19,9 @@ pub(crate) struct Builder {
     pub(crate) path: KeyPath,
     pub(crate) role: Role,
     pub(crate) notes: Notes,
-    format: Option<Format>,
+    /// While scanning: where each pickle that a reader evaluates starts.
+    pub(crate) pickles: Option<Arc<Mutex<Vec<Bytes>>>>,
+    format: Option<&'static str>,
     pub(super) names: Names,
     pub(super) entries: Vec<Entry>,
     pub(super) index: Index,
@@ -50,6 +52,7 @@ impl Builder {
             path: KeyPath::default(),
             role: Role::Free,
             notes: Notes::default(),
+            pickles: None,
             format: None,
             names: Names::default(),
             entries: Vec::new(),
@@ -72,12 +75,14 @@ impl Builder {
 
     /// For a part of the input whose entries the caller sorts out itself.
     pub(crate) fn for_part(&self) -> Self {
-        Self { nesting: self.nesting, ..Self::new(&self.context) }
+        Self { nesting: self.nesting, pickles: self.pickles.clone(), ..Self::new(&self.context) }
     }
 
-    /// The outermost reader that names a format decides.
-    pub(crate) fn set_format(&mut self, format: Format) {
-        self.format.get_or_insert(format);
+    /// The outermost reader that names a format decides. Says whether that is this one.
+    pub(crate) fn set_format(&mut self, name: &'static str) -> bool {
+        let is_first = self.format.is_none();
+        self.format.get_or_insert(name);
+        is_first
     }
 
     /// Runs `read` with one more key on the path.
@@ -221,6 +226,14 @@ impl Builder {
         self.under(name, |this| this.add_note(|notes| &mut notes.files, file, 0))
     }
 
+    /// Lists as side files all that no reader has opened.
+    pub(crate) fn add_unopened(&mut self, folder: &mut Folder<'_>) -> Result<()> {
+        folder
+            .unopened()
+            .into_iter()
+            .try_for_each(|(position, name)| self.add_file(&name, folder.dismiss(position)?))
+    }
+
     pub(crate) fn add_global(&mut self, name: String) -> Result<()> {
         self.charge(1, name.len())?;
         self.notes.globals.insert(name);
@@ -293,11 +306,6 @@ impl Builder {
     pub(crate) fn finish(self) -> Catalog {
         let table =
             Arc::new(Table { context: self.context, names: Arc::new(self.names), entries: self.entries });
-        Catalog {
-            format: self.format.unwrap_or(Format::Archive),
-            table,
-            index: self.index,
-            notes: self.notes,
-        }
+        Catalog { format: self.format.unwrap_or(MIXED), table, index: self.index, notes: self.notes }
     }
 }

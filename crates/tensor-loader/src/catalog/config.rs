@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::SideFile;
+use crate::container::SideFile;
+use crate::source::Region;
 use crate::{Error, ErrorKind, Limit, Result};
 
 /// A JSON file as Python's `json` module writes it.
@@ -20,7 +21,7 @@ impl Config {
         let parsed = file
             .context()
             .check(Limit::HeaderBytes, storage.len() as u64)
-            .and_then(|()| parse_json(&storage.region()?));
+            .and_then(|()| parse_json(&storage.region()?.load()?));
         match parsed {
             Err(error) if error.kind() == ErrorKind::Io => Err(error),
             parsed => Ok(Self(parsed.map_err(|error| error.at(format_args!("{name:?}"))))),
@@ -36,6 +37,12 @@ impl Config {
     pub(crate) fn require(&self) -> Result<&Value> {
         self.0.as_ref().map_err(Error::clone)
     }
+}
+
+/// Parses a file that describes weights, such as an index, and pays for it.
+pub(crate) fn read_json(file: &Region) -> Result<Value> {
+    file.context().charge_header(file.len())?;
+    parse_json(&file.load()?).map_err(|error| error.in_file(file.path()))
 }
 
 /// Parses JSON with Python's additions. `NaN`, `Infinity` and `-Infinity` become strings of that spelling,

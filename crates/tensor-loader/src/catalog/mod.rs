@@ -3,11 +3,9 @@
 mod builder;
 #[allow(dead_code)]
 mod config;
-mod format;
 mod map;
 mod names;
 mod savepoint;
-mod side_file;
 mod state;
 mod table;
 mod value;
@@ -21,18 +19,21 @@ use indexmap::IndexSet;
 
 pub(crate) use self::builder::Builder;
 #[allow(unused_imports)]
-pub(crate) use self::config::{Config, parse_json};
-pub use self::format::Format;
+pub(crate) use self::config::{Config, parse_json, read_json};
 pub use self::map::{Map, MapIter};
 pub(crate) use self::names::{KeyPath, Mark, Name, Names};
-pub use self::side_file::SideFile;
 pub(crate) use self::state::{MOST_RESPELLED_KEYS, Setting, StateNotes};
 pub(crate) use self::table::{Array, Entry, Extra, Role, Table};
 pub use self::value::Value;
+use crate::container::SideFile;
 use crate::source::Region;
 
+/// The name of the format of an input that holds several.
+pub(crate) const MIXED: &str = "archive";
+
 pub(crate) struct Catalog {
-    pub(crate) format: Format,
+    /// Its name in the table of formats.
+    pub(crate) format: &'static str,
     pub(crate) table: Arc<Table>,
     index: Index,
     pub(crate) notes: Notes,
@@ -62,8 +63,8 @@ pub(crate) struct Notes {
     pub(crate) files: Map<SideFile>,
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) globals: IndexSet<String, RandomState>,
-    /// The `model.bin`, if the input is one CTranslate2 model.
-    pub(crate) ct2_model: Option<Region>,
+    /// The file that all of this was read from, if it is just one, for a writer of the same format.
+    pub(crate) file: Option<Region>,
 }
 
 /// Something in a file that holds data, but that cannot be given as a tensor.

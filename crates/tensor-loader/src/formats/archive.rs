@@ -1,90 +1,60 @@
 //! Zips and tars: finds the weights among their members.
 
-use zipview::{Tar, Zip};
+use zipview::Zip;
 
-use super::folder::Folder;
-use super::model_folder;
+use super::open::{Formats, HEAD, Site};
 use crate::catalog::{Builder, Catalog};
-use crate::detect::{self, Container, detect};
+use crate::container::{self, Folder, STEPS_PER_MEMBER, ZipArchive};
 use crate::error::bail;
 use crate::source::Region;
-use crate::{Error, ErrorKind, Format, Limit, Result};
+use crate::{ErrorKind, Result};
 
-/// Looking into a member can mean setting up an inflater, which is as much work as this many steps.
-pub(crate) const STEPS_PER_MEMBER: usize = 32;
+/// The names that the table gives an array, and an archive of arrays.
+const ARRAY: &str = "npy";
+const ARRAYS: &str = "npz";
 
-/// The lengths of the zips that `bytes` consists of, if there are several. That is how `torch.save` to one
-/// handle twice comes out, and each file of a distributed checkpoint. A zip reader would see only one.
-pub(crate) fn concatenated_zips(bytes: &[u8]) -> Vec<usize> {
-    // PyTorch always ends with a zip64 record of 56 bytes, its locator of 20 and an end record of 22.
-    let last_len = |bytes: &[u8]| {
-        let records: &[u8; 98] = bytes.last_chunk()?;
-        let record_offset = u64::from_le_bytes(*records[64..].first_chunk()?);
-        let len = usize::try_from(record_offset).ok()?.checked_add(records.len())?;
-        let is_whole = records[56..].starts_with(b"PK\x06\x07")
-            && bytes[bytes.len().checked_sub(len)?..].starts_with(b"PK\x03\x04");
-        is_whole.then_some(len)
-    };
-    let (mut lens, mut rest) = (Vec::new(), bytes);
-    while rest.starts_with(b"PK\x03\x04")
-        && let Some(len) = last_len(rest)
-    {
-        lens.push(len);
-        rest = &rest[..rest.len() - len];
+pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+    if container::is_zip(&file.head(4)?) {
+        container::with_zip(file, |archive| read_zip(builder, file, archive, site.formats))
+    } else {
+        read_tar(builder, file, site.formats)
     }
-    lens.reverse();
-    if rest.is_empty() && lens.len() > 1 { lens } else { Vec::new() }
 }
 
-/// Pays for the entries before they are listed, since inflated bytes can hold millions.
-pub(crate) fn parse_zip(bytes: &Region) -> Result<Zip<'_>> {
-    bytes.context().charge(Limit::Steps, Zip::declared_len(bytes).map_err(Error::malformed)?)?;
-    Zip::parse(bytes).map_err(Error::malformed)
-}
-
-pub(super) fn read_zip(builder: &mut Builder, bytes: &Region) -> Result<()> {
-    let zip = parse_zip(bytes)?;
+fn read_zip(builder: &mut Builder, file: &Region, archive: &ZipArchive<'_>, formats: Formats) -> Result<()> {
     if builder.context.options.verify_checksums {
-        for entry in zip.entries() {
-            if entry.is_compressed() {
-                builder
-                    .context
-                    .charge(Limit::Expansion, usize::try_from(entry.size()).unwrap_or(usize::MAX))?;
-            }
-            entry.verify().map_err(Error::malformed)?;
-        }
+        archive.verify()?;
     }
-    let mut folder = Folder::of_zip(&zip, bytes);
-    let has_model = model_folder::read_structured(builder, &mut folder)?;
-    let keys = array_keys(&zip, has_model);
-    let has_arrays = bytes.scattered(|| read_arrays(builder, &mut folder, keys))?;
+    let (zip, mut folder) = (&archive.zip, Folder::of_zip(archive));
+    let has_model = formats.read_layouts(builder, &mut folder)?;
+    let keys = array_keys(zip, has_model);
+    archive.expect_heads(keys.iter().map(|(_, position)| *position))?;
+    let has_arrays = file.scattered(|| read_arrays(builder, &mut folder, keys, formats))?;
     if zip.is_empty() {
-        builder.set_format(Format::Npz);
+        builder.set_format(ARRAYS);
         return Ok(());
     }
     // In an npz any name is an ordinary key.
     if let Some(entry) = zip.entries().find(|entry| (has_model || !has_arrays) && entry.has_unsafe_name()) {
         return refuse_unsafe(entry.name());
     }
-    read_members(builder, &mut folder, has_model || has_arrays)
+    read_members(builder, &mut folder, has_model || has_arrays, formats)
 }
 
-pub(super) fn read_tar(builder: &mut Builder, bytes: &Region) -> Result<()> {
-    let tar = bytes.scattered(|| Tar::parse(bytes)).map_err(Error::malformed)?;
-    if let Some(member) = tar.members().find(|member| member.has_unsafe_name()) {
-        return refuse_unsafe(member.name());
-    }
+fn read_tar(builder: &mut Builder, file: &Region, formats: Formats) -> Result<()> {
+    let tar = container::read_tar(file)?;
+    tar.unsafe_name().map_or(Ok(()), refuse_unsafe)?;
     for member in tar.skipped() {
         builder.under(member.name(), |builder| builder.skip(member.reason()))?;
     }
-    let mut folder = Folder::of_tar(&tar, bytes);
-    let has_model = model_folder::read_structured(builder, &mut folder)?;
+    let mut folder = Folder::of_tar(&tar, file);
+    let has_model = formats.read_layouts(builder, &mut folder)?;
     let keys = folder
         .unopened()
         .into_iter()
         .map(|(position, name)| (name.strip_suffix(".npy").unwrap_or(&name).to_owned(), position));
-    let has_arrays = read_arrays(builder, &mut folder, keys.collect())?;
-    read_members(builder, &mut folder, has_model || has_arrays)
+    let has_arrays = read_arrays(builder, &mut folder, keys.collect(), formats)?;
+    read_members(builder, &mut folder, has_model || has_arrays, formats)
 }
 
 fn refuse_unsafe(name: &str) -> Result<()> {
@@ -102,16 +72,21 @@ fn array_keys(zip: &Zip<'_>, has_model: bool) -> Vec<(String, usize)> {
         .collect()
 }
 
-fn read_arrays(builder: &mut Builder, folder: &mut Folder<'_>, keys: Vec<(String, usize)>) -> Result<bool> {
+fn read_arrays(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    keys: Vec<(String, usize)>,
+    formats: Formats,
+) -> Result<bool> {
     let mut has_arrays = false;
     for (key, position) in keys {
         builder.charge(STEPS_PER_MEMBER, 0)?;
         let file = folder.file(position)?;
-        if matches!(detect(&file.head(16)?), Ok(Container::Npy)) {
+        if let Some(row) = formats.signed(&file.head(16)?).filter(|row| row.name == ARRAY) {
             has_arrays = true;
-            builder.set_format(Format::Npz);
+            builder.set_format(ARRAYS);
             let file = folder.open_at(position)?;
-            builder.under(&key, |builder| match super::read_npy(builder, &file) {
+            builder.under(&key, |builder| match row.read_member(builder, &file) {
                 // One array of a type that NumPy does not know must not cost the others.
                 Err(error) if error.kind() == ErrorKind::WrongType => builder.skip(error),
                 result => result.map_err(|error| error.at(format_args!("member {key:?}"))),
@@ -122,10 +97,15 @@ fn read_arrays(builder: &mut Builder, folder: &mut Folder<'_>, keys: Vec<(String
 }
 
 /// Reads the members that are weight files themselves, and lists the others as side files.
-fn read_members(builder: &mut Builder, folder: &mut Folder<'_>, has_weights: bool) -> Result<()> {
+fn read_members(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    has_weights: bool,
+    formats: Formats,
+) -> Result<()> {
     let mut parts = Vec::new();
     for (position, name) in folder.unopened() {
-        if let Some(part) = read_member(builder, folder, position, &name)? {
+        if let Some(part) = read_member(builder, folder, position, &name, formats)? {
             folder.dismiss(position)?;
             parts.push((name, part));
         }
@@ -137,7 +117,7 @@ fn read_members(builder: &mut Builder, folder: &mut Folder<'_>, has_weights: boo
         // A checkpoint that was merely zipped keeps its names.
         [(_, only)] if !has_weights => {
             builder.set_format(only.format);
-            builder.notes.ct2_model.clone_from(&only.notes.ct2_model);
+            builder.notes.file.clone_from(&only.notes.file);
             builder.absorb(only)?;
         }
         _ => {
@@ -150,17 +130,7 @@ fn read_members(builder: &mut Builder, folder: &mut Folder<'_>, has_weights: boo
             }
         }
     }
-    folder.list_unopened(builder)
-}
-
-/// Whether a file with this start is worth opening among others. Arrays are dealt with apart.
-pub(super) fn may_hold_weights(head: &[u8]) -> bool {
-    match detect(head) {
-        // The magic number of an old checkpoint, as pickle protocol 1 spells it.
-        Ok(Container::Unmarked) => head.starts_with(b"L119547037146038801333356L"),
-        Ok(Container::Json | Container::Npy) | Err(_) => false,
-        Ok(_) => true,
-    }
+    builder.add_unopened(folder)
 }
 
 /// `None` for a member that holds no weights.
@@ -169,20 +139,23 @@ fn read_member(
     folder: &Folder<'_>,
     position: usize,
     name: &str,
+    formats: Formats,
 ) -> Result<Option<Catalog>> {
     builder.charge(STEPS_PER_MEMBER, 0)?;
     let file = folder.file(position)?;
-    if !may_hold_weights(&file.head(detect::HEAD)?) {
+    let head = file.head(HEAD)?;
+    // Arrays were dealt with apart.
+    if !formats.may_hold_weights(&head) || formats.signed(&head).is_some_and(|row| row.name == ARRAY) {
         return Ok(None);
     }
     let mut part = builder.for_part();
-    match super::read_beside(&mut part, &file.storage()?.region()?, &mut || Ok(Some(folder.around(name)))) {
+    match formats.read_beside(&mut part, &file.storage()?.region()?, &mut || Ok(Some(folder.around(name)))) {
         Ok(()) => {}
         Err(error) if error.kind() == ErrorKind::UnknownFormat => return Ok(None),
         Err(error) => return Err(error.at(format_args!("member {name:?}"))),
     }
     let part = part.finish();
     let is_side_pickle =
-        part.format == Format::Pickle && part.table.entries.is_empty() && part.notes.skipped.is_empty();
+        part.format == "pickle" && part.table.entries.is_empty() && part.notes.skipped.is_empty();
     Ok((!is_side_pickle).then_some(part))
 }

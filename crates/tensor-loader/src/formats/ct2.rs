@@ -1,29 +1,26 @@
 //! CTranslate2 models.
 
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
 
 use ct2_format::{Awq, Model, Variable};
 use foldhash::HashMap;
 
-use super::Neighbours;
+use super::open::Site;
 use crate::catalog::{Array, Builder};
+use crate::context::Context;
 use crate::error::error;
-use crate::source::{Region, Storage};
+use crate::source::memory::zeroed_vec;
+use crate::source::{Region, Storage, parse_stream};
 use crate::view::{Quantization, View};
-use crate::{DType, Error, ErrorKind, Format, Limit, Result, Value};
+use crate::{DType, Error, ErrorKind, Limit, Result, Value};
 
-pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<'_, '_>) -> Result<()> {
-    builder.set_format(Format::CTranslate2);
-    builder.notes.ct2_model = Some(file.clone());
-    // Headers lie between the tensors, and touching one through the map would map its neighbourhood too.
-    let model = match file.file().filter(|_| file.start() == 0) {
-        Some(headers) => file.scattered(|| Model::parse_with(file, headers)),
-        None if file.is_input() => Model::parse(file),
-        None => Model::parse_with(file, Metered(Cursor::new(file))),
-    };
-    // The parser cannot tell a limit from any other failure to read.
-    builder.charge(0, 0)?;
-    let model = model.map_err(convert_error)?;
+pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+    // The parser slices these bytes but never touches them, so untouched memory can stand for a far file.
+    let stand_in: Vec<u8> = zeroed_vec(if file.source().is_some() { file.len() } else { 0 })?;
+    let headers = Metered { headers: file.reader(), payer: (!file.is_input()).then(|| file.context()) };
+    let parse = |headers: &mut _| Model::parse_with(file.in_memory().unwrap_or(&stand_in), headers);
+    let model = file.scattered(|| parse_stream(headers, parse))?.map_err(convert_error)?;
     for (name, value) in [
         ("binary_version", Value::Int(model.version().into())),
         ("spec", Value::Str(model.spec().to_owned())),
@@ -34,7 +31,12 @@ pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<
 
     let is_packed =
         |variable: &Variable<'_>| variable.dtype() == ct2_format::DType::Int32 && variable.shape().len() == 2;
-    let awq = if model.variables().iter().any(is_packed) { read_config(neighbours) } else { Ok(None) };
+    let awq = if model.variables().iter().any(is_packed) { read_config(site) } else { Ok(None) };
+    if let Err(error) = &awq
+        && error.kind() == ErrorKind::Io
+    {
+        return Err(error.clone());
+    }
     let views = model.variables().iter().map(|variable| Ok((variable.offset(), view(file, variable)?)));
     let reader = Reader { model: &model, file, awq, views: views.collect::<Result<_>>()? };
     for variable in model.variables() {
@@ -47,8 +49,8 @@ pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<
             builder.add_tensor(reader.array(alias.name(), alias.variable()))
         })?;
     }
-    if !super::is_blank(model.trailing_bytes()) {
-        let len = model.trailing_bytes().len();
+    let len = model.trailing_bytes().len();
+    if !file.after(file.len() - len)?.is_blank()? {
         builder
             .under("#2", |builder| builder.skip(format_args!("{len} bytes follow the end of the model")))?;
     }
@@ -56,18 +58,23 @@ pub(super) fn read(builder: &mut Builder, file: &Region, neighbours: Neighbours<
 }
 
 /// Pays for headers as they are parsed, since inflated bytes can hold millions.
-struct Metered<'r>(Cursor<&'r Region>);
+struct Metered<'c, R> {
+    headers: R,
+    payer: Option<&'c Arc<Context>>,
+}
 
-impl Read for Metered<'_> {
+impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.0.get_ref().context().charge(Limit::Steps, out.len() / 2).map_err(io::Error::other)?;
-        self.0.read(out)
+        self.payer
+            .map_or(Ok(()), |payer| payer.charge(Limit::Steps, out.len() / 2))
+            .map_err(io::Error::other)?;
+        self.headers.read(out)
     }
 }
 
-impl Seek for Metered<'_> {
+impl<R: Seek> Seek for Metered<'_, R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.0.seek(to)
+        self.headers.seek(to)
     }
 }
 
@@ -81,8 +88,8 @@ pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
     }
 }
 
-fn read_config(neighbours: Neighbours<'_, '_>) -> Result<Option<Awq>> {
-    let Some(mut folder) = neighbours()? else { return Ok(None) };
+fn read_config(site: &mut Site<'_, '_>) -> Result<Option<Awq>> {
+    let Some(mut folder) = site.folder()? else { return Ok(None) };
     let Some(config) = folder.read_if_present("config.json")? else { return Ok(None) };
     config.context().charge_header(config.len())?;
     Awq::from_config(&config).map_err(convert_error)
@@ -98,7 +105,11 @@ fn view(file: &Region, variable: &Variable<'_>) -> Result<View> {
         ct2_format::DType::Int32 => DType::Int32,
         other => return Err(error!(Unsupported, "variable {:?} has the type {other:?}", variable.name())),
     };
-    View::row_major(dtype, variable.shape(), Storage::new(file.share(variable.data())))
+    View::row_major(
+        dtype,
+        variable.shape(),
+        Storage::new(file.claim(variable.offset(), variable.data().len())?),
+    )
 }
 
 struct Reader<'r> {

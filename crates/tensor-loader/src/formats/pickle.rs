@@ -1,34 +1,27 @@
 //! Pickles that stand alone: plain ones, joblib's, and those of an npy file with objects.
 
-use pickle_vm::{Kind, Pickle};
+use pickle_vm::Pickle;
 
 use super::numpy::{NumPy, joblib};
+use super::open::Site;
 use super::python;
+use crate::Result;
 use crate::catalog::Builder;
-use crate::source::Region;
-use crate::{Format, Result};
-
-/// The integer whose pickle opens a checkpoint from before PyTorch 1.6.
-const LEGACY_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+use crate::source::{Bytes, Region};
 
 /// Raw data between the opcodes is joblib's.
 pub(crate) const INLINE_DATA: Option<python::InlineData> = Some(joblib::measure);
 
-/// Reads a file that starts with a pickle, and gives how many bytes it took.
-pub(super) fn read(builder: &mut Builder, file: &Region) -> Result<usize> {
-    let pickle = python::evaluate_with(builder, file, 0, INLINE_DATA)?;
-    if matches!(pickle.root().kind(), Kind::BigInt(magic) if magic.as_le_bytes() == LEGACY_MAGIC) {
-        #[cfg(feature = "pytorch")]
-        return super::torch::legacy::read(builder, file, pickle.end());
-        #[cfg(not(feature = "pytorch"))]
-        return Err(crate::Error::disabled("a PyTorch checkpoint", "pytorch"));
-    }
-    builder.set_format(Format::Pickle);
-    list(builder, file, &pickle).map(|()| pickle.end())
+/// Reads a file that starts with a pickle. Its arrays lie within it, so all of the file is fetched.
+pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+    let bytes = file.load()?;
+    let pickle = python::evaluate_with(builder, &bytes, 0, INLINE_DATA)?;
+    site.ends_after(pickle.end());
+    list(builder, &bytes, &pickle)
 }
 
 /// Lists a pickle with the arrays of every library that we know.
-pub(super) fn list(builder: &mut Builder, bytes: &Region, pickle: &Pickle<'_>) -> Result<()> {
+pub(super) fn list(builder: &mut Builder, bytes: &Bytes, pickle: &Pickle<'_>) -> Result<()> {
     #[cfg(feature = "pytorch")]
     let mut none = ();
     #[cfg(feature = "pytorch")]

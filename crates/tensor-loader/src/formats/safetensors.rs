@@ -6,11 +6,12 @@ use safetensors::tensor::TensorInfo;
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 
+use super::open::Site;
 use crate::catalog::Builder;
 use crate::error::bail;
 use crate::source::{Region, Storage};
 use crate::view::{Dims, View};
-use crate::{DType, Error, Format, Result, Value};
+use crate::{DType, Error, Result, Value};
 
 /// The types that safetensors and PyTorch have in common.
 pub(crate) const DTYPES: &[(Dtype, DType)] = &[
@@ -65,12 +66,12 @@ impl<'de> Visitor<'de> for Header {
     }
 }
 
-pub(super) fn read(builder: &mut Builder, file: &Region) -> Result<()> {
-    builder.set_format(Format::Safetensors);
-    let claimed = file.first_chunk().copied().map_or(0, u64::from_le_bytes);
+pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Site<'_, '_>) -> Result<()> {
+    let claimed = file.head(8)?.first_chunk().copied().map_or(0, u64::from_le_bytes);
     let json = file.claim(8, usize::try_from(claimed).unwrap_or(usize::MAX));
     let json = json.map_err(|error| error.at("safetensors header"))?;
     builder.context.charge_header(json.len())?;
+    let json = json.load()?;
     let mut parser = serde_json::Deserializer::from_slice(&json);
     let header = parser.deserialize_map(Header::default()).and_then(|header| parser.end().map(|()| header));
     let Header { texts, mut tensors } =

@@ -5,32 +5,52 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::folder::Folder;
-use super::{Neighbours, parse_json};
-use crate::catalog::{Builder, Role};
-use crate::detect;
+use super::open::{Formats, Site};
+use crate::Result;
+use crate::catalog::{Builder, Role, read_json};
+use crate::container::Folder;
 use crate::error::{bail, error};
 use crate::source::Region;
-use crate::{Format, Result};
 
-/// Reads an index that was opened by its own path.
-pub(super) fn read_index_file(
-    builder: &mut Builder,
-    index: &Region,
-    neighbours: Neighbours<'_, '_>,
-) -> Result<()> {
-    const KEY: &[u8] = b"\"weight_map\"";
-    if !index.windows(KEY.len()).any(|window| window == KEY) {
-        return Err(detect::unknown(index).at("JSON without a weight_map"));
-    }
-    let mut folder =
-        neighbours()?.ok_or_else(|| error!(Unsupported, "an index of shards must be opened by its path"))?;
-    read(builder, index, &mut folder)
+pub(super) fn is_json(head: &[u8]) -> bool {
+    head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().starts_with(b"{")
 }
 
-pub(super) fn read(builder: &mut Builder, index: &Region, folder: &mut Folder<'_>) -> Result<()> {
-    builder.set_format(Format::Shards);
-    let json = parse_json(index)?;
+pub(super) fn is_index_name(name: &str) -> bool {
+    name.ends_with(".index.json")
+        && [".bin.", ".safetensors.", ".pt.", ".pth.", ".npz."].iter().any(|kind| name.contains(kind))
+}
+
+/// Reads an index that was opened by its own path.
+pub(super) fn read_index_file(builder: &mut Builder, index: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+    const KEY: &[u8] = b"\"weight_map\"";
+    let text = index.load()?;
+    if !text.windows(KEY.len()).any(|window| window == KEY) {
+        return Err(site.formats.unknown(&text).at("JSON without a weight_map"));
+    }
+    let mut folder =
+        site.folder()?.ok_or_else(|| error!(Unsupported, "an index of shards must be opened by its path"))?;
+    read_shards(builder, text.region(), &mut folder, site.formats)
+}
+
+/// Other weights beside an index, such as an optimizer's, are not the model.
+pub(super) fn read(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    index: &str,
+    formats: Formats,
+) -> Result<()> {
+    read_shards(builder, &folder.region(index)?, folder, formats)?;
+    builder.add_unopened(folder)
+}
+
+fn read_shards(
+    builder: &mut Builder,
+    index: &Region,
+    folder: &mut Folder<'_>,
+    formats: Formats,
+) -> Result<()> {
+    let json = read_json(index)?;
     let Some(weight_map) = json.get("weight_map").and_then(Value::as_object) else {
         return Err(error!(Malformed, "the index has no weight_map").in_file(index.path()));
     };
@@ -40,13 +60,19 @@ pub(super) fn read(builder: &mut Builder, index: &Region, folder: &mut Folder<'_
         shards.entry(file).or_default().push(name);
     }
 
+    folder.open_ahead(shards.keys().copied())?;
+    let files =
+        shards.keys().map(|&file| Ok((file, folder.region(file).map_err(|error| error.at("shard"))?)));
+    let files: Vec<_> = files.collect::<Result<_>>()?;
+    let catalogs = folder.side_by_side(&files, |(file, region)| {
+        let mut shard = builder.for_part();
+        formats.read(&mut shard, region).map_err(|error| error.at(format_args!("shard {file:?}")))?;
+        Ok(shard.finish())
+    })?;
+
     // A copy in another shard than the index names must not take the plain name, so those come last.
     let mut strays = Vec::new();
-    for (file, names) in shards {
-        let mut shard = builder.for_part();
-        let bytes = folder.read(file).map_err(|error| error.at("shard"))?;
-        super::read(&mut shard, &bytes).map_err(|error| error.at(format_args!("shard {file:?}")))?;
-        let shard = shard.finish();
+    for ((file, names), shard) in shards.into_iter().zip(catalogs) {
         let skipped: HashSet<_> = shard.notes.skipped.iter().map(|skipped| skipped.name()).collect();
         let is_absent = |name: &&str| {
             shard.position(name).is_none()
@@ -71,7 +97,7 @@ pub(super) fn read(builder: &mut Builder, index: &Region, folder: &mut Folder<'_
             if weight_map.get(shard.table.names.text(entry.name)).is_some_and(|home| home != file) {
                 strays.push((shard.table.clone(), entry.clone()));
             } else {
-                builder.add_entry(shard.table.names.keys(entry.name), entry, Role::Free)?;
+                builder.add_entry(shard.table.names.keys(entry.name), entry, entry.role)?;
             }
         }
         builder.add_notes(&shard.notes, |name| Some(name))?;

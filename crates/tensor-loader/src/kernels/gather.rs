@@ -50,7 +50,7 @@ fn merged(axes: impl Iterator<Item = Axis>) -> Axes {
 }
 
 /// The offset of every index of `axes`, in row-major order.
-fn offsets(axes: &[Axis]) -> impl Iterator<Item = usize> {
+pub(crate) fn offsets(axes: &[Axis]) -> impl Iterator<Item = usize> {
     let mut index: SmallVec<[usize; 6]> = SmallVec::from_elem(0, axes.len());
     std::iter::successors(Some(0), move |&(mut offset)| {
         for (position, axis) in index.iter_mut().zip(axes).rev() {

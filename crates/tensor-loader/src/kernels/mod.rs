@@ -12,7 +12,7 @@ use fearless_simd::{Level, dispatch};
 
 pub(crate) use arithmetic::{add, divide_int8, flip_signs, rescale};
 pub(crate) use cast::Caster;
-pub(crate) use gather::{Axis, gather};
+pub(crate) use gather::{Axis, gather, offsets};
 pub(crate) use swap::swap_bytes;
 
 /// What a closure has captured must be copied into the loop's own frame. Behind a reference, it might

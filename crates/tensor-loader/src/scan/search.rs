@@ -13,12 +13,13 @@ use zipview::Tar;
 use super::harmless::is_harmless;
 use super::{Import, Scan};
 use crate::catalog::Builder;
+use crate::container::{self, Codec, STEPS_PER_MEMBER};
 use crate::context::Context;
-use crate::detect::{Container, detect};
 use crate::error::error;
 use crate::formats::python::scalars::python3;
-use crate::formats::{self, python};
-use crate::source::{Region, Storage};
+use crate::formats::{FORMATS, Format, HEAD, pickle, python};
+use crate::source::{Bytes, Region};
+use crate::threads::lock;
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 
 const MAX_PROBLEMS: usize = 1000;
@@ -28,7 +29,7 @@ pub(super) struct Search {
     imports: IndexMap<(String, String), Import, RandomState>,
     problems: Vec<Error>,
     /// The pickles found so far in the current file, by address. Keeping them keeps the addresses unique.
-    found: HashMap<usize, Region>,
+    found: HashMap<usize, Bytes>,
     pickles: usize,
 }
 
@@ -51,9 +52,35 @@ impl Expect {
     }
 }
 
+/// What the first bytes of a file or a member say about where its pickles are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Container {
+    Zip,
+    Compressed(Codec),
+    Npy,
+    Json,
+    Pickle,
+    Other,
+    /// No signature at all, which is how pickles of protocols 0 and 1 look.
+    Unmarked,
+}
+
+impl Container {
+    fn of(bytes: &[u8]) -> Self {
+        match FORMATS.signed(&bytes[..bytes.len().min(HEAD)]).and_then(|row| Format::named(row.name)) {
+            Some(Format::Archive) if container::is_zip(bytes) => Self::Zip,
+            Some(Format::Npy) => Self::Npy,
+            Some(Format::Shards) => Self::Json,
+            Some(Format::Pickle | Format::PyTorchLegacy) => Self::Pickle,
+            Some(_) => Self::Other,
+            None => Codec::of(bytes).map_or(Self::Unmarked, Self::Compressed),
+        }
+    }
+}
+
 impl Search {
     pub(super) fn run(path: &Path, options: &OpenOptions) -> Result<Scan> {
-        let context = Context::for_scan(options);
+        let context = Context::new(None, options);
         let mut search = Self {
             context,
             imports: IndexMap::default(),
@@ -97,23 +124,23 @@ impl Search {
 
     /// The inner error says that this is no weight file.
     fn file(&mut self, path: &Path) -> Result<Result<()>> {
-        self.context = Context::for_scan(&self.context.options);
+        self.context = Context::new(None, &self.context.options);
         self.found.clear();
-        let (file, place) = (Region::open(&self.context, path)?, path.display().to_string());
+        let (file, place) = (Region::open(&self.context, path)?.load()?, path.display().to_string());
         let problems = self.problems.len();
         // The readers know where pickles lie between raw data. They get limits of their own to spend.
-        let reading = Context::for_scan(&self.context.options);
-        let mut input = Region::given(&reading, file.clone());
-        match detect(&file) {
-            Ok(Container::Json) => {
+        let reading = Context::new(None, &self.context.options);
+        let mut input = Region::given(&reading, file.clone()).load()?;
+        match Container::of(&file) {
+            Container::Json => {
                 self.bytes(&file, &place, Expect::Anything, 1);
                 return Ok(Ok(()));
             }
             // Inflated once for both.
-            Ok(Container::Compressed(codec)) => {
+            Container::Compressed(codec) => {
                 let other = self.as_pickles_and_tar(&file, &place, Expect::Anything, 1);
                 self.report(&place, other);
-                match formats::decompress(codec, &input) {
+                match codec.decompress(input.region()) {
                     Ok(inflated) => input = inflated,
                     Err(error) => {
                         self.report(&place, Err(error));
@@ -121,19 +148,20 @@ impl Search {
                     }
                 }
                 self.context.charge(Limit::Expansion, input.len())?;
-                self.bytes(&Region::held(&self.context, input.clone()), &place, Expect::Anything, 2);
+                self.bytes(&Bytes::held(&self.context, input.clone()), &place, Expect::Anything, 2);
             }
             _ => self.bytes(&file, &place, Expect::Anything, 1),
         }
         if self.problems[problems..].iter().any(|problem| matches!(problem.kind(), ErrorKind::Limit(_))) {
             return Ok(Ok(()));
         }
-        let opened = formats::read(&mut Builder::new(&reading), &input);
-        let reached =
-            reading.pickles.as_ref().and_then(|pickles| Some(std::mem::take(&mut *pickles.lock().ok()?)));
+        let (mut builder, reached) = (Builder::new(&reading), Arc::default());
+        builder.pickles = Some(Arc::clone(&reached));
+        let opened = FORMATS.read(&mut builder, input.region());
+        let reached = std::mem::take(&mut *lock(&reached));
         // A member has been inflated twice, so it cannot be told by its address from what we found.
         let is_sound = self.problems.len() == problems;
-        for bytes in reached.into_iter().flatten().filter(|bytes| is_sound || bytes.is_input()) {
+        for bytes in reached.into_iter().filter(|bytes| is_sound || bytes.region().is_input()) {
             let read = self.pickle(&bytes, &place, Expect::Pickle, 1);
             self.report(&place, read.map(drop));
         }
@@ -153,21 +181,21 @@ impl Search {
         }
     }
 
-    fn bytes(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) {
+    fn bytes(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) {
         let searched = self.search(bytes, place, expect, depth);
         self.report(place, searched);
     }
 
-    fn search(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) -> Result<()> {
+    fn search(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<()> {
         self.context.check(Limit::Archives, depth)?;
         self.context.charge(Limit::Steps, 1)?;
         self.context.charge_pass(bytes.len())?;
-        let container = detect(bytes).unwrap_or(Container::Unmarked);
+        let container = Container::of(bytes);
         let is_other = !matches!(container, Container::Pickle | Container::Unmarked);
         self.as_pickles_and_tar(bytes, place, if is_other { Expect::Anything } else { expect }, depth)?;
         match container {
             Container::Zip => self.zips(bytes, place, depth),
-            Container::Compressed(codec) => match formats::decompress(codec, bytes) {
+            Container::Compressed(codec) => match codec.decompress(bytes.region()) {
                 // Raw numbers can start with such a signature by chance.
                 Err(error)
                     if error.kind() == ErrorKind::Malformed && depth > 1 && expect == Expect::Anything =>
@@ -190,13 +218,13 @@ impl Search {
     }
 
     /// Python would try these whatever signature the bytes start with.
-    fn as_pickles_and_tar(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) -> Result<()> {
+    fn as_pickles_and_tar(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<()> {
         let (mut rest, mut expected) = (bytes.clone(), expect);
         while let Some(len) = self.pickle(&rest, place, expected, depth)? {
             (rest, expected) = (rest.after(len)?, Expect::Anything);
         }
         // `torch.load` tries every file as a tar first.
-        if bytes.get(257..262) == Some(b"ustar") {
+        if container::is_tar(bytes) {
             for member in Tar::parse(bytes).map_err(Error::malformed)?.members() {
                 self.member(place, member.name(), Ok(bytes.share(member.bytes())), depth)?;
             }
@@ -209,25 +237,24 @@ impl Search {
         Ok(npy_format::Header::read(bytes))
     }
 
-    fn zips(&mut self, bytes: &Region, place: &str, depth: u64) -> Result<()> {
-        let lens = formats::concatenated_zips(bytes);
+    fn zips(&mut self, bytes: &Bytes, place: &str, depth: u64) -> Result<()> {
+        let lens = container::concatenated_zips(bytes.region())?;
         let mut start = 0;
         for len in if lens.is_empty() { vec![bytes.len()] } else { lens } {
-            let archive = bytes.claim(start, len)?;
+            container::with_zip(&bytes.region().claim(start, len)?, |archive| {
+                archive.zip.entries().try_for_each(|entry| {
+                    self.context
+                        .charge(Limit::Steps, if entry.is_compressed() { STEPS_PER_MEMBER } else { 0 })?;
+                    let member = archive.storage(&entry)?.region().and_then(|member| member.load());
+                    self.member(place, entry.name(), member, depth)
+                })
+            })?;
             start += len;
-            for entry in formats::parse_zip(&archive)?.entries() {
-                self.context.charge(
-                    Limit::Steps,
-                    if entry.is_compressed() { formats::STEPS_PER_MEMBER } else { 0 },
-                )?;
-                let storage = Storage::of_entry(&archive, &entry)?;
-                self.member(place, entry.name(), storage.region(), depth)?;
-            }
         }
         Ok(())
     }
 
-    fn member(&mut self, archive: &str, name: &str, bytes: Result<Region>, depth: u64) -> Result<()> {
+    fn member(&mut self, archive: &str, name: &str, bytes: Result<Bytes>, depth: u64) -> Result<()> {
         let place = format!("{archive}: {name}");
         self.context.charge(Limit::NameBytes, place.len())?;
         match bytes {
@@ -238,12 +265,12 @@ impl Search {
     }
 
     /// Gives the length of the pickle at the start of `bytes`, if there is a new and whole one.
-    fn pickle(&mut self, bytes: &Region, place: &str, expect: Expect, depth: u64) -> Result<Option<usize>> {
+    fn pickle(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<Option<usize>> {
         if self.found.contains_key(&bytes.as_ptr().addr()) || (bytes.is_empty() && expect == Expect::Anything)
         {
             return Ok(None);
         }
-        let (pickle, result) = python::salvage(&self.context, bytes, formats::pickle::INLINE_DATA);
+        let (pickle, result) = python::salvage(&self.context, bytes, pickle::INLINE_DATA);
         // Text and raw numbers often start like a pickle, but seldom get as far as a call.
         let is_chance = expect == Expect::Anything
             && !result.as_ref().is_err_and(|error| error.kind() != ErrorKind::Malformed)
@@ -266,7 +293,7 @@ impl Search {
         Ok(())
     }
 
-    fn examine(&mut self, pickle: &Pickle<'_>, bytes: &Region, place: &str, depth: u64) -> Result<()> {
+    fn examine(&mut self, pickle: &Pickle<'_>, bytes: &Bytes, place: &str, depth: u64) -> Result<()> {
         for global in pickle.globals() {
             let (module, name) = python3(global);
             self.import(module, name, python::spelled(&self.context, global)?, place)?;
@@ -285,8 +312,7 @@ impl Search {
                 Kind::Object(call) if is_loader(call.callable()) => {
                     let argument = call.arguments().get(0).and_then(Value::as_bytes);
                     // Its argument was searched when it was made, and must have been a pickle.
-                    is_hidden |=
-                        argument.is_none_or(|argument| !matches!(detect(argument), Ok(Container::Pickle)));
+                    is_hidden |= argument.is_none_or(|argument| Container::of(argument) != Container::Pickle);
                     None
                 }
                 Kind::Object(object) => {
@@ -314,7 +340,7 @@ impl Search {
             };
             if let Some(inner) = inner.filter(|inner| inner.len() > 2 && searched.insert(inner.as_ptr())) {
                 let inner = bytes.share(inner);
-                if !inner.is_input() {
+                if !inner.region().is_input() {
                     self.context.charge(Limit::Expansion, inner.len())?;
                 }
                 self.bytes(&inner, place, Expect::Anything, depth + 1);

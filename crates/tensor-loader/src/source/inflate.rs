@@ -1,7 +1,7 @@
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::sync::Arc;
 
-use super::Region;
+use super::{Bytes, Region};
 use crate::context::Context;
 use crate::{Error, Limit, Result};
 
@@ -12,16 +12,11 @@ const FIRST_STEP: usize = 4 << 10;
 const LONGEST_STEP: usize = 1 << 20;
 
 /// Reads a decompressing stream to its end, within [`Limit::Expansion`].
-pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<Region> {
+pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<Bytes> {
     let (mut bytes, mut scratch, mut step) = (Vec::new(), None, FIRST_STEP);
     loop {
         bytes.try_reserve(step).map_err(|cause| Error::io(cause.into()))?;
-        let len = stream.by_ref().take(step as u64).read_to_end(&mut bytes).map_err(|cause| {
-            match cause.kind() {
-                io::ErrorKind::OutOfMemory => Error::io(cause),
-                _ => Error::malformed(cause),
-            }
-        })?;
+        let len = stream.by_ref().take(step as u64).read_to_end(&mut bytes).map_err(Error::of_stream)?;
         context.charge(Limit::Expansion, len)?;
         if let Some(folder) = &context.options.scratch_folder
             && context.spent(Limit::Expansion) > MEMORY_BEFORE_SCRATCH
@@ -40,5 +35,8 @@ pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<R
         step = (2 * step).min(LONGEST_STEP);
     }
     bytes.shrink_to_fit();
-    scratch.map_or_else(|| Ok(Region::held(context, bytes)), |file| Region::of_scratch_file(context, file))
+    scratch.map_or_else(
+        || Ok(Bytes::held(context, bytes)),
+        |file| Region::of_scratch_file(context, file)?.load(),
+    )
 }

@@ -1,8 +1,14 @@
 //! Zeroed memory for tensors. A bulk read is bound by faulting in fresh pages, so large buffers ask for huge ones.
 
+use std::fmt;
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
 use bytemuck::{NoUninit, Zeroable};
 use memmap2::MmapMut;
 
+use super::map::PAGE;
 use crate::error::error;
 use crate::{Error, Result};
 
@@ -48,13 +54,27 @@ enum Memory {
     Pages(MmapMut),
 }
 
+/// Where `len` bytes of elements of this `width` go, after `used` bytes. Small tensors are packed tightly.
+pub(crate) fn aligned_start(used: usize, len: usize, width: usize) -> usize {
+    used.next_multiple_of(len.min(ALIGNMENT).next_power_of_two().max(width))
+}
+
 impl Buffer {
     pub(crate) fn zeroed(len: usize) -> Result<Self> {
+        Self::aligned(len, ALIGNMENT)
+    }
+
+    /// One that starts at a page, as direct I/O needs.
+    pub(crate) fn of_pages(len: usize) -> Result<Self> {
+        Self::aligned(len, PAGE)
+    }
+
+    fn aligned(len: usize, alignment: usize) -> Result<Self> {
         let padded = |padding| len.checked_add(padding).ok_or_else(|| out_of_memory(len));
         if len < HUGE_PAGE || !cfg!(target_os = "linux") {
-            let memory = zeroed_vec::<u8>(padded(ALIGNMENT)?)?;
+            let memory = zeroed_vec::<u8>(padded(alignment)?)?;
             return Ok(Self {
-                start: memory.as_ptr().align_offset(ALIGNMENT),
+                start: memory.as_ptr().align_offset(alignment),
                 memory: Memory::Heap(memory),
                 len,
             });
@@ -86,6 +106,71 @@ impl AsMut<[u8]> for Buffer {
             Memory::Pages(pages) => pages,
         };
         &mut all[self.start..][..self.len]
+    }
+}
+
+/// Memory that belongs to one tensor alone, and may be written. See
+/// [`ReadOptions::load_owned`](crate::ReadOptions::load_owned).
+///
+/// Its address never changes. Neighbours share an allocation, which is freed with the last of them.
+pub struct OwnedBytes {
+    bytes: NonNull<[u8]>,
+    _allocation: Arc<Buffer>,
+}
+
+// SAFETY: it is the only way to its bytes, as a `Box<[u8]>` would be.
+unsafe impl Send for OwnedBytes {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for OwnedBytes {}
+
+impl Buffer {
+    /// Gives away `ranges`, which rise and do not overlap.
+    pub(crate) fn divide(self, ranges: impl Iterator<Item = Range<usize>>) -> Vec<OwnedBytes> {
+        let mut allocation = Arc::new(self);
+        let whole = Arc::get_mut(&mut allocation).map(AsMut::as_mut).unwrap_or_default();
+        let parts: Vec<_> = cut(whole, ranges).map(NonNull::from).collect();
+        parts.into_iter().map(|bytes| OwnedBytes { bytes, _allocation: allocation.clone() }).collect()
+    }
+}
+
+/// The parts of `memory` at `ranges`, which rise and do not overlap.
+pub(crate) fn cut(
+    mut memory: &mut [u8],
+    ranges: impl Iterator<Item = Range<usize>>,
+) -> impl Iterator<Item = &mut [u8]> {
+    let mut taken = 0;
+    ranges.map(move |range| {
+        let (part, rest) = std::mem::take(&mut memory)[range.start - taken..].split_at_mut(range.len());
+        (memory, taken) = (rest, range.end);
+        part
+    })
+}
+
+impl Deref for OwnedBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the allocation is alive and never touched through its `Arc`, and no two parts overlap.
+        unsafe { self.bytes.as_ref() }
+    }
+}
+
+impl DerefMut for OwnedBytes {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and `self` is borrowed exclusively.
+        unsafe { self.bytes.as_mut() }
+    }
+}
+
+impl AsRef<[u8]> for OwnedBytes {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl fmt::Debug for OwnedBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "OwnedBytes({} bytes)", self.len())
     }
 }
 

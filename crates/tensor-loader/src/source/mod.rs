@@ -1,20 +1,30 @@
-//! Where bytes come from: files, the caller's memory, and inflated streams.
+//! Where bytes come from: files, the caller's memory or [`Source`], and inflated streams.
 
+mod address;
+mod bytes;
+mod cached;
+mod cursors;
+mod fetched;
 mod inflate;
 #[allow(unsafe_code)]
 mod map;
 #[allow(unsafe_code)]
 pub(crate) mod memory;
+mod ranged;
+mod reader;
 mod region;
 mod storage;
+mod traits;
 
-use std::path::Path;
-
+pub(crate) use address::{Address, folder_of};
+pub(crate) use bytes::Bytes;
+pub(crate) use cached::Cached;
+pub(crate) use cursors::Cursors;
+pub(crate) use fetched::{Fetched, Piece};
 pub(crate) use inflate::inflate;
+pub(crate) use map::{Map, PAGE};
+pub(crate) use ranged::{IsStopped, REQUEST};
+pub(crate) use reader::parse_stream;
 pub(crate) use region::Region;
-pub(crate) use storage::Storage;
-
-/// The folder that `file` lies in, also if the path is a bare name.
-pub(crate) fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
+pub(crate) use storage::{Framing, Packed, Storage, Unpacked};
+pub use traits::{Source, Store, StoreEntry};

@@ -1,19 +1,21 @@
 use std::fs::File;
 use std::io::Read;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::map::Map;
 use super::memory::Buffer;
+use super::ranged::{IsStopped, Ranged};
+use super::{Bytes, Source};
 use crate::context::Context;
-use crate::error::bail;
+use crate::error::{bail, error};
 use crate::{Error, Result};
 
 /// Beyond this many files, an input keeps only their maps, so that shards cannot use up descriptors.
 const MAX_OPEN_FILES: u64 = 32;
 
-/// A shared range of bytes that keeps its owner alive.
+/// A range of a file, which it keeps alive. Its bytes may be far away: [`load`](Self::load) brings them.
 #[derive(Clone)]
 pub(crate) struct Region {
     owner: Arc<Owner>,
@@ -21,11 +23,14 @@ pub(crate) struct Region {
 }
 
 struct Owner {
-    bytes: Bytes,
+    contents: Contents,
     origin: Origin,
+    /// Where the contents start in their file, if they are a fetched part of it.
+    base: usize,
     context: Arc<Context>,
 }
 
+#[derive(Clone)]
 enum Origin {
     File(PathBuf),
     Caller,
@@ -33,48 +38,54 @@ enum Origin {
     Derived,
 }
 
-enum Bytes {
+enum Contents {
     Mapped(Map),
     Held(Box<dyn AsRef<[u8]> + Send + Sync>),
-}
-
-impl Bytes {
-    #[inline]
-    fn all(&self) -> &[u8] {
-        match self {
-            Self::Mapped(map) => map.bytes(),
-            Self::Held(owner) => (**owner).as_ref(),
-        }
-    }
+    Ranged(Ranged),
 }
 
 impl Region {
-    fn whole(context: &Arc<Context>, bytes: Bytes, origin: Origin) -> Self {
-        let range = 0..bytes.all().len();
-        Self { owner: Arc::new(Owner { bytes, origin, context: context.clone() }), range }
+    fn whole(context: &Arc<Context>, contents: Contents, origin: Origin, base: usize) -> Self {
+        let len = match &contents {
+            Contents::Mapped(map) => map.bytes().len(),
+            Contents::Held(owner) => (**owner).as_ref().len(),
+            Contents::Ranged(ranged) => ranged.len(),
+        };
+        Self { owner: Arc::new(Owner { contents, origin, base, context: context.clone() }), range: 0..len }
     }
 
     /// Bytes that were made from the input, and so do not count as input.
     pub(crate) fn held(context: &Arc<Context>, owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self::whole(context, Bytes::Held(Box::new(owner)), Origin::Derived)
+        Self::whole(context, Contents::Held(Box::new(owner)), Origin::Derived, 0)
     }
 
     /// The caller's bytes.
     pub(crate) fn given(context: &Arc<Context>, owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         context.add_input(owner.as_ref().len());
-        Self::whole(context, Bytes::Held(Box::new(owner)), Origin::Caller)
+        Self::whole(context, Contents::Held(Box::new(owner)), Origin::Caller, 0)
+    }
+
+    pub(crate) fn of_source(
+        context: &Arc<Context>,
+        source: Box<dyn Source>,
+        label: Option<PathBuf>,
+    ) -> Result<Self> {
+        let ranged = Ranged::new(source).map_err(|error| error.in_file(label.as_deref()))?;
+        context.add_input(ranged.len());
+        Ok(Self::whole(context, Contents::Ranged(ranged), label.map_or(Origin::Caller, Origin::File), 0))
     }
 
     pub(super) fn of_scratch_file(context: &Arc<Context>, file: File) -> Result<Self> {
-        Ok(Self::whole(context, Bytes::Mapped(Map::new(file, false).map_err(Error::io)?), Origin::Derived))
+        let map = Map::new(&file, None).map_err(Error::io)?;
+        Ok(Self::whole(context, Contents::Mapped(map), Origin::Derived, 0))
     }
 
     pub(crate) fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
-        let bytes = Self::read_file(context, path).map_err(|error| error.in_file(Some(path)))?;
-        Ok(Self::whole(context, bytes, Origin::File(path.to_owned())))
+        let contents = Self::open_file(context, path).map_err(|error| error.in_file(Some(path)))?;
+        Ok(Self::whole(context, contents, Origin::File(path.to_owned()), 0))
     }
 
-    fn read_file(context: &Context, path: &Path) -> Result<Bytes> {
+    fn open_file(context: &Context, path: &Path) -> Result<Contents> {
         // Asked first, because opening a pipe would wait for a writer.
         let kind = path.metadata().map_err(Error::io)?;
         if !kind.is_file() {
@@ -84,13 +95,21 @@ impl Region {
         let mut file = File::open(path).map_err(Error::io)?;
         let len = usize::try_from(file.metadata().map_err(Error::io)?.len()).unwrap_or(usize::MAX);
         let earlier_files = context.add_input(len);
-        if context.options.mmap {
-            let map = Map::new(file, earlier_files < MAX_OPEN_FILES);
-            return map.map(Bytes::Mapped).map_err(|cause| Error::io(cause).at("cannot map the file"));
+        if !context.options.mmap {
+            let mut buffer = Buffer::zeroed(len)?;
+            file.read_exact(buffer.as_mut()).map_err(Error::io)?;
+            return Ok(Contents::Held(Box::new(buffer)));
         }
-        let mut buffer = Buffer::zeroed(len)?;
-        file.read_exact(buffer.as_mut()).map_err(Error::io)?;
-        Ok(Bytes::Held(Box::new(buffer)))
+        match Map::new(&file, Some(path)) {
+            Ok(map) if earlier_files < MAX_OPEN_FILES => Ok(Contents::Mapped(map.keeping(file))),
+            Ok(map) => Ok(Contents::Mapped(map)),
+            // Some network and FUSE file systems cannot map.
+            #[cfg(unix)]
+            Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::NODEV.raw_os_error()) => {
+                Ranged::of_file(file, len).map(Contents::Ranged)
+            }
+            Err(cause) => Err(Error::io(cause).at("cannot map the file")),
+        }
     }
 
     pub(crate) fn context(&self) -> &Arc<Context> {
@@ -107,74 +126,153 @@ impl Region {
         !matches!(self.owner.origin, Origin::Derived)
     }
 
-    /// The position of these bytes in their owner.
+    /// The position of these bytes in their file.
+    #[inline]
     pub(crate) fn start(&self) -> usize {
-        self.range.start
+        self.owner.base + self.range.start
     }
 
-    /// The file behind a map, for reads that should not map its pages.
-    pub(crate) fn file(&self) -> Option<&File> {
-        if let Bytes::Mapped(map) = &self.owner.bytes { map.file.as_ref() } else { None }
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    /// Equal for regions of one file, while they are alive.
+    pub(crate) fn file_id(&self) -> usize {
+        Arc::as_ptr(&self.owner).addr()
+    }
+
+    /// The whole file that these bytes lie in.
+    pub(crate) fn file(&self) -> Self {
+        let len = match &self.owner.contents {
+            Contents::Ranged(ranged) => ranged.len(),
+            _ => self.all().map_or(0, <[u8]>::len),
+        };
+        Self { owner: self.owner.clone(), range: 0..len }
+    }
+
+    pub(crate) fn map(&self) -> Option<&Map> {
+        if let Contents::Mapped(map) = &self.owner.contents { Some(map) } else { None }
+    }
+
+    /// The caller's source, if these bytes must be asked for by range.
+    pub(crate) fn source(&self) -> Option<&dyn Source> {
+        self.ranged().map(Ranged::source)
+    }
+
+    fn ranged(&self) -> Option<&Ranged> {
+        if let Contents::Ranged(ranged) = &self.owner.contents { Some(ranged) } else { None }
+    }
+
+    #[inline]
+    fn all(&self) -> Option<&[u8]> {
+        match &self.owner.contents {
+            Contents::Mapped(map) => Some(map.bytes()),
+            Contents::Held(owner) => Some((**owner).as_ref()),
+            Contents::Ranged(_) => None,
+        }
+    }
+
+    /// The bytes, if they are mapped or held.
+    #[inline]
+    pub(crate) fn in_memory(&self) -> Option<&[u8]> {
+        self.all().map(|all| &all[self.range.clone()])
     }
 
     /// The `len` bytes from `offset`, both of which a file merely claims.
     pub(crate) fn claim(&self, offset: usize, len: usize) -> Result<Self> {
-        let available = self.range.len();
+        let available = self.len();
         match offset.checked_add(len) {
-            Some(end) if end <= available => Ok(Self {
-                owner: self.owner.clone(),
-                range: self.range.start + offset..self.range.start + end,
-            }),
-            _ => bail!(
+            Some(end) if end <= available => Ok(self.part(offset..end)),
+            _ => Err(error!(
                 Malformed,
                 "truncated: {len} bytes at offset {offset} reach past the end at {available}"
-            ),
+            )),
         }
     }
 
     pub(crate) fn after(&self, offset: usize) -> Result<Self> {
-        self.claim(offset, self.range.len().saturating_sub(offset))
+        self.claim(offset, self.len().saturating_sub(offset))
     }
 
-    /// Shares `part` if it was borrowed from this region, and copies it if it was decoded from it.
-    pub(crate) fn share(&self, part: &[u8]) -> Self {
-        let offset = part.as_ptr().addr().wrapping_sub(self.as_ptr().addr());
-        self.claim(offset, part.len()).unwrap_or_else(|_| Self::held(self.context(), part.to_vec()))
+    /// As much of `range` as lies within.
+    pub(crate) fn part(&self, range: Range<usize>) -> Self {
+        let [start, end] = [range.start, range.end].map(|at| self.range.start + at.min(self.len()));
+        Self { owner: self.owner.clone(), range: start..end }
+    }
+
+    /// All of its bytes, fetched unless they are mapped or held.
+    pub(crate) fn load(&self) -> Result<Bytes> {
+        self.load_with_neighbours(0..self.len(), 0..self.len())
+    }
+
+    /// Its first `len` bytes or all that it has, and as many more as cost nothing.
+    pub(crate) fn head(&self, len: usize) -> Result<Bytes> {
+        self.load_with_neighbours(0..len.min(self.len()), 0..self.len())
+    }
+
+    /// Its last `len` bytes or all that it has, and as many more as cost nothing.
+    pub(crate) fn tail(&self, len: usize) -> Result<Bytes> {
+        self.load_with_neighbours(self.len().saturating_sub(len)..self.len(), 0..self.len())
+    }
+
+    /// A head that `is_enough`, or else everything. This is for a header that does not state its length.
+    pub(crate) fn head_until(&self, mut is_enough: impl FnMut(&[u8]) -> bool) -> Result<Bytes> {
+        let mut head = self.head(1)?;
+        while head.len() < self.len() && !is_enough(&head) {
+            head = self.head(head.len().saturating_mul(4))?;
+        }
+        Ok(head)
+    }
+
+    /// Bytes that cover `needed` and lie within `welcome`.
+    fn load_with_neighbours(&self, needed: Range<usize>, welcome: Range<usize>) -> Result<Bytes> {
+        let Some(ranged) = self.ranged() else { return Ok(Bytes::new(self.part(welcome))) };
+        let shift = |range: Range<usize>| self.range.start + range.start..self.range.start + range.end;
+        let (start, part) = ranged.load(shift(needed)).map_err(|error| error.in_file(self.path()))?;
+        let welcome = shift(welcome);
+        let fetched =
+            Self::whole(self.context(), Contents::Held(Box::new(part)), self.owner.origin.clone(), start);
+        Ok(Bytes::new(fetched.part(welcome.start.saturating_sub(start)..welcome.end - start)))
+    }
+
+    /// Says that each of `ranges` is about to be loaded, so that they can be fetched together.
+    pub(crate) fn expect(&self, ranges: impl Iterator<Item = Range<usize>>) -> Result<()> {
+        let Some(ranged) = self.ranged() else { return Ok(()) };
+        ranged
+            .keep(ranges.map(|range| self.part(range).range).collect())
+            .map_err(|error| error.in_file(self.path()))
+    }
+
+    /// Fills each buffer from its offset on. A file is read rather than touched through its map, so one that
+    /// was cut gives an error, and its pages do not count as ours.
+    pub(crate) fn read(&self, ranges: Vec<(usize, &mut [u8])>, is_stopped: IsStopped<'_>) -> Result<()> {
+        let ranges = ranges.into_iter().map(|(offset, out)| (self.range.start + offset, out));
+        match &self.owner.contents {
+            Contents::Mapped(map) => map.read(ranges).map_err(Error::io),
+            Contents::Ranged(ranged) => ranged.read(ranges, is_stopped),
+            Contents::Held(owner) => {
+                ranges.for_each(|(offset, out)| {
+                    out.copy_from_slice(&(**owner).as_ref()[offset..][..out.len()])
+                });
+                Ok(())
+            }
+        }
+        .map_err(|error| error.in_file(self.path()))
     }
 
     /// Runs `list` without reading ahead, since it touches only a header here and there.
     pub(crate) fn scattered<T>(&self, list: impl FnOnce() -> T) -> T {
-        let Bytes::Mapped(map) = &self.owner.bytes else { return list() };
+        let Some(map) = self.map() else { return list() };
         map.set_scattered(true);
         let listed = list();
         map.set_scattered(false);
         listed
     }
 
-    pub(super) fn note_read(&self, len: usize) {
-        if let Bytes::Mapped(map) = &self.owner.bytes {
-            map.note_read(len);
-        }
-    }
-
-    pub(crate) fn prefetch(&self, range: Range<usize>) {
-        if let Bytes::Mapped(map) = &self.owner.bytes {
-            map.prefetch(self.range.start + range.start..self.range.start + range.end);
-        }
-    }
-}
-
-impl Deref for Region {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        &self.owner.bytes.all()[self.range.clone()]
-    }
-}
-
-impl AsRef<[u8]> for Region {
-    fn as_ref(&self) -> &[u8] {
-        self
+    /// Padding and line ends after a file's end are no data.
+    pub(crate) fn is_blank(&self) -> Result<bool> {
+        let is_blank = |bytes: &[u8]| bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace());
+        Ok(self.len() == 0 || is_blank(&self.head_until(|head| !is_blank(head))?))
     }
 }

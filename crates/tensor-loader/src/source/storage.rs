@@ -1,69 +1,98 @@
-use std::io::Read;
+use std::io::{self, BufRead, Read};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::{Region, inflate};
-use crate::error::bail;
+use super::{Bytes, Cached, Fetched, Region, inflate};
 use crate::{Error, Limit, Result};
 
-/// A deflated entry that is read more often than this is kept. A crafted one can be slow to inflate however
+/// Compressed data that is read more often than this is kept. Crafted data can be slow to inflate however
 /// little it holds, and have any number of views.
-const MAX_STREAMED: u32 = 4;
+const MAX_PASSES: u32 = 4;
+/// No header in front of data is longer. A zip's can have a name and an extra field of 64 KiB each.
+const LONGEST_HEADER: usize = 129 << 10;
+/// Compressed data up to this size is fetched whole, along with its neighbours.
+const SMALL_PACKED: usize = 1 << 20;
+const UNKNOWN: u32 = u32::MAX;
+
+pub(crate) type Packed<'p> = Box<dyn BufRead + Send + 'p>;
+pub(crate) type Unpacked<'p> = Box<dyn Read + Send + 'p>;
+
+/// What a format puts around a storage's data.
+pub(crate) trait Framing: Send + Sync {
+    /// Checks the header with which `bytes` start, and gives its length.
+    fn header_len(&self, bytes: &[u8]) -> Result<usize>;
+
+    /// The size of the data as it is stored, if it is compressed.
+    fn packed_len(&self) -> Option<usize> {
+        None
+    }
+
+    /// The data from its compressed form. Reading it to the end checks it.
+    fn unpack<'p>(&self, packed: Packed<'p>) -> Unpacked<'p> {
+        packed
+    }
+
+    /// Whether [`check_crc`](Self::check_crc) has something to compare with.
+    fn has_crc(&self) -> bool {
+        false
+    }
+
+    /// Compares the CRC-32 of the data with the one that the file has.
+    fn check_crc(&self, _actual: u32) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The data stands alone.
+impl Framing for () {
+    fn header_len(&self, _bytes: &[u8]) -> Result<usize> {
+        Ok(0)
+    }
+}
 
 /// The bytes that one or more tensors are views of. Its length is known without touching it.
 ///
 /// Whatever lies just before the data is checked on the first read, not on opening: touching it costs a
-/// page fault for every storage, and a seek when the file is cold.
-pub(crate) struct Storage {
+/// page fault for every storage, and a seek or a request when the file is cold or far.
+pub(crate) struct Storage<F: ?Sized = dyn Framing> {
     id: u64,
     len: usize,
-    region: Region,
-    framing: Framing,
+    /// The data as it is stored, with its header and whatever may follow it.
+    frame: Region,
+    header_len: AtomicU32,
     /// How often it was inflated without being kept.
-    streamed: AtomicU32,
-}
-
-enum Framing {
-    /// The region is the data.
-    None,
-    /// The region is a little-endian `u64` with this value, and then the data.
-    Counted(u64),
-    /// The region is a zip archive.
-    Entry { location: zipview::Location, data: OnceLock<Result<Region>> },
+    passes: AtomicU32,
+    is_packed: bool,
+    is_verified: AtomicBool,
+    /// All of the data, once it had to be inflated or fetched in order to be borrowed.
+    kept: Cached<Bytes>,
+    framing: F,
 }
 
 impl Storage {
-    fn framed(region: Region, len: usize, framing: Framing) -> Arc<Self> {
+    pub(crate) fn new(data: impl Into<Region>) -> Arc<Self> {
+        let data = data.into();
+        let len = data.len();
+        let storage = Self::framed(data, len, ());
+        storage.header_len.store(0, Relaxed);
+        storage
+    }
+
+    /// `len` bytes of data within `frame`.
+    pub(crate) fn framed(frame: Region, len: usize, framing: impl Framing + 'static) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self {
+        Arc::new(Storage {
             id: NEXT_ID.fetch_add(1, Relaxed),
             len,
-            region,
+            frame,
+            header_len: AtomicU32::new(UNKNOWN),
+            passes: AtomicU32::new(0),
+            is_packed: framing.packed_len().is_some(),
+            is_verified: AtomicBool::new(false),
+            kept: Cached::default(),
             framing,
-            streamed: AtomicU32::new(0),
         })
-    }
-
-    pub(crate) fn new(region: Region) -> Arc<Self> {
-        let len = region.len();
-        Self::framed(region, len, Framing::None)
-    }
-
-    /// `len` bytes that follow their element count at `offset`, as before PyTorch 1.6.
-    pub(crate) fn counted(file: &Region, offset: usize, count: usize, len: usize) -> Result<Arc<Self>> {
-        Ok(Self::framed(file.claim(offset, len.saturating_add(8))?, len, Framing::Counted(count as u64)))
-    }
-
-    pub(crate) fn of_entry(archive: &Region, entry: &zipview::Entry<'_, '_>) -> Result<Arc<Self>> {
-        let Ok(len) = usize::try_from(entry.size()) else {
-            bail!(Unsupported, "entry {:?} is too large for this platform", entry.name());
-        };
-        Ok(Self::framed(
-            archive.clone(),
-            len,
-            Framing::Entry { location: entry.location(), data: OnceLock::new() },
-        ))
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -74,96 +103,187 @@ impl Storage {
         self.len
     }
 
-    /// Whether reading has to inflate first.
-    pub(crate) fn is_deflated(&self) -> bool {
-        matches!(&self.framing, Framing::Entry { location, data } if location.is_compressed() && data.get().is_none())
+    pub(crate) fn frame(&self) -> &Region {
+        &self.frame
     }
 
-    /// The region that holds the data, and the data's offset in it. Deflated data is inflated and kept.
     #[inline]
-    pub(crate) fn place(&self) -> Result<(&Region, usize)> {
-        match &self.framing {
-            Framing::None => Ok((&self.region, 0)),
-            Framing::Counted(count) if self.region.starts_with(&count.to_le_bytes()) => Ok((&self.region, 8)),
-            Framing::Counted(count) => {
-                let at = self.region.start();
-                let mismatch =
-                    format_args!("the storage at byte {at} does not match its declared {count} elements");
-                Err(Error::malformed(mismatch).in_file(self.region.path()))
+    pub(super) fn kept(&self) -> Option<&Bytes> {
+        self.kept.get()
+    }
+
+    /// Whether the file holds the data compressed.
+    pub(crate) fn is_packed(&self) -> bool {
+        self.is_packed
+    }
+
+    /// Whether reading has to inflate first.
+    #[inline]
+    pub(crate) fn is_deflated(&self) -> bool {
+        self.is_packed && self.kept().is_none()
+    }
+
+    fn stored_len(&self) -> usize {
+        self.framing.packed_len().unwrap_or(self.len)
+    }
+
+    /// The most that its header can take.
+    fn header_room(&self) -> usize {
+        self.frame.len().saturating_sub(self.stored_len()).min(LONGEST_HEADER)
+    }
+
+    #[inline]
+    pub(crate) fn known_start(&self) -> Option<usize> {
+        Some(self.header_len.load(Relaxed)).filter(|&len| len != UNKNOWN).map(|len| len as usize)
+    }
+
+    /// Where in the frame the data starts.
+    #[inline]
+    pub(crate) fn start(&self, fetched: &Fetched<'_>) -> Result<usize> {
+        self.known_start().map_or_else(|| self.check_header(fetched), Ok)
+    }
+
+    fn check_header(&self, fetched: &Fetched<'_>) -> Result<usize> {
+        let room = 0..self.header_room();
+        let at_hand = fetched
+            .piece(&self.frame, room.clone())
+            .or_else(|| fetched.find(&self.frame, 0..self.frame.len()));
+        let len = match at_hand {
+            Some(bytes) => self.framing.header_len(bytes),
+            None if self.frame.source().is_some() => self.framing.header_len(&self.frame.head(room.end)?),
+            None => {
+                let mut bytes = vec![0; room.end];
+                self.frame.read(vec![(0, &mut bytes)], &|| false)?;
+                self.framing.header_len(&bytes)
             }
-            Framing::Entry { location, data } => {
-                Ok((data.get_or_init(|| self.resolve(location)).as_ref().map_err(Error::clone)?, 0))
+        };
+        let len = len.map_err(|error| self.here(error))?;
+        self.header_len.store(len as u32, Relaxed);
+        Ok(len)
+    }
+
+    pub(super) fn here(&self, error: Error) -> Error {
+        error.in_file(self.frame.path())
+    }
+
+    /// Visits the parts of the frame that reading `range` needs, as far as they are worth fetching ahead.
+    /// Until the header is known, that is the header and wherever the range may turn out to be.
+    pub(crate) fn needs(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+        let (room, len) = (self.header_room(), self.frame.len());
+        match self.known_start() {
+            _ if self.kept().is_some() => {}
+            _ if self.is_packed && len <= SMALL_PACKED => visit(0..len),
+            Some(_) if self.is_packed => {}
+            Some(start) => visit(start + range.start..start + range.end),
+            None => {
+                visit(0..room);
+                if !self.is_packed {
+                    visit(range.start.min(len)..range.end.saturating_add(room).min(len));
+                }
             }
         }
     }
 
-    #[inline]
-    pub(crate) fn bytes(&self) -> Result<&[u8]> {
-        self.place().map(|(region, offset)| &region[offset..])
+    /// The data as it is stored.
+    pub(super) fn stored(&self, fetched: &Fetched<'_>) -> Result<Region> {
+        self.frame.claim(self.start(fetched)?, self.stored_len())
     }
 
+    /// The data, without fetching it. Compressed data is inflated and kept.
     pub(crate) fn region(&self) -> Result<Region> {
-        self.place().and_then(|(region, offset)| region.after(offset))
+        if self.is_packed {
+            self.keep(&Fetched::default()).map(|bytes| bytes.region().clone())
+        } else {
+            self.stored(&Fetched::default())
+        }
+    }
+
+    /// The data, which is kept if it has to be inflated or fetched.
+    pub(crate) fn bytes(&self) -> Result<&[u8]> {
+        match self.frame.in_memory().filter(|_| !self.is_packed) {
+            Some(frame) => Ok(&frame[self.start(&Fetched::default())?..][..self.len]),
+            None => Ok(self.keep(&Fetched::default())?),
+        }
+    }
+
+    pub(super) fn keep(&self, fetched: &Fetched<'_>) -> Result<&Bytes> {
+        self.kept.get_or_make(|| {
+            if !self.is_packed {
+                return self.stored(fetched)?.load();
+            }
+            let stream = self.stream(fetched)?;
+            self.frame.context().check(Limit::Expansion, self.len as u64)?;
+            inflate(self.frame.context(), stream).map_err(|error| self.here(error))
+        })
     }
 
     /// Reads from the start, inflating only as far as is read, and keeping nothing.
-    pub(crate) fn reader(&self) -> Result<Box<dyn Read + '_>> {
-        match &self.framing {
-            Framing::Entry { location, .. } if self.is_deflated() => {
-                Ok(Box::new(self.open(location)?.reader()))
-            }
-            _ => Ok(Box::new(self.bytes()?)),
+    pub(crate) fn reader(&self) -> Result<Unpacked<'_>> {
+        self.stream(&Fetched::NOTHING)
+    }
+
+    pub(super) fn stream<'s>(&'s self, fetched: &'s Fetched<'_>) -> Result<Unpacked<'s>> {
+        if let Some(kept) = self.kept() {
+            return Ok(Box::new(&**kept));
+        }
+        let start = self.start(fetched)?;
+        match fetched.find(&self.frame, start..start + self.stored_len()) {
+            Some(stored) => Ok(self.framing.unpack(Box::new(stored))),
+            None => self.own_stream(fetched),
         }
     }
 
-    fn open(&self, location: &zipview::Location) -> Result<zipview::Data<'_>> {
-        location.open(&self.region).map_err(|cause| Error::malformed(cause).in_file(self.region.path()))
-    }
-
-    fn resolve(&self, location: &zipview::Location) -> Result<Region> {
-        let data = self.open(location)?;
-        if let Some(stored) = data.stored() {
-            return Ok(self.region.share(stored));
-        }
-        self.region.context().check(Limit::Expansion, data.size())?;
-        inflate(self.region.context(), data.reader()).map_err(|error| error.in_file(self.region.path()))
+    /// A stream that outlives the storage.
+    pub(super) fn own_stream(&self, fetched: &Fetched<'_>) -> Result<Unpacked<'static>> {
+        Ok(self.framing.unpack(Box::new(self.stored(fetched)?.reader())))
     }
 
     /// Whether to inflate `len` bytes straight into their destination and keep nothing. A smaller part is
     /// likely one of many, and inflating anew for each would take quadratic time.
     pub(crate) fn streams(&self, len: usize) -> bool {
-        self.is_deflated()
-            && len.saturating_add(4096) >= self.len / 2
-            && self.streamed.load(Relaxed) < MAX_STREAMED
+        self.has_passes_left() && len.saturating_add(4096) >= self.len / 2
     }
 
-    /// Says that `len` bytes are about to be read, for the sake of reading ahead.
-    pub(crate) fn note_read(&self, len: usize) {
-        self.region.note_read(len);
+    pub(super) fn has_passes_left(&self) -> bool {
+        self.is_deflated() && self.passes.load(Relaxed) < MAX_PASSES
     }
 
-    /// Fills `out` from `offset` on.
-    pub(crate) fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
-        if let Framing::Entry { location, .. } = &self.framing
-            && self.streams(out.len())
-        {
-            self.streamed.fetch_add(1, Relaxed);
-            let read = self.open(location)?.read_into(offset as u64, out);
-            return read.map_err(|cause| Error::malformed(cause).in_file(self.region.path()));
+    pub(super) fn begin_pass(&self) {
+        self.passes.fetch_add(1, Relaxed);
+    }
+
+    /// A pass that gave `len` bytes does not count if they were worth its work.
+    pub(super) fn end_pass(&self, len: usize) {
+        if len >= self.len.max(self.stored_len()) / 2 {
+            self.passes.fetch_sub(1, Relaxed);
         }
-        out.copy_from_slice(&self.bytes()?[offset..][..out.len()]);
+    }
+
+    /// Whether it has a CRC that no read has checked yet. That of compressed data is checked as it inflates.
+    pub(crate) fn awaits_crc(&self) -> bool {
+        !self.is_packed && !self.is_verified.load(Relaxed) && self.framing.has_crc()
+    }
+
+    pub(crate) fn check_crc(&self, actual: u32) -> Result<()> {
+        self.framing.check_crc(actual).map_err(|error| self.here(error))?;
+        self.is_verified.store(true, Relaxed);
         Ok(())
     }
 
-    pub(crate) fn prefetch(&self, range: Range<usize>) -> Result<()> {
-        match &self.framing {
-            Framing::Entry { location, .. } if self.is_deflated() => {
-                self.region.prefetch(self.open(location)?.range())
+    /// Reads all of the data, in constant memory, to check it.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let (mut stream, mut crc) = (
+            io::BufReader::with_capacity(self.len.clamp(1, 256 << 10), self.reader()?),
+            crc32fast::Hasher::new(),
+        );
+        loop {
+            let bytes = stream.fill_buf().map_err(|cause| self.here(Error::of_stream(cause)))?;
+            let len = bytes.len();
+            if len == 0 {
+                return self.check_crc(crc.finalize());
             }
-            _ => self
-                .place()
-                .map(|(region, offset)| region.prefetch(offset + range.start..offset + range.end))?,
+            crc.update(bytes);
+            stream.consume(len);
         }
-        Ok(())
     }
 }

@@ -9,7 +9,8 @@ use crate::Tensor;
 #[derive(Default)]
 pub(crate) struct Views<'t> {
     pub(crate) distinct: Vec<&'t Tensor>,
-    /// A number and half a hash each, since a view's identity is many times as large.
+    /// Each view's number, and 32 bits of the hash of its identity. Identities are large, so they are not
+    /// kept: one is worked out again when a hash matches.
     numbers: HashTable<[u32; 2]>,
     hasher: RandomState,
 }

@@ -2,22 +2,14 @@
 
 mod create;
 mod distinct;
-mod load;
 mod place;
-mod read;
-#[cfg(feature = "ndarray")]
-mod to_ndarray;
-mod work;
 
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 pub(crate) use self::distinct::Views;
-pub use self::load::load;
 pub use self::place::{Location, StorageId, StoredBytes, ViewId};
-pub(crate) use self::work::Work;
-pub use self::work::check_expansion;
 use crate::catalog::{Array, Entry, Extra, KeyPath, Names, Role, Table};
 use crate::context::Context;
 use crate::view::{Quantization, View};
@@ -65,6 +57,10 @@ impl Tensor {
             role: self.entry().role,
         };
         Ok(Self { table: Arc::new(Table { context, names, entries: vec![entry] }), position: 0 })
+    }
+
+    pub(crate) fn table(&self) -> &Table {
+        &self.table
     }
 
     pub(crate) fn entry(&self) -> &Entry {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
+use crate::source::Fetched;
 use crate::view::{Encoding, Identity};
 use crate::{Result, Tensor};
 
@@ -95,19 +96,20 @@ impl Tensor {
     /// If the header in front of its storage is damaged.
     pub fn location(&self) -> Result<Option<Location<'_>>> {
         let Some((stored, range)) =
-            self.view().stored_range().filter(|(stored, _)| !stored.storage.is_deflated())
+            self.view().stored_range().filter(|(stored, _)| !stored.storage.is_packed())
         else {
             return Ok(None);
         };
-        let (region, offset) = stored.storage.place().map_err(|error| self.here(error))?;
-        let start = (region.start() + offset + range.start) as u64;
+        let (region, offset) = (stored.storage.frame(), stored.storage.start(&Fetched::default()));
+        let start = (region.start() + offset.map_err(|error| self.here(error))? + range.start) as u64;
         Ok(region
             .is_input()
             .then(|| Location { file: region.path(), range: start..start + range.len() as u64 }))
     }
 
     /// Its bytes with their layout, for runtimes that upload strided data themselves. `None` if it is
-    /// computed when read, or has no data. A deflated storage is inflated and kept.
+    /// computed when read, or has no data. A storage that is deflated or in a
+    /// [`Source`](crate::Source) is brought into memory whole, and kept.
     ///
     /// # Errors
     ///

@@ -1,9 +1,9 @@
 use std::ops::Range;
 
-use super::window::{self, Window};
-use super::{Identity, Recipe, Tag, View};
+use super::{Identity, Recipe, Tag, View, Visit, window};
 use crate::error::bail;
 use crate::kernels::Caster;
+use crate::source::Fetched;
 use crate::source::memory::zeroed_vec;
 use crate::{DType, Result};
 
@@ -17,8 +17,8 @@ struct Cast {
 }
 
 impl Recipe for Cast {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        if let Some(source) = self.input.slice(window)? {
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        if let Some(source) = self.input.slice(window, fetched)? {
             self.caster.run(source, out);
             return Ok(());
         }
@@ -27,14 +27,18 @@ impl Recipe for Cast {
         let mut scratch = zeroed_vec(block_len * width)?;
         for (block, out) in window::split(window, block_len, self.to.size(), out) {
             let source = &mut scratch[..window::count(&block) * width];
-            self.input.fill(&block, source)?;
+            self.input.fill(&block, fetched, source)?;
             self.caster.run(source, out);
         }
         Ok(())
     }
 
-    fn input(&self, window: &[Range<usize>]) -> Option<(&View, Window)> {
-        Some((&self.input, window.into()))
+    fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        self.input.inputs(window, visit)
+    }
+
+    fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
+        self.input.block_len(window, wanted)
     }
 
     fn identify(&self, identity: &mut Identity) {

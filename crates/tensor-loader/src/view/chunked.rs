@@ -2,29 +2,29 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use super::window::{self, Window};
-use super::{Recipe, View};
+use super::{Recipe, Run, View, Visit};
 use crate::error::bail;
-use crate::source::memory::zeroed_vec;
-use crate::{DType, Error, Result};
+use crate::source::{Cached, Fetched};
+use crate::{DType, Result};
 
-type Opener = Box<dyn FnOnce() -> Result<View> + Send>;
+type Opener = Box<dyn Fn() -> Result<View> + Send + Sync>;
 
 pub(crate) struct Chunk {
     bounds: Window,
-    view: LazyLock<Result<View>, Opener>,
+    open: Opener,
+    view: Cached<View>,
 }
 
 impl Chunk {
     /// `open` must give a view of the tensor's type, and of the shape of `bounds`.
-    pub(crate) fn new(bounds: Window, open: impl FnOnce() -> Result<View> + Send + 'static) -> Self {
-        Self { bounds, view: LazyLock::new(Box::new(open)) }
+    pub(crate) fn new(bounds: Window, open: impl Fn() -> Result<View> + Send + Sync + 'static) -> Self {
+        Self { bounds, open: Box::new(open), view: Cached::default() }
     }
 
     fn view(&self) -> Result<&View> {
-        self.view.as_ref().map_err(Error::clone)
+        self.view.get_or_make(&self.open)
     }
 }
 
@@ -71,7 +71,7 @@ impl Chunked {
 }
 
 impl Recipe for Chunked {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
         let shape: Vec<usize> = window.iter().map(Range::len).collect();
         for (chunk, common) in self.overlaps(window) {
             let (view, source) = (chunk.view()?, relative(&common, &chunk.bounds));
@@ -79,18 +79,10 @@ impl Recipe for Chunked {
             let mut runs = runs.map(|run| run.start * self.width..run.end * self.width).peekable();
             let len = window::count(&common) * self.width;
             if let Some(only) = runs.next_if(|run| run.len() == len) {
-                view.fill(&source, &mut out[only])?;
+                view.fill(&source, fetched, &mut out[only])?;
                 continue;
             }
-            let mut gathered;
-            let mut bytes = match view.slice(&source)? {
-                Some(bytes) => bytes,
-                None => {
-                    gathered = zeroed_vec(len)?;
-                    view.fill(&source, &mut gathered)?;
-                    &gathered
-                }
-            };
+            let mut bytes = &*view.bytes(&source, fetched)?;
             for run in runs {
                 let next;
                 (next, bytes) = bytes.split_at(run.len());
@@ -100,26 +92,27 @@ impl Recipe for Chunked {
         Ok(())
     }
 
-    fn slice(&self, window: &[Range<usize>]) -> Result<Option<&[u8]>> {
+    fn run(&self, window: &[Range<usize>]) -> Result<Option<Run<'_>>> {
         match self.overlaps(window).next() {
             Some((chunk, common)) if *common == *window => {
-                chunk.view()?.slice(&relative(window, &chunk.bounds))
+                chunk.view()?.run(&relative(window, &chunk.bounds))
             }
             _ => Ok(None),
         }
     }
 
-    fn prefetch(&self, window: &[Range<usize>]) -> Result<()> {
+    fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
         self.overlaps(window)
-            .try_for_each(|(chunk, common)| chunk.view()?.prefetch(&relative(&common, &chunk.bounds)))
+            .try_for_each(|(chunk, common)| chunk.view()?.inputs(&relative(&common, &chunk.bounds), visit))
     }
 }
 
 /// Whether every index of `shape` lies in exactly one box.
 ///
-/// Comparing boxes in pairs is quadratic. Instead, each axis gets a random ruler modulo a prime, and the
-/// boxes' volumes by those rulers must add up to the whole. A gap or an overlap passes with a chance of
-/// about 2^-55.
+/// Comparing boxes in pairs would take quadratic time, and adding up their volumes is not enough, because a
+/// gap can make up for an overlap. So each boundary along each axis is first moved to a random coordinate
+/// (modulo a prime). Boxes that tile the shape still add up to its volume, wherever their boundaries go.
+/// Any others do so with a chance of about 2^-55.
 fn tiles(shape: &[usize], chunks: &[Chunk]) -> bool {
     const PRIME: u128 = (1 << 61) - 1;
     let ruler = RandomState::new();

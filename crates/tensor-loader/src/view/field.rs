@@ -1,7 +1,8 @@
 use std::ops::Range;
 
-use super::stored::Extent;
-use super::{Dims, Recipe, Stored, View};
+use super::extent::Extent;
+use super::{Dims, Recipe, Stored, View, Visit};
+use crate::source::Fetched;
 use crate::{DType, Result};
 
 /// A field of packed NumPy records, whose strides are no whole number of elements.
@@ -12,8 +13,13 @@ struct Field {
 }
 
 impl Recipe for Field {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        self.stored.fill(self.dtype, Extent::new(window, &self.byte_strides, 1), out)
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        self.stored.fill(self.dtype, Extent::new(window, &self.byte_strides, 1), fetched, out)
+    }
+
+    fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        self.stored.inputs(self.dtype, Extent::new(window, &self.byte_strides, 1), visit);
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 mod cast;
 #[cfg(feature = "pytorch")]
 mod chunked;
+mod extent;
 #[cfg(feature = "pickle")]
 mod field;
 mod narrowed;
@@ -14,6 +15,7 @@ mod sparse;
 mod stored;
 pub(crate) mod window;
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -26,6 +28,7 @@ use self::window::Window;
 pub(crate) use self::{chunked::Chunk, sparse::SparseParts};
 use crate::error::{bail, error};
 use crate::source::memory::zeroed_vec;
+use crate::source::{Fetched, Storage};
 use crate::{DType, Element, Result};
 
 /// A shape, or strides.
@@ -69,23 +72,28 @@ enum Tag {
     Awq,
 }
 
+/// Consecutive bytes of a storage.
+pub(crate) type Run<'r> = (&'r Arc<Storage>, Range<usize>);
+
+/// Is told of each run that a window needs, in any order. Runs may overlap.
+pub(crate) type Visit<'v> = dyn FnMut(&Arc<Storage>, Range<usize>) + 'v;
+
 /// A way to make elements that do not lie in a storage as they are.
 pub(crate) trait Recipe: Send + Sync {
     /// Writes all of `out`, in row-major order. The window is never empty.
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()>;
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()>;
 
-    /// The window's bytes, if they happen to exist already.
-    fn slice(&self, _window: &[Range<usize>]) -> Result<Option<&[u8]>> {
+    /// Names every byte that `fill` reads for this window, or for any part of it.
+    fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()>;
+
+    /// Where the window's bytes lie, if they happen to be stored just as `fill` would write them.
+    fn run(&self, _window: &[Range<usize>]) -> Result<Option<Run<'_>>> {
         Ok(None)
     }
 
-    /// The view that is read element by element, and the window of it that `window` needs.
-    fn input(&self, _window: &[Range<usize>]) -> Option<(&View, Window)> {
-        None
-    }
-
-    fn prefetch(&self, window: &[Range<usize>]) -> Result<()> {
-        self.input(window).map_or(Ok(()), |(input, window)| input.prefetch(&window))
+    /// As [`View::block_len`].
+    fn block_len(&self, _window: &[Range<usize>], wanted: usize) -> usize {
+        wanted
     }
 
     fn identify(&self, identity: &mut Identity) {
@@ -169,29 +177,70 @@ impl View {
     }
 
     /// Writes the window's elements to `out`, row-major and little-endian.
-    pub(crate) fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
+    pub(crate) fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
         match &self.elements {
             Elements::Absent => self.require_data(),
             _ if out.is_empty() => Ok(()),
-            Elements::Stored(stored) => stored.fill(self.dtype, self.extent(window), out),
-            Elements::Computed(recipe) => recipe.fill(window, out),
+            Elements::Stored(stored) => stored.fill(self.dtype, self.extent(window), fetched, out),
+            Elements::Computed(recipe) => recipe.fill(window, fetched, out),
         }
     }
 
-    /// The window's bytes without a copy, if they are stored as `fill` would write them.
-    pub(crate) fn slice(&self, window: &[Range<usize>]) -> Result<Option<&[u8]>> {
+    /// Names every byte that [`fill`](Self::fill) reads for this window, or for any part of it.
+    pub(crate) fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        match &self.elements {
+            Elements::Stored(stored) if window::count(window) > 0 => {
+                stored.inputs(self.dtype, self.extent(window), visit)
+            }
+            Elements::Computed(recipe) if window::count(window) > 0 => recipe.inputs(window, visit)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Where the window's bytes lie, if there are any and they are stored as `fill` would write them.
+    pub(crate) fn run(&self, window: &[Range<usize>]) -> Result<Option<Run<'_>>> {
         match &self.elements {
             Elements::Absent => self.require_data().map(|()| None),
-            _ if window::count(window) == 0 => Ok(Some(&[])),
-            Elements::Stored(stored) => stored.slice(self.dtype, self.extent(window)),
-            Elements::Computed(recipe) => recipe.slice(window),
+            _ if window::count(window) == 0 => Ok(None),
+            Elements::Stored(stored) => Ok(stored.run(self.dtype, self.extent(window))),
+            Elements::Computed(recipe) => recipe.run(window),
         }
+    }
+
+    /// The window's bytes, if they can be had without a copy.
+    pub(crate) fn slice<'s>(
+        &'s self,
+        window: &[Range<usize>],
+        fetched: &Fetched<'s>,
+    ) -> Result<Option<&'s [u8]>> {
+        match self.run(window)? {
+            Some((storage, range)) => fetched.get(storage, range),
+            None => Ok((window::count(window) == 0).then_some(&[])),
+        }
+    }
+
+    /// The window's bytes, borrowed if they can be.
+    pub(crate) fn bytes<'s>(
+        &'s self,
+        window: &[Range<usize>],
+        fetched: &Fetched<'s>,
+    ) -> Result<Cow<'s, [u8]>> {
+        if let Some(bytes) = self.slice(window, fetched)? {
+            return Ok(Cow::Borrowed(bytes));
+        }
+        let mut bytes = zeroed_vec(window::count(window) * self.dtype.size())?;
+        self.fill(window, fetched, &mut bytes).map(|()| Cow::Owned(bytes))
     }
 
     /// Reads a small helper array, such as scales or indices, on this thread.
-    pub(crate) fn read_as<T: Element + bytemuck::Pod>(&self, window: &[Range<usize>]) -> Result<Vec<T>> {
+    pub(crate) fn read_as<T: Element + bytemuck::Pod>(
+        &self,
+        window: &[Range<usize>],
+        fetched: &Fetched<'_>,
+    ) -> Result<Vec<T>> {
         let mut values = zeroed_vec(window::count(window))?;
-        self.cast(T::DTYPE)?.fill(window, bytemuck::cast_slice_mut(&mut values))?;
+        self.cast(T::DTYPE)?.fill(window, fetched, bytemuck::cast_slice_mut(&mut values))?;
         Ok(values)
     }
 
@@ -199,19 +248,8 @@ impl View {
     pub(crate) fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
         match &self.elements {
             Elements::Stored(stored) => stored.block_len(self.dtype, self.extent(window), wanted),
-            Elements::Computed(recipe) => {
-                recipe.input(window).map_or(wanted, |(input, window)| input.block_len(&window, wanted))
-            }
+            Elements::Computed(recipe) => recipe.block_len(window, wanted),
             Elements::Absent => wanted,
-        }
-    }
-
-    pub(crate) fn prefetch(&self, window: &[Range<usize>]) -> Result<()> {
-        match &self.elements {
-            _ if window::count(window) == 0 => Ok(()),
-            Elements::Stored(stored) => stored.prefetch(self.dtype, self.extent(window)),
-            Elements::Computed(recipe) => recipe.prefetch(window),
-            Elements::Absent => Ok(()),
         }
     }
 

@@ -1,9 +1,10 @@
 use std::ops::Range;
 
 use super::window::Window;
-use super::{Dims, Elements, Identity, Recipe, Stored, Tag, View};
+use super::{Dims, Elements, Identity, Recipe, Run, Stored, Tag, View, Visit};
 use crate::Result;
 use crate::error::bail;
+use crate::source::Fetched;
 
 /// A part of a computed view. A stored view just moves its offset.
 struct Narrowed {
@@ -22,16 +23,20 @@ impl Narrowed {
 }
 
 impl Recipe for Narrowed {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        self.input.fill(&self.shifted(window), out)
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        self.input.fill(&self.shifted(window), fetched, out)
     }
 
-    fn slice(&self, window: &[Range<usize>]) -> Result<Option<&[u8]>> {
-        self.input.slice(&self.shifted(window))
+    fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        self.input.inputs(&self.shifted(window), visit)
     }
 
-    fn input(&self, window: &[Range<usize>]) -> Option<(&View, Window)> {
-        Some((&self.input, self.shifted(window)))
+    fn run(&self, window: &[Range<usize>]) -> Result<Option<Run<'_>>> {
+        self.input.run(&self.shifted(window))
+    }
+
+    fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
+        self.input.block_len(&self.shifted(window), wanted)
     }
 
     fn identify(&self, identity: &mut Identity) {

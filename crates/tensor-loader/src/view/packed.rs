@@ -1,9 +1,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Dims, Recipe, View, window};
+use super::{Dims, Recipe, View, Visit, window};
 use crate::error::bail;
-use crate::source::Storage;
+use crate::source::{Fetched, Storage};
 use crate::{DType, Result};
 
 /// Integers of 4 or 2 bits, low bits first, each widened to a byte. Offset and strides count integers.
@@ -14,13 +14,31 @@ struct Packed {
     strides: Dims,
 }
 
+impl Packed {
+    /// The bytes from the window's first integer to its last.
+    fn span(&self, window: &[Range<usize>]) -> Range<usize> {
+        let byte = |index: fn(&Range<usize>) -> usize| {
+            let position: usize =
+                window.iter().zip(&self.strides).map(|(range, stride)| index(range) * stride).sum();
+            (self.offset + position) / (8 / self.bits)
+        };
+        byte(|range| range.start)..byte(|range| range.end - 1) + 1
+    }
+}
+
 impl Recipe for Packed {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        let bytes = self.storage.bytes()?;
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        let span = self.span(window);
+        let bytes = fetched.bytes(&self.storage, span.clone())?;
         for (value, position) in out.iter_mut().zip(window::positions(window, &self.strides)) {
             let bit = (self.offset + position) as u64 * self.bits as u64;
-            *value = bytes[(bit / 8) as usize] >> (bit % 8) & ((1 << self.bits) - 1);
+            *value = bytes[(bit / 8) as usize - span.start] >> (bit % 8) & ((1 << self.bits) - 1);
         }
+        Ok(())
+    }
+
+    fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        visit(&self.storage, self.span(window));
         Ok(())
     }
 }

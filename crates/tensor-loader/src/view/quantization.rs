@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::cast::FUSED_BLOCK;
-use super::window::{self, Window};
-use super::{Identity, Recipe, Tag, View};
+use super::{Identity, Recipe, Tag, View, Visit, window};
 use crate::error::{bail, error};
+use crate::source::Fetched;
 use crate::{DType, Error, Result, kernels};
 
 #[derive(Clone)]
@@ -130,21 +130,21 @@ struct Rescaled {
 }
 
 impl Recipe for Rescaled {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
         let Linear { axis, scale, zero } = &self.linear;
         let channels_of = |window: &[Range<usize>]| axis.map_or(0..1, |axis| window[axis].clone());
         let channels = [channels_of(window)];
         if channels[0].len() > MOST_SCALES_HELD {
             return window::split(window, MOST_SCALES_HELD, 4, out)
-                .try_for_each(|(block, out)| self.fill(&block, out));
+                .try_for_each(|(block, out)| self.fill(&block, fetched, out));
         }
-        let scales = scale.read_as::<f64>(&channels)?;
-        let zeros = zero.as_ref().map(|zero| zero.read_as::<f64>(&channels)).transpose()?;
+        let scales = scale.read_as::<f64>(&channels, fetched)?;
+        let zeros = zero.as_ref().map(|zero| zero.read_as::<f64>(&channels, fetched)).transpose()?;
         for (block, out) in window::split(window, self.input.block_len(window, FUSED_BLOCK), 4, out) {
             let is_divided_int8 = self.integers.dtype == DType::Int8 && zeros.is_none();
-            let stored = if is_divided_int8 { self.integers.slice(&block)? } else { None };
+            let stored = if is_divided_int8 { self.integers.slice(&block, fetched)? } else { None };
             if stored.is_none() {
-                self.input.fill(&block, out)?;
+                self.input.fill(&block, fetched, out)?;
             }
             let run = window::count(&block[axis.map_or(0, |axis| axis + 1)..]);
             let runs = out.chunks_exact_mut(4 * run).zip(channels_of(&block).cycle());
@@ -161,8 +161,15 @@ impl Recipe for Rescaled {
         Ok(())
     }
 
-    fn input(&self, window: &[Range<usize>]) -> Option<(&View, Window)> {
-        Some((&self.input, window.into()))
+    fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        let Linear { axis, scale, zero } = &self.linear;
+        let channels = [axis.map_or(0..1, |axis| window[axis].clone())];
+        [scale].into_iter().chain(zero).try_for_each(|part| part.inputs(&channels, visit))?;
+        self.input.inputs(window, visit)
+    }
+
+    fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
+        self.input.block_len(window, wanted)
     }
 
     fn identify(&self, identity: &mut Identity) {
@@ -182,16 +189,19 @@ struct Awq {
 
 #[cfg(feature = "ctranslate2")]
 impl Recipe for Awq {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        let [weight, scale, zero] =
-            self.parts.each_ref().map(|part| part.slice(&part.whole()).map(Option::unwrap_or_default));
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        let [weight, scale, zero] = self.parts.each_ref().map(|part| part.bytes(&part.whole(), fetched));
         let mut values = crate::source::memory::zeroed_vec::<f32>(window::count(window))?;
         let (rows, columns) = (window[0].clone(), window[1].clone());
         self.layout
-            .dequantize(weight?, scale?, zero?, rows, columns, &mut values)
+            .dequantize(&weight?, &scale?, &zero?, rows, columns, &mut values)
             .map_err(Error::malformed)?;
         out.copy_from_slice(bytemuck::cast_slice(&values));
         Ok(())
+    }
+
+    fn inputs(&self, _window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        self.parts.iter().try_for_each(|part| part.inputs(&part.whole(), visit))
     }
 
     fn identify(&self, identity: &mut Identity) {

@@ -1,13 +1,14 @@
 //! The dense form of PyTorch's sparse tensors.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::{Dims, Recipe, View, window};
+use super::{Dims, Recipe, View, Visit, window};
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::source::memory::zeroed_vec;
-use crate::{Error, Limit, Result, kernels};
+use crate::source::{Cached, Fetched};
+use crate::{Limit, Result, kernels};
 
 /// The arrays that a sparse tensor is saved as.
 #[derive(Clone)]
@@ -75,7 +76,7 @@ struct Sparse {
     shape: Dims,
     indexed_axes: usize,
     context: Arc<Context>,
-    sorted: OnceLock<Result<Sorted>>,
+    sorted: Cached<Sorted>,
 }
 
 /// The entries in dense order, so that any window finds its own by bisection. A cell is one index of the
@@ -96,12 +97,12 @@ impl Sparse {
         self.shape[self.indexed_axes..].iter().product()
     }
 
-    fn read_indices(&self, part: &View) -> Result<Vec<i64>> {
+    fn read_indices(&self, part: &View, fetched: &Fetched<'_>) -> Result<Vec<i64>> {
         self.context.charge(Limit::Expansion, part.len().saturating_mul(8))?;
-        part.read_as(&part.whole())
+        part.read_as(&part.whole(), fetched)
     }
 
-    fn sort(&self) -> Result<Sorted> {
+    fn sort(&self, fetched: &Fetched<'_>) -> Result<Sorted> {
         let part = self.parts.values();
         let count = part.len() / self.cell_len();
         self.context.charge(Limit::Expansion, count.saturating_mul(16).saturating_add(part.byte_len()))?;
@@ -110,7 +111,9 @@ impl Sparse {
         match &self.parts {
             _ if count == 0 => {}
             SparseParts::Coordinates { indices, .. } => {
-                for (along_axis, &len) in self.read_indices(indices)?.chunks_exact(count).zip(&self.shape) {
+                for (along_axis, &len) in
+                    self.read_indices(indices, fetched)?.chunks_exact(count).zip(&self.shape)
+                {
                     for (cell, &index) in cells.iter_mut().zip(along_axis) {
                         cell[0] = cell[0] * len + checked_index(index, len)?;
                     }
@@ -118,12 +121,14 @@ impl Sparse {
             }
             SparseParts::Compressed { by_rows, has_blocks, pointers, indices, values } => {
                 let block = values.shape()[indices.shape().len()..].first_chunk().filter(|_| *has_blocks);
-                self.place_compressed(*by_rows, *block.unwrap_or(&[1, 1]), pointers, indices, &mut cells)?;
+                let lists = [self.read_indices(pointers, fetched)?, self.read_indices(indices, fetched)?];
+                let entries = indices.shape()[self.indexed_axes - 2];
+                self.place_compressed(*by_rows, *block.unwrap_or(&[1, 1]), entries, lists, &mut cells)?;
             }
         }
         cells.sort_unstable();
         let mut values = zeroed_vec(part.byte_len())?;
-        part.fill(&part.whole(), &mut values)?;
+        part.fill(&part.whole(), fetched, &mut values)?;
         Ok(Sorted { cells, values })
     }
 
@@ -131,15 +136,13 @@ impl Sparse {
         &self,
         by_rows: bool,
         [height, width]: [usize; 2],
-        pointers: &View,
-        indices: &View,
+        entries: usize,
+        [pointers, indices]: [Vec<i64>; 2],
         cells: &mut [[usize; 2]],
     ) -> Result<()> {
         let (rows, columns) = (self.shape[self.indexed_axes - 2], self.shape[self.indexed_axes - 1]);
         let (lines, across) =
             if by_rows { (rows / height, columns / width) } else { (columns / width, rows / height) };
-        let entries = indices.shape()[self.indexed_axes - 2];
-        let (pointers, indices) = (self.read_indices(pointers)?, self.read_indices(indices)?);
         let mut blocks = cells.chunks_exact_mut(height * width);
         for (batch, (fences, indices)) in
             pointers.chunks_exact(lines + 1).zip(indices.chunks_exact(entries)).enumerate()
@@ -164,9 +167,8 @@ impl Sparse {
 }
 
 impl Recipe for Sparse {
-    fn fill(&self, window: &[Range<usize>], out: &mut [u8]) -> Result<()> {
-        let Sorted { cells, values } =
-            self.sorted.get_or_init(|| self.sort()).as_ref().map_err(Error::clone)?;
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        let Sorted { cells, values } = self.sorted.get_or_make(|| self.sort(fetched))?;
         let (dtype, cell_len) = (self.parts.values().dtype, self.cell_len());
         let in_bytes = |range: Range<usize>| range.start * dtype.size()..range.end * dtype.size();
         out.fill(0);
@@ -182,6 +184,14 @@ impl Recipe for Sparse {
             filled += run.len();
         }
         Ok(())
+    }
+
+    /// Entries may be stored in any order, so the first window needs them all, and later ones none.
+    fn inputs(&self, _window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
+        if self.sorted.get().is_some() {
+            return Ok(());
+        }
+        self.parts.clone().named().iter().try_for_each(|(_, part)| part.inputs(&part.whole(), visit))
     }
 }
 
@@ -200,7 +210,7 @@ impl View {
             shape: shape.into(),
             indexed_axes,
             context: context.clone(),
-            sorted: OnceLock::new(),
+            sorted: Cached::default(),
         };
         Self::computed(dtype, shape, recipe)
     }

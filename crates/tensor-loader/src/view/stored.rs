@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::{Elements, Identity, View, row_major_strides};
+use super::extent::{Extent, Runs};
+use super::{Elements, Identity, Run, View, Visit, row_major_strides};
 use crate::context::Context;
 use crate::error::bail;
 use crate::kernels::{self, Axis};
 use crate::source::memory::{AsBytes, zeroed_vec};
-use crate::source::{Region, Storage};
+use crate::source::{Fetched, PAGE, Region, Storage};
 use crate::{DType, Element, Result};
 
 /// A transposed block takes this many bytes from each row of the source, since less wastes the fetch.
@@ -33,38 +32,6 @@ pub(crate) struct Stored {
     pub(crate) encoding: Encoding,
     /// Tells apart tensors that `load` packed into one storage.
     pub(crate) part: u32,
-}
-
-/// A non-empty window, in bytes.
-pub(super) struct Extent {
-    /// From the view's first element to the window's.
-    start: usize,
-    axes: SmallVec<[Axis; 6]>,
-}
-
-impl Extent {
-    /// `unit` is the number of bytes in a stride of 1.
-    pub(super) fn new(window: &[Range<usize>], strides: &[usize], unit: usize) -> Self {
-        let start = window.iter().zip(strides).map(|(range, stride)| range.start * stride * unit).sum();
-        // The stride of an axis of length 1 is never used, and may be anything.
-        let long = window.iter().zip(strides).filter(|(range, _)| range.len() > 1);
-        Self {
-            start,
-            axes: long.map(|(range, stride)| Axis { len: range.len(), stride: stride * unit }).collect(),
-        }
-    }
-
-    fn span(&self, width: usize) -> usize {
-        self.axes.iter().map(|axis| (axis.len - 1) * axis.stride).sum::<usize>() + width
-    }
-
-    fn is_contiguous(&self, width: usize) -> bool {
-        self.axes
-            .iter()
-            .rev()
-            .try_fold(width, |run, axis| (axis.stride == run).then(|| run * axis.len))
-            .is_some()
-    }
 }
 
 impl Stored {
@@ -100,17 +67,55 @@ impl Stored {
         start..start + extent.span(dtype.size())
     }
 
-    pub(super) fn fill(&self, dtype: DType, extent: Extent, out: &mut [u8]) -> Result<()> {
+    /// A gap of less than a page is read along. Compressed data has to be passed through whatever its gaps.
+    fn runs(&self, dtype: DType, extent: &Extent) -> Runs {
+        extent.runs(dtype.size(), if self.storage.is_packed() { usize::MAX } else { PAGE })
+    }
+
+    pub(super) fn inputs(&self, dtype: DType, extent: Extent, visit: &mut Visit<'_>) {
+        if extent.is_contiguous(dtype.size()) {
+            return visit(&self.storage, self.range(dtype, &extent));
+        }
+        let (first, runs) = (self.offset + extent.start, self.runs(dtype, &extent));
+        runs.starts().for_each(|start| visit(&self.storage, first + start..first + start + runs.len));
+    }
+
+    /// Gathers elements whose runs are at hand only one by one.
+    fn gather_runs(
+        &self,
+        dtype: DType,
+        extent: &Extent,
+        fetched: &Fetched<'_>,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let (first, runs) = (self.offset + extent.start, self.runs(dtype, extent));
+        let pack = |packed: &mut [u8]| {
+            let mut places = runs.starts().zip(packed.chunks_exact_mut(runs.len));
+            places.try_for_each(|(start, place)| fetched.copy(&self.storage, first + start, place))
+        };
+        if runs.packed.is_contiguous(dtype.size()) {
+            return pack(out);
+        }
+        let mut packed = zeroed_vec(runs.total())?;
+        pack(&mut packed)?;
+        kernels::gather(&packed, dtype.size(), runs.packed.axes.into_iter(), out);
+        Ok(())
+    }
+
+    pub(super) fn fill(
+        &self,
+        dtype: DType,
+        extent: Extent,
+        fetched: &Fetched<'_>,
+        out: &mut [u8],
+    ) -> Result<()> {
         let (width, range) = (dtype.size(), self.range(dtype, &extent));
-        self.storage.note_read(out.len());
         if extent.is_contiguous(width) {
-            self.storage.read(range.start, out)?;
-        } else if self.storage.streams(out.len().min(range.len())) {
-            let mut inflated = zeroed_vec(range.len())?;
-            self.storage.read(range.start, &mut inflated)?;
-            kernels::gather(&inflated, width, extent.axes.into_iter(), out);
+            fetched.copy(&self.storage, range.start, out)?;
+        } else if let Some(bytes) = fetched.get(&self.storage, range)? {
+            kernels::gather(bytes, width, extent.axes.into_iter(), out);
         } else {
-            kernels::gather(&self.storage.bytes()?[range], width, extent.axes.into_iter(), out);
+            self.gather_runs(dtype, &extent, fetched, out)?;
         }
         let Encoding { big_endian, conjugated, negated } = self.encoding;
         if big_endian {
@@ -122,16 +127,9 @@ impl Stored {
         Ok(())
     }
 
-    pub(super) fn slice(&self, dtype: DType, extent: Extent) -> Result<Option<&[u8]>> {
-        let range = self.range(dtype, &extent);
-        if self.encoding != Encoding::default()
-            || !extent.is_contiguous(dtype.size())
-            || self.storage.streams(range.len())
-        {
-            return Ok(None);
-        }
-        self.storage.note_read(range.len());
-        Ok(Some(&self.storage.bytes()?[range]))
+    pub(super) fn run(&self, dtype: DType, extent: Extent) -> Option<Run<'_>> {
+        let is_plain = self.encoding == Encoding::default() && extent.is_contiguous(dtype.size());
+        is_plain.then(|| (&self.storage, self.range(dtype, &extent)))
     }
 
     pub(super) fn block_len(&self, dtype: DType, extent: Extent, wanted: usize) -> usize {
@@ -143,10 +141,6 @@ impl Stored {
         let Some(along) = extent.axes.iter().position(|axis| axis.stride == width) else { return wanted };
         let transposed = count(&extent.axes[along + 1..]).saturating_mul(TRANSPOSED_RUN);
         wanted.max(transposed.min(MAX_TRANSPOSED_BLOCK) / width)
-    }
-
-    pub(super) fn prefetch(&self, dtype: DType, extent: Extent) -> Result<()> {
-        self.storage.prefetch(self.range(dtype, &extent))
     }
 
     pub(super) fn identify(&self, identity: &mut Identity) {

@@ -10,8 +10,9 @@ use super::options::SaveOptions;
 use super::plan::{PlannedFile, SavePlan};
 use crate::error::bail;
 use crate::formats::ct2_error;
-use crate::tensor::Work;
+use crate::read::Work;
 use crate::{Error, Result, Weights};
+use crate::{Format, ReadOptions};
 
 const MODEL: &str = "model.bin";
 
@@ -71,9 +72,10 @@ impl SaveOptions {
             );
         }
         let (context, notes) = (&weights.catalog().table.context, &weights.catalog().notes);
-        let Some(bytes) = &notes.ct2_model else {
+        let Some(file) = notes.file.as_ref().filter(|_| weights.format() == Format::CTranslate2) else {
             bail!(Unsupported, "only one whole CTranslate2 model can be requantized");
         };
+        let bytes = file.load()?;
         let target = disk::without_detours(given);
         let (model_path, mut files) = match context.path.as_deref().filter(|source| source.is_dir()) {
             Some(source) => {
@@ -84,11 +86,13 @@ impl SaveOptions {
             None if disk::names_folder(given) => (target.join(MODEL), Vec::new()),
             None => (target, Vec::new()),
         };
-        let size = estimated_size(&Model::parse(bytes).map_err(Error::malformed)?, mode);
-        let (context, bytes) = (context.clone(), bytes.clone());
+        let size = estimated_size(&Model::parse(&bytes).map_err(Error::malformed)?, mode);
+        let context = context.clone();
         files.push(PlannedFile::produced(model_path, size as u64, move |out| {
-            let (model, work) =
-                (Model::parse(&bytes).map_err(Error::malformed)?, Work::new(&context, size as u64));
+            let (model, work) = (
+                Model::parse(&bytes).map_err(Error::malformed)?,
+                Work::new(&ReadOptions::new(), [&context].into_iter(), size as u64),
+            );
             let mut out = Observed { out, work: &work, unreported: size, failure: None };
             match model.requantize(mode, &mut out) {
                 Ok(()) => work.advance(out.unreported),

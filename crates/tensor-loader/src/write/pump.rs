@@ -6,8 +6,7 @@ use std::path::Path;
 use super::notice::Notice;
 use super::overflow::Casts;
 use super::writer::{Encoder, Layout, Output};
-use crate::tensor::Work;
-use crate::{Error, Result, Tensor};
+use crate::{Error, ReadOptions, Result, Tensor};
 
 /// Writes of this size and more go straight to the file.
 const BUFFER_LEN: usize = 128 << 10;
@@ -46,7 +45,9 @@ pub(super) fn run<'t>(
     casts: &Casts,
     mut open: impl FnMut(usize) -> Result<Output<'t>>,
 ) -> Result<Vec<Notice>> {
-    let work = Work::on(targets.iter().flat_map(|(_, layout)| layout.payload()))?;
+    let options = ReadOptions::new().keep_order(true);
+    let work =
+        options.work_on(&targets.iter().flat_map(|(_, layout)| layout.payload()).collect::<Vec<_>>())?;
     let mut suspects: Vec<&Tensor> = Vec::new();
     for (position, &(path, layout)) in targets.iter().enumerate() {
         let mut write = || {
@@ -55,7 +56,7 @@ pub(super) fn run<'t>(
                 encoder.start(tensor)?;
                 let mut out =
                     Watched { encoder: &mut *encoder, code: casts.code_for(tensor), has_code: false };
-                tensor.stream(&work, &mut out)?;
+                options.stream_as(&work, &[tensor], None, &mut |chunk| Ok(out.write_all(chunk.bytes())?))?;
                 suspects.extend(out.has_code.then_some(tensor));
             }
             encoder.finish()

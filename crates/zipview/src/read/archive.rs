@@ -9,12 +9,12 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::directory::{Directory, Record};
-use super::{Data, Location, Reader};
+use super::{Data, Location, Reader, Tail};
 use crate::{Result, name};
 
 /// A view of a zip archive in memory.
 pub struct Zip<'a> {
-    archive: &'a [u8],
+    archive: Tail<'a>,
     directory: Directory<'a>,
     /// Built by the first lookup, so that merely listing does not pay for it.
     by_name: OnceLock<NameIndex>,
@@ -32,6 +32,34 @@ impl<'a> Zip<'a> {
     ///
     /// If the directory is missing or corrupt, or if entries overlap or lie outside the archive.
     pub fn parse(archive: &'a [u8]) -> Result<Self> {
+        Self::parse_tail(Tail::new(archive, 0))
+    }
+
+    /// As [`parse`](Self::parse), from only the end of an archive, such as one in an object store.
+    ///
+    /// Entries that start before the tail cannot be [opened](Entry::open): fetch their
+    /// [`Location::range`] and ask for the [`Location::header_len`].
+    ///
+    /// ```
+    /// use zipview::{ErrorKind, Tail, Zip};
+    ///
+    /// # let archive = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/torch/mlp.pt"))?;
+    /// let mut start = archive.len() - 100;
+    /// let zip = loop {
+    ///     match Zip::parse_tail(Tail::new(&archive[start..], start)) {
+    ///         Err(error) if error.kind() == ErrorKind::Incomplete => start = error.offset().unwrap() as usize,
+    ///         zip => break zip?,
+    ///     }
+    /// };
+    /// assert_eq!(zip.len(), Zip::parse(&archive)?.len());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`parse`](Self::parse), and [`ErrorKind::Incomplete`](crate::ErrorKind::Incomplete) if a longer
+    /// tail is needed.
+    pub fn parse_tail(archive: Tail<'a>) -> Result<Self> {
         Ok(Self { archive, directory: Directory::parse(archive)?, by_name: OnceLock::new() })
     }
 
@@ -42,7 +70,16 @@ impl<'a> Zip<'a> {
     ///
     /// If the directory is missing.
     pub fn declared_len(archive: &[u8]) -> Result<usize> {
-        Directory::listing(archive).map(|listing| listing.len())
+        Self::declared_len_of_tail(Tail::new(archive, 0))
+    }
+
+    /// As [`declared_len`](Self::declared_len), for [`parse_tail`](Self::parse_tail).
+    ///
+    /// # Errors
+    ///
+    /// If the directory is missing, or a longer tail is needed.
+    pub fn declared_len_of_tail(archive: Tail<'_>) -> Result<usize> {
+        Directory::declared_len(archive)
     }
 
     /// The number of entries, counting folders and each entry of a repeated name.
@@ -109,7 +146,7 @@ impl fmt::Debug for Zip<'_> {
 /// A handle to one entry. Its names borrow from the [`Zip`] (`'z`), its data from the archive (`'a`).
 #[derive(Clone, Copy)]
 pub struct Entry<'z, 'a> {
-    archive: &'a [u8],
+    archive: Tail<'a>,
     record: &'z Record<'a>,
     index: usize,
 }
@@ -161,7 +198,7 @@ impl<'z, 'a> Entry<'z, 'a> {
     ///
     /// As [`Location::open`].
     pub fn open(&self) -> Result<Data<'a>> {
-        self.record.location.open(self.archive)
+        self.record.location.open_in(self.archive)
     }
 
     /// The entry's bytes: borrowed if it is stored, inflated and checked if it is deflated.

@@ -4,7 +4,9 @@ use std::fmt;
 use std::ops::Range;
 
 use super::inflate::Inflater;
-use super::{Location, Reader};
+use super::location::Location;
+use super::reader::Reader;
+use super::tail::Tail;
 use crate::{Error, ErrorKind, Result};
 
 /// The data of an entry whose local header has been checked.
@@ -13,10 +15,31 @@ use crate::{Error, ErrorKind, Result};
 /// A CRC-32 of 0 counts as absent, because PyTorch can be told to write none.
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
-    pub(super) packed: &'a [u8],
-    pub(super) start: usize,
-    pub(super) name: &'a [u8],
-    pub(super) location: Location,
+    packed: &'a [u8],
+    start: usize,
+    name: &'a [u8],
+    location: Location,
+}
+
+impl Location {
+    /// Checks the entry's local header and finds its data. `archive` is the slice that was parsed.
+    ///
+    /// # Errors
+    ///
+    /// If the local header disagrees with the directory; if the entry is encrypted, or neither stored
+    /// nor deflated; if its data is out of bounds or cannot expand to the declared size.
+    pub fn open<'a>(&self, archive: &'a [u8]) -> Result<Data<'a>> {
+        self.open_in(Tail::new(archive, 0))
+    }
+
+    pub(super) fn open_in<'a>(&self, tail: Tail<'a>) -> Result<Data<'a>> {
+        if self.local_offset < tail.start {
+            return Err(super::tail::incomplete(self.local_offset as u64));
+        }
+        let start = self.local_offset + self.header_len(tail, tail.from(self.local_offset))?;
+        let packed = &tail.from(start)[..self.packed_size as usize];
+        Ok(Data { packed, start, name: self.name(tail), location: *self })
+    }
 }
 
 impl<'a> Data<'a> {
@@ -37,7 +60,7 @@ impl<'a> Data<'a> {
 
     /// The uncompressed bytes as a seekable stream.
     pub fn reader(&self) -> Reader<'a> {
-        Reader::new(*self)
+        Reader::new(self.location, self.name, self.packed)
     }
 
     /// Fills `out` with the uncompressed bytes from position `skip` on.
@@ -58,7 +81,7 @@ impl<'a> Data<'a> {
             out.copy_from_slice(&stored[skip as usize..][..len]);
             return Ok(());
         }
-        let mut inflater = Inflater::new(*self);
+        let mut inflater = self.inflater();
         inflater.skip_to(skip)?;
         inflater.fill(out)?;
         inflater.finish()
@@ -88,22 +111,17 @@ impl<'a> Data<'a> {
     /// If either is wrong, or if the deflate stream is invalid.
     pub fn verify(&self) -> Result<()> {
         match self.stored() {
-            Some(stored) => self.check_crc(crc32fast::hash(stored)),
-            None => Inflater::new(*self).finish(),
+            Some(stored) => self.location.compare_crc(self.name, crc32fast::hash(stored)),
+            None => self.inflater().finish(),
         }
     }
 
-    pub(super) fn check_crc(&self, actual: u32) -> Result<()> {
-        let declared = self.location.crc;
-        if declared == 0 || declared == actual {
-            return Ok(());
-        }
-        let message = format!("wrong checksum: its CRC-32 is {actual:08x}, not the declared {declared:08x}");
-        Err(self.error(ErrorKind::Checksum, message))
+    fn inflater(&self) -> Inflater<&'a [u8]> {
+        Inflater::new(self.location, self.name, self.packed)
     }
 
     #[cold]
-    pub(super) fn error(&self, kind: ErrorKind, message: String) -> Error {
+    fn error(&self, kind: ErrorKind, message: String) -> Error {
         self.location.blame(Error::new(kind, message), self.name)
     }
 }

@@ -1,12 +1,13 @@
 //! Reads the central directory into a compact list, and checks that entries keep to their own bytes.
 
-use std::io::Cursor;
+use std::cell::Cell;
 
 use zip::read::{ArchiveOffset, Config, ZipFileEntry};
 use zip::result::ZipError;
 use zip::unstable::read::ZipIterable;
 
-use super::Location;
+use super::location::Location;
+use super::tail::{Tail, TailStream, incomplete};
 use crate::records::{self, END_SIGNATURE, LOCAL_LEN, STORED};
 use crate::{Error, ErrorKind, Result};
 
@@ -60,22 +61,22 @@ impl<'a> Name<'a> {
 }
 
 impl<'a> Directory<'a> {
-    pub(super) fn listing(archive: &[u8]) -> Result<ZipIterable<Cursor<&[u8]>>> {
-        // Left to guess where the archive starts, `zip` guesses wrong for some checkpoints.
-        let config = Config { archive_offset: ArchiveOffset::Known(0) };
-        // Unlike `ZipArchive`, this keeps entries whose name repeats, and builds no map of its own.
-        ZipIterable::try_new(Cursor::new(archive), config).map_err(|error| not_found(archive, error))
+    pub(super) fn declared_len(tail: Tail<'_>) -> Result<usize> {
+        with_listing(tail, |listing| Ok(listing.len()))
     }
 
-    pub(super) fn parse(archive: &'a [u8]) -> Result<Self> {
-        let mut listing = Self::listing(archive)?;
+    pub(super) fn parse(tail: Tail<'a>) -> Result<Self> {
+        with_listing(tail, |listing| Self::collect(tail, listing))
+    }
+
+    fn collect(tail: Tail<'a>, mut listing: ZipIterable<TailStream<'_>>) -> Result<Self> {
         // `zip` has checked the count against the directory's length.
         let mut records = Vec::with_capacity(listing.len());
         let mut range = 0..0;
         for entry in listing.files().map_err(malformed)? {
             let entry = entry.map_err(malformed)?;
             let central_offset = to_offset(entry.central_header_start());
-            let header = records::central_header(archive, central_offset)
+            let header = records::central_header(tail.from(central_offset))
                 .ok_or_else(|| Error::new(ErrorKind::Truncated, "the central directory is truncated"))?;
             if records.is_empty() {
                 range.start = central_offset;
@@ -94,13 +95,12 @@ impl<'a> Directory<'a> {
         }
 
         // Too low a count would otherwise hide the remaining entries.
-        let comment =
-            archive.get(range.end..).and_then(records::comment_in_end_records).ok_or_else(|| {
-                let count = records.len();
-                let message =
-                    format!("the zip's central directory does not end after its {count} declared entries");
-                Error::new(ErrorKind::Malformed, message).at(range.end as u64)
-            })?;
+        let comment = records::comment_in_end_records(tail.from(range.end)).ok_or_else(|| {
+            let count = records.len();
+            let message =
+                format!("the zip's central directory does not end after its {count} declared entries");
+            Error::new(ErrorKind::Malformed, message).at(range.end as u64)
+        })?;
         confine(&mut records, range.start)?;
         Ok(Self { records, comment })
     }
@@ -144,16 +144,40 @@ fn confine_sorted<'r, 'a: 'r>(
     Ok(())
 }
 
-fn not_found(archive: &[u8], error: ZipError) -> Error {
-    // The end record is followed by at most a comment of 64 KiB. One that holds less than its
-    // 18 bytes of fields is as good as none.
-    let tail = &archive[archive.len().saturating_sub(22 + 0xffff)..archive.len().saturating_sub(18)];
-    if tail.windows(4).any(|window| window == END_SIGNATURE) {
-        let message = format!("the zip is truncated or its central directory is corrupt ({error})");
-        return Error::new(ErrorKind::Malformed, message);
+/// The end record is followed by at most a comment of 64 KiB.
+const END_SEARCH: usize = 22 + 0xffff;
+
+/// One that holds less than its 18 bytes of fields is as good as none.
+fn has_end_record(tail: Tail<'_>) -> bool {
+    let [start, end] = [END_SEARCH, 18].map(|len| tail.bytes.len().saturating_sub(len));
+    tail.bytes[start..end].windows(4).rev().any(|window| window == END_SIGNATURE)
+}
+
+fn with_listing<T>(tail: Tail<'_>, list: impl FnOnce(ZipIterable<TailStream<'_>>) -> Result<T>) -> Result<T> {
+    // Without an end record, `zip` would search all the way back to the start.
+    if tail.start > 0 && !has_end_record(tail) {
+        let needed = tail.end().saturating_sub(END_SEARCH);
+        return Err(if needed < tail.start { incomplete(needed as u64) } else { truncated() });
     }
-    if archive.starts_with(b"PK") {
-        Error::new(ErrorKind::Truncated, "the zip is truncated: it lacks its central directory")
+    // Left to guess where the archive starts, `zip` guesses wrong for some checkpoints.
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let missed = Cell::new(None);
+    // Unlike `ZipArchive`, this keeps entries whose name repeats, and builds no map of its own.
+    let listing = ZipIterable::try_new(TailStream { tail, position: 0, missed: &missed }, config);
+    let listed = listing.map_err(|error| not_found(tail, error)).and_then(list);
+    missed.get().map_or(listed, |offset| Err(incomplete(offset)))
+}
+
+fn truncated() -> Error {
+    Error::new(ErrorKind::Truncated, "the zip is truncated: it lacks its central directory")
+}
+
+fn not_found(tail: Tail<'_>, error: ZipError) -> Error {
+    if has_end_record(tail) {
+        let message = format!("the zip is truncated or its central directory is corrupt ({error})");
+        Error::new(ErrorKind::Malformed, message)
+    } else if tail.bytes.starts_with(b"PK") {
+        truncated()
     } else {
         Error::new(ErrorKind::Malformed, "not a zip archive: it has no central directory")
     }

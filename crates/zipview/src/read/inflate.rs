@@ -1,25 +1,42 @@
 //! Inflates an entry while holding it to its declared length and checksum.
 
+use std::fmt;
+use std::io::{self, BufRead, Read};
+
 use zlib_rs::{Inflate, InflateFlush, Status};
 
-use super::Data;
+use super::location::Location;
+use super::tail::Tail;
 use crate::{Error, ErrorKind, Result};
 
 /// Output is made in pieces that are still in cache when the checksum reads them.
 const PIECE_LEN: usize = 256 << 10;
 
-pub(super) struct Inflater<'a> {
-    data: Data<'a>,
+/// A stream of a deflated entry's bytes. The read that reaches the end checks the length and the CRC-32.
+///
+/// Errors convert back to this crate's with [`Error::from`](crate::Error), and those of `R` pass unchanged.
+pub struct Inflater<R> {
+    packed: R,
+    location: Location,
+    name: Box<[u8]>,
     stream: Inflate,
     crc: crc32fast::Hasher,
     // An entry of no bytes at all is taken as empty, whatever its method.
     has_ended: bool,
 }
 
-impl<'a> Inflater<'a> {
-    pub(super) fn new(data: Data<'a>) -> Self {
+impl Location {
+    /// Inflates the entry from `packed`, which gives the bytes that follow its
+    /// [header](Self::header_len).
+    pub fn inflate<R: BufRead>(&self, tail: Tail<'_>, packed: R) -> Inflater<R> {
+        Inflater::new(*self, self.name(tail), packed)
+    }
+}
+
+impl<R: BufRead> Inflater<R> {
+    pub(super) fn new(location: Location, name: &[u8], packed: R) -> Self {
         let (stream, crc) = (Inflate::new(false, 15), crc32fast::Hasher::new());
-        Self { data, stream, crc, has_ended: data.packed.is_empty() }
+        Self { packed, location, name: name.into(), stream, crc, has_ended: location.packed_size == 0 }
     }
 
     pub(super) fn position(&self) -> u64 {
@@ -30,7 +47,7 @@ impl<'a> Inflater<'a> {
     pub(super) fn fill(&mut self, mut out: &mut [u8]) -> Result<()> {
         while !out.is_empty() {
             if self.has_ended {
-                let (actual, size) = (self.position(), self.data.size());
+                let (actual, size) = (self.position(), self.location.size);
                 return Err(self.corrupt(&format!("it ends after {actual} of the declared {size} bytes")));
             }
             let piece_len = out.len().min(PIECE_LEN);
@@ -52,7 +69,7 @@ impl<'a> Inflater<'a> {
 
     /// Inflates what is left, and checks that the stream ends there with the right checksum.
     pub(super) fn finish(&mut self) -> Result<()> {
-        let size = self.data.size();
+        let size = self.location.size;
         self.skip_to(size)?;
         while !self.has_ended && self.position() == size {
             self.step(&mut [0])?;
@@ -60,17 +77,17 @@ impl<'a> Inflater<'a> {
         if self.position() > size {
             return Err(self.corrupt(&format!("it exceeds the declared {size} bytes")));
         }
-        self.data.check_crc(self.crc.clone().finalize())
+        self.location.compare_crc(&self.name, self.crc.clone().finalize())
     }
 
     /// Makes some progress or fails, and returns the number of bytes written.
     fn step(&mut self, out: &mut [u8]) -> Result<usize> {
         let (consumed, position) = (self.stream.total_in(), self.position());
-        let input = &self.data.packed[consumed as usize..];
         let status = self
             .stream
-            .decompress(input, out, InflateFlush::NoFlush)
+            .decompress(self.packed.fill_buf()?, out, InflateFlush::NoFlush)
             .map_err(|error| self.corrupt(self.stream.error_message().unwrap_or(error.as_str())))?;
+        self.packed.consume((self.stream.total_in() - consumed) as usize);
         let written = (self.position() - position) as usize;
         self.has_ended = status == Status::StreamEnd;
         if !self.has_ended && written == 0 && self.stream.total_in() == consumed {
@@ -81,6 +98,26 @@ impl<'a> Inflater<'a> {
     }
 
     fn corrupt(&self, reason: &str) -> Error {
-        self.data.error(ErrorKind::CorruptStream, format!("corrupt deflate stream: {reason}"))
+        self.location.blame(
+            Error::new(ErrorKind::CorruptStream, format!("corrupt deflate stream: {reason}")),
+            &self.name,
+        )
+    }
+}
+
+impl<R: BufRead> Read for Inflater<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.location.size.saturating_sub(self.position()).min(out.len() as u64) as usize;
+        self.fill(&mut out[..len])?;
+        if self.position() >= self.location.size {
+            self.finish()?;
+        }
+        Ok(len)
+    }
+}
+
+impl<R> fmt::Debug for Inflater<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inflater").field("location", &self.location).finish_non_exhaustive()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Data;
+use super::tail::Tail;
 use crate::records::{self, DEFLATED, Header, LocalHeader, STORED};
 use crate::{Error, ErrorKind, Result};
 
@@ -33,26 +33,65 @@ impl Location {
         self.is_compressed
     }
 
-    /// Checks the entry's local header and finds its data. `archive` is the slice that was parsed.
+    /// The size of the data as it is stored.
+    pub fn packed_size(&self) -> u64 {
+        self.packed_size
+    }
+
+    /// The entry's part of the archive: its local header, its data, and whatever lies before the next entry.
+    pub fn range(&self) -> Range<usize> {
+        self.local_offset..self.limit
+    }
+
+    /// Whether it declares a CRC-32. One of 0 counts as absent, because PyTorch can be told to write none.
+    pub fn has_crc(&self) -> bool {
+        self.crc != 0
+    }
+
+    /// Checks the local header and gives its length, which is where in [`range`](Self::range) the data
+    /// starts. This is [`open`](Self::open) for an archive that is not in memory.
+    ///
+    /// `tail` is the one that was parsed, and `start` holds the first bytes of the range: all that are not
+    /// accounted for by the [`packed_size`](Self::packed_size) are enough.
     ///
     /// # Errors
     ///
-    /// If the local header disagrees with the directory; if the entry is encrypted, or neither stored
-    /// nor deflated; if its data is out of bounds or cannot expand to the declared size.
-    pub fn open<'a>(&self, archive: &'a [u8]) -> Result<Data<'a>> {
-        let central = records::central_header(archive, self.central_offset)
+    /// As [`open`](Self::open).
+    pub fn header_len(&self, tail: Tail<'_>, start: &[u8]) -> Result<usize> {
+        let central = records::central_header(tail.from(self.central_offset))
             .filter(|central| (central.method != STORED) == self.is_compressed)
             .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the location belongs to another archive"))?;
-        let range = self.find_data(archive, &central).map_err(|error| self.blame(error, central.name))?;
-        Ok(Data { packed: &archive[range.clone()], start: range.start, name: central.name, location: *self })
+        self.check_header(start, &central).map_err(|error| self.blame(error, central.name))
+    }
+
+    /// Compares the CRC-32 of the entry's uncompressed bytes with the declared one.
+    ///
+    /// # Errors
+    ///
+    /// If they differ.
+    pub fn check_crc(&self, tail: Tail<'_>, actual: u32) -> Result<()> {
+        self.compare_crc(self.name(tail), actual)
+    }
+
+    pub(super) fn compare_crc(&self, name: &[u8], actual: u32) -> Result<()> {
+        let declared = self.crc;
+        if !self.has_crc() || declared == actual {
+            return Ok(());
+        }
+        let message = format!("wrong checksum: its CRC-32 is {actual:08x}, not the declared {declared:08x}");
+        Err(self.blame(Error::new(ErrorKind::Checksum, message), name))
+    }
+
+    pub(super) fn name<'a>(&self, tail: Tail<'a>) -> &'a [u8] {
+        records::central_header(tail.from(self.central_offset)).map_or(&[], |central| central.name)
     }
 
     pub(super) fn blame(&self, error: Error, name: &[u8]) -> Error {
         error.in_entry(String::from_utf8_lossy(name)).at(self.local_offset as u64)
     }
 
-    fn find_data(&self, archive: &[u8], central: &Header<'_>) -> Result<Range<usize>> {
-        let local = records::local_header(archive, self.local_offset).ok_or_else(|| {
+    fn check_header(&self, start: &[u8], central: &Header<'_>) -> Result<usize> {
+        let local = records::local_header(start).ok_or_else(|| {
             Error::new(ErrorKind::HeaderMismatch, "no local header signature where the directory points")
         })?;
         if central.is_encrypted || local.common.is_encrypted {
@@ -64,13 +103,12 @@ impl Location {
             return Err(Error::new(ErrorKind::HeaderMismatch, message));
         }
 
-        let start = self.local_offset + local.common.len;
-        let end = (start as u64).saturating_add(self.packed_size);
+        let end = ((self.local_offset + local.common.len) as u64).saturating_add(self.packed_size);
         if end > self.limit as u64 {
             let message = format!("its data ends at offset {end}, beyond its bounds at {}", self.limit);
             return Err(Error::new(ErrorKind::Overlap, message));
         }
-        Ok(start..end as usize)
+        Ok(local.common.len)
     }
 
     fn check_method(&self, method: u16) -> Result<()> {

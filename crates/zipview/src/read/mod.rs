@@ -6,8 +6,11 @@ mod directory;
 mod inflate;
 mod location;
 mod reader;
+mod tail;
 
 pub use archive::{Entry, Zip};
 pub use data::Data;
+pub use inflate::Inflater;
 pub use location::Location;
 pub use reader::Reader;
+pub use tail::Tail;

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use super::Data;
 use super::inflate::Inflater;
+use super::location::Location;
 use crate::Result;
 
 /// A stream of an entry's uncompressed bytes.
@@ -13,23 +13,25 @@ use crate::Result;
 /// from the start if that lies backwards, and a read that reaches the end checks the CRC-32.
 /// Errors convert back to this crate's with [`Error::from`](crate::Error).
 pub struct Reader<'a> {
-    data: Data<'a>,
+    location: Location,
+    name: &'a [u8],
+    packed: &'a [u8],
     position: u64,
-    inflater: Option<Inflater<'a>>,
+    inflater: Option<Inflater<&'a [u8]>>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(data: Data<'a>) -> Self {
-        Self { data, position: 0, inflater: None }
+    pub(super) fn new(location: Location, name: &'a [u8], packed: &'a [u8]) -> Self {
+        Self { location, name, packed, position: 0, inflater: None }
     }
 
     fn inflate(&mut self, out: &mut [u8]) -> Result<()> {
         // After a failure the inflater stays taken, so a retry meets the same fault again.
         let resumable = self.inflater.take().filter(|inflater| inflater.position() <= self.position);
-        let mut inflater = resumable.unwrap_or_else(|| Inflater::new(self.data));
+        let mut inflater = resumable.unwrap_or_else(|| Inflater::new(self.location, self.name, self.packed));
         inflater.skip_to(self.position)?;
         inflater.fill(out)?;
-        if inflater.position() == self.data.size() {
+        if inflater.position() == self.location.size {
             inflater.finish()?;
         }
         self.inflater = Some(inflater);
@@ -39,13 +41,14 @@ impl<'a> Reader<'a> {
 
 impl Read for Reader<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let Some(remaining) = self.data.size().checked_sub(self.position) else {
+        let Some(remaining) = self.location.size.checked_sub(self.position) else {
             return Ok(0);
         };
         let len = remaining.min(out.len() as u64) as usize;
-        match self.data.stored() {
-            Some(_) => self.data.read_into(self.position, &mut out[..len])?,
-            None => self.inflate(&mut out[..len])?,
+        if self.location.is_compressed {
+            self.inflate(&mut out[..len])?;
+        } else {
+            out[..len].copy_from_slice(&self.packed[self.position as usize..][..len]);
         }
         self.position += len as u64;
         Ok(len)
@@ -57,7 +60,7 @@ impl Seek for Reader<'_> {
         let position = match target {
             SeekFrom::Start(position) => Some(position),
             SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-            SeekFrom::End(offset) => self.data.size().checked_add_signed(offset),
+            SeekFrom::End(offset) => self.location.size.checked_add_signed(offset),
         };
         self.position = position.ok_or_else(|| {
             io::Error::new(io::ErrorKind::InvalidInput, "cannot seek to a negative or overflowing position")
@@ -68,6 +71,6 @@ impl Seek for Reader<'_> {
 
 impl fmt::Debug for Reader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("data", &self.data).field("position", &self.position).finish()
+        f.debug_struct("Reader").field("location", &self.location).field("position", &self.position).finish()
     }
 }

@@ -30,7 +30,7 @@ impl Directory {
         archive.seek(SeekFrom::Start(start))?;
         archive.read_to_end(&mut tail)?;
         let (mut len, mut count) = (0, 0);
-        while let Some(header) = records::central_header(&tail, len) {
+        while let Some(header) = tail.get(len..).and_then(records::central_header) {
             len += header.len;
             count += 1;
         }

@@ -6,8 +6,8 @@ use super::descr::{Descr, Item};
 use crate::catalog::Builder;
 use crate::error::error;
 use crate::formats::python::scalars::text_of;
-use crate::source::Storage;
 use crate::source::memory::zeroed_vec;
+use crate::source::{Fetched, Storage};
 use crate::view::{Dims, Stored, View, column_major_strides, row_major_strides};
 use crate::{DType, Limit, Result, Value};
 
@@ -80,7 +80,7 @@ pub(super) fn strings(builder: &Builder, descr: &Descr, layout: &Layout) -> Resu
     builder.charge(count, 0)?;
     builder.context.charge(Limit::Expansion, units.byte_len())?;
     let mut bytes = zeroed_vec(units.byte_len())?;
-    units.fill(&units.whole(), &mut bytes)?;
+    units.fill(&units.whole(), &Fetched::default(), &mut bytes)?;
 
     let mut texts = Vec::with_capacity(count);
     for item in (0..count).map(|index| &bytes[index * descr.size..][..descr.size]) {

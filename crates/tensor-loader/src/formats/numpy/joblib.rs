@@ -71,7 +71,7 @@ pub(super) fn list<'p>(walker: &mut Walker<'_, 'p>, object: Object<'p>) -> Resul
     }
     let hooks = walker.hooks;
     walker.builder.nested(|builder| {
-        let bytes = storage.region()?;
+        let bytes = storage.region()?.load()?;
         let objects = python::evaluate(builder, &bytes, 0)?;
         python::list(builder, &bytes, hooks, &objects)
     })

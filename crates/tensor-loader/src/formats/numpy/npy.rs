@@ -6,12 +6,12 @@ use pickle_vm::Pickle;
 use super::array::{self, Layout};
 use super::descr::Descr;
 use crate::catalog::Builder;
-use crate::formats::{is_blank, python};
-use crate::source::{Region, Storage};
-use crate::{Error, ErrorKind, Format, Limit, Result};
+use crate::formats::python;
+use crate::source::{Bytes, Storage, parse_stream};
+use crate::{Error, ErrorKind, Limit, Result};
 
 /// Lists the pickle of an array of objects, which may hold the arrays of any library.
-type ListObjects = fn(&mut Builder, &Region, &Pickle<'_>) -> Result<()>;
+type ListObjects = fn(&mut Builder, &Bytes, &Pickle<'_>) -> Result<()>;
 
 /// Reads an npy file or an npz member. Of a deflated one, only the header is inflated.
 pub(in crate::formats) fn read(
@@ -19,9 +19,9 @@ pub(in crate::formats) fn read(
     file: &Arc<Storage>,
     list_objects: ListObjects,
 ) -> Result<()> {
-    builder.set_format(Format::Npy);
     let limit = usize::try_from(builder.context.allowed(Limit::HeaderBytes)).unwrap_or(usize::MAX);
-    let header = Header::read_with_limit(file.reader()?, limit).map_err(|cause| match cause.kind() {
+    let header = parse_stream(file.reader()?, |stream| Header::read_with_limit(stream, limit))?;
+    let header = header.map_err(|cause| match cause.kind() {
         npy_format::ErrorKind::HeaderLimit => builder.context.exceeded(Limit::HeaderBytes),
         npy_format::ErrorKind::UnknownType => Error::new(ErrorKind::WrongType, cause),
         npy_format::ErrorKind::UnsupportedVersion => Error::new(ErrorKind::Unsupported, cause),
@@ -38,14 +38,14 @@ pub(in crate::formats) fn read(
             array::list(builder, &descr, &layout).map(|()| len)?
         }
         None => builder.nested(|builder| {
-            let bytes = file.region()?;
+            let bytes = file.region()?.load()?;
             let objects = python::evaluate(builder, &bytes, start)?;
             list_objects(builder, &bytes, &objects).map(|()| objects.end())
         })?,
     };
     match file.len() - start - len {
         0 => Ok(()),
-        _ if !file.is_deflated() && is_blank(&file.bytes()?[start + len..]) => Ok(()),
+        _ if !file.is_deflated() && file.region()?.after(start + len)?.is_blank()? => Ok(()),
         left => builder.under("#2", |builder| {
             builder.skip(format_args!("{left} bytes follow the array; NumPy ignores them too"))
         }),

@@ -9,6 +9,7 @@ use super::parts::Parts;
 use crate::error::error;
 use crate::formats::python::scalars::sizes;
 use crate::formats::python::{Node, Walker};
+use crate::source::Fetched;
 use crate::view::Dims;
 use crate::{DType, Error, Result};
 
@@ -129,17 +130,17 @@ impl<'p> Pickled<'p> {
         };
         let view = self.layout(walker)?.view(dtype, self.descr.big_endian)?;
         Ok(Some(match dtype {
-            DType::Bool => crate::Value::Bool(view.read_as::<u8>(&[])?[0] != 0),
+            DType::Bool => crate::Value::Bool(view.read_as::<u8>(&[], &Fetched::default())?[0] != 0),
             DType::UInt64 => {
-                let number = view.read_as::<u64>(&[])?[0];
+                let number = view.read_as::<u64>(&[], &Fetched::default())?[0];
                 i64::try_from(number)
                     .map_or_else(|_| crate::Value::BigInt(number.to_string()), crate::Value::Int)
             }
-            _ if dtype.is_integer() => crate::Value::Int(view.read_as(&[])?[0]),
-            _ if dtype.is_float() => crate::Value::Float(view.read_as(&[])?[0]),
-            _ if dtype.is_complex() => {
-                crate::Value::List(view.read_as::<[f64; 2]>(&[])?[0].map(crate::Value::Float).into())
-            }
+            _ if dtype.is_integer() => crate::Value::Int(view.read_as(&[], &Fetched::default())?[0]),
+            _ if dtype.is_float() => crate::Value::Float(view.read_as(&[], &Fetched::default())?[0]),
+            _ if dtype.is_complex() => crate::Value::List(
+                view.read_as::<[f64; 2]>(&[], &Fetched::default())?[0].map(crate::Value::Float).into(),
+            ),
             _ => return Ok(None),
         }))
     }

@@ -7,7 +7,7 @@ use pickle_vm::{ErrorKind as PickleErrorKind, Global, Object, Pickle};
 use crate::catalog::Builder;
 use crate::context::Context;
 use crate::error::error;
-use crate::source::Region;
+use crate::source::{Bytes, Region};
 use crate::{Error, Limit, Result};
 
 /// Says how many of the bytes that follow an object in the stream are its raw data, if any are.
@@ -68,19 +68,31 @@ pub(crate) fn spelled(context: &Context, global: Global<'_>) -> Result<String> {
     Ok(global.to_string())
 }
 
+/// The start of `file`, as far as it takes to hold `count` pickles in a row.
+pub(crate) fn load(file: &Region, count: usize) -> Result<Bytes> {
+    file.head_until(|mut rest| {
+        (0..count).all(|_| {
+            let mut instructions = pickle_vm::instructions(rest);
+            let is_whole = instructions.all(|instruction| instruction.is_ok());
+            rest = &rest[instructions.offset().min(rest.len())..];
+            is_whole
+        })
+    })
+}
+
 /// Evaluates the pickle that starts at `offset`, and notes what it imports.
-pub(crate) fn evaluate<'a>(builder: &mut Builder, bytes: &'a Region, offset: usize) -> Result<Pickle<'a>> {
+pub(crate) fn evaluate<'a>(builder: &mut Builder, bytes: &'a Bytes, offset: usize) -> Result<Pickle<'a>> {
     evaluate_with(builder, bytes, offset, None)
 }
 
 /// As [`evaluate`], for a stream in which raw data may lie between the opcodes.
 pub(crate) fn evaluate_with<'a>(
     builder: &mut Builder,
-    bytes: &'a Region,
+    bytes: &'a Bytes,
     offset: usize,
     inline_data: Option<InlineData>,
 ) -> Result<Pickle<'a>> {
-    if let Some(Ok(mut pickles)) = builder.context.pickles.as_ref().map(Mutex::lock) {
+    if let Some(Ok(mut pickles)) = builder.pickles.as_deref().map(Mutex::lock) {
         pickles.push(bytes.after(offset)?);
     }
     let (pickle, result) = salvage(&builder.context, bytes.get(offset..).unwrap_or_default(), inline_data);

@@ -5,14 +5,14 @@ use pickle_vm::Pickle;
 use super::repeats::{Cost, InFull, Repeats};
 use super::walk::{Hook, Walker};
 use crate::catalog::Builder;
-use crate::source::Region;
+use crate::source::Bytes;
 use crate::{ErrorKind, Limit, Result};
 
 /// Lists all that `pickle` holds, under the builder's path. `bytes` are what it borrows from. Each of the
 /// `hooks` is asked in turn about each value.
 pub(crate) fn list(
     builder: &mut Builder,
-    bytes: &Region,
+    bytes: &Bytes,
     hooks: &[&dyn Hook],
     pickle: &Pickle<'_>,
 ) -> Result<()> {

@@ -15,6 +15,6 @@ mod walk;
 
 pub(super) use self::child::{Child, Key, Node, Pair};
 pub(super) use self::class::{Call, attribute, attribute_dicts, named_call};
-pub(crate) use self::evaluate::{InlineData, evaluate, evaluate_with, is_plausible, salvage, spelled};
+pub(crate) use self::evaluate::{InlineData, evaluate, evaluate_with, is_plausible, load, salvage, spelled};
 pub(super) use self::list::list;
 pub(super) use self::walk::{Hook, Pass, Walker};

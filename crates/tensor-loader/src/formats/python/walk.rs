@@ -15,7 +15,7 @@ use super::repeats::{Cost, Repeats, Start};
 use super::scalars;
 use crate::catalog::{Builder, KeyPath, Mark, Role};
 use crate::error::error;
-use crate::source::{Region, Storage};
+use crate::source::{Bytes, Storage};
 use crate::view::View;
 use crate::{ErrorKind, Limit, Result};
 
@@ -58,7 +58,7 @@ pub(crate) struct Walker<'w, 'p> {
     pub(crate) builder: &'w mut Builder,
     pub(crate) hooks: &'w [&'w dyn Hook],
     /// The bytes that the pickle borrows from.
-    bytes: &'w Region,
+    bytes: &'w Bytes,
     /// The storage made for each byte string, so that an array under two names is tied.
     storages: HashMap<Id, Arc<Storage>>,
     stack: Vec<Frame<'p>>,
@@ -95,7 +95,7 @@ impl<'w, 'p> Walker<'w, 'p> {
     /// Lists all that `root` holds, under the builder's path.
     pub(super) fn run(
         builder: &'w mut Builder,
-        bytes: &'w Region,
+        bytes: &'w Bytes,
         hooks: &'w [&'w dyn Hook],
         repeats: &'w mut Repeats,
         root: Value<'p>,

@@ -7,12 +7,12 @@ use foldhash::HashSet;
 use super::hook;
 use super::script::Classes;
 use super::storage::{Reference, Storages, TypedStorage};
+use crate::Result;
 use crate::catalog::{Builder, Role};
-use crate::detect::{Container, detect};
+use crate::container::Folder;
 use crate::error::bail;
-use crate::formats::folder::Folder;
+use crate::formats::open::Formats;
 use crate::formats::python;
-use crate::{Format, Result};
 
 /// Storages that are files of a folder.
 struct Records<'r, 'z> {
@@ -56,9 +56,13 @@ fn list_pickle(
     hook::list(builder, &bytes, &mut records, &pickle)
 }
 
-pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
+pub(in crate::formats) fn read(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    _marker: &str,
+    _formats: Formats,
+) -> Result<()> {
     let is_script = folder.has("constants.pkl");
-    builder.set_format(if is_script { Format::TorchScript } else { Format::PyTorch });
     list_pickle(builder, folder, "data.pkl", ["data/", ""])?;
     if is_script {
         // A frozen module keeps all of its weights here.
@@ -72,12 +76,14 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
 }
 
 /// A package holds any number of pickles, each of which goes under its own name.
-pub(in crate::formats) fn read_package(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
-    builder.set_format(Format::TorchPackage);
+pub(in crate::formats) fn read_package(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    _marker: &str,
+    _formats: Formats,
+) -> Result<()> {
     for (position, name) in folder.unopened() {
-        if !name.starts_with(".data/")
-            && matches!(detect(&folder.file(position)?.head(2)?), Ok(Container::Pickle))
-        {
+        if !name.starts_with(".data/") && matches!(*folder.file(position)?.head(2)?, [0x80, 2..=9]) {
             let stem = name.rsplit_once('.').map_or(&*name, |(stem, _)| stem);
             builder.under(stem, |builder| list_pickle(builder, folder, &name, [".data/", ".storage"]))?;
         }

@@ -8,14 +8,15 @@ use pickle_vm::{Dict, Value};
 
 use super::storage;
 use crate::catalog::Builder;
+use crate::container::Folder;
 use crate::error::{bail, error};
-use crate::formats::folder::Folder;
+use crate::formats::open::Formats;
 use crate::formats::python::scalars::{size, sizes};
 use crate::formats::python::{self, attribute};
 use crate::source::Region;
 use crate::view::window::Window;
 use crate::view::{Chunk, Dims, View};
-use crate::{DType, ErrorKind, Format, Result, formats};
+use crate::{DType, ErrorKind, Result};
 
 /// Where the bytes of a value, or of its chunk at an offset, lie.
 type Places<'p> = HashMap<(&'p str, Option<Dims>), Value<'p>>;
@@ -24,6 +25,7 @@ type Places<'p> = HashMap<(&'p str, Option<Dims>), Value<'p>>;
 /// byte by byte, in proportion to the files.
 struct DataFiles<'d, 'z> {
     folder: &'d mut Folder<'z>,
+    formats: Formats,
     /// How many bytes of each file belong to chunks so far, by the file's storage.
     taken: HashMap<u64, usize>,
 }
@@ -48,8 +50,12 @@ fn dict<'p>(object: Value<'p>, name: &str) -> Result<Dict<'p>> {
     require(object, name)?.as_dict().ok_or_else(|| error!(Malformed, "the metadata's {name} is not a dict"))
 }
 
-pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
-    builder.set_format(Format::Distributed);
+pub(in crate::formats) fn read(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    _marker: &str,
+    formats: Formats,
+) -> Result<()> {
     // Ranks that save without coordination each write their own.
     let is_metadata =
         |name: &str| name == ".metadata" || (name.starts_with("__") && name.ends_with(".metadata"));
@@ -86,7 +92,7 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
         }
     }
 
-    let mut data = DataFiles { folder, taken: HashMap::default() };
+    let mut data = DataFiles { folder, formats, taken: HashMap::default() };
     for (name, parts) in values {
         let mark = builder.path.mark();
         keys(name, paths.get(name).copied()).into_iter().for_each(|key| builder.path.push(key));
@@ -96,7 +102,7 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
         }
         builder.path.restore(mark);
     }
-    Ok(())
+    builder.add_unopened(folder)
 }
 
 /// The keys that the planner joined into `name`, if it kept them.
@@ -135,7 +141,7 @@ fn read_value(
     parts: &[Value<'_>],
 ) -> Result<()> {
     let Some(properties) = attribute(parts[0], "properties") else {
-        return formats::read(builder, &bytes_at(data, places.get(&(name, None)))?);
+        return data.formats.read(builder, &bytes_at(data, places.get(&(name, None)))?);
     };
     let by_position =
         || properties.as_object()?.state()?.index(0).filter(|first| first.as_global().is_some());
@@ -157,10 +163,11 @@ fn read_value(
             }
         }
     }
+    let formats = data.formats;
     let chunks = chunks.into_iter().map(|(bounds, bytes)| {
         let lens: Dims = bounds.iter().map(|range| range.len()).collect();
         Chunk::new(bounds, move || {
-            open_chunk(&bytes, dtype, &lens).map_err(|error| {
+            open_chunk(&bytes, dtype, &lens, formats).map_err(|error| {
                 error.at(format_args!("chunk at byte {}", bytes.start())).in_file(bytes.path())
             })
         })
@@ -168,9 +175,9 @@ fn read_value(
     builder.add_tensor(View::chunked(dtype, &shape, chunks.collect())?)
 }
 
-fn open_chunk(bytes: &Region, dtype: DType, shape: &[usize]) -> Result<View> {
+fn open_chunk(bytes: &Region, dtype: DType, shape: &[usize], formats: Formats) -> Result<View> {
     let mut builder = Builder::new(bytes.context());
-    formats::read(&mut builder, bytes)?;
+    formats.read(&mut builder, bytes)?;
     let fits = |view: &View| view.dtype() == dtype && view.shape() == shape && view.byte_len() <= bytes.len();
     let view = builder.finish().table.entries.first().map(|entry| entry.array.view.clone());
     view.filter(|view| fits(view) && view.as_stored().is_some())

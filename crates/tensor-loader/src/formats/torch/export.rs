@@ -4,13 +4,13 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::checkpoint::{is_big_endian, list_rest};
-use crate::catalog::{Builder, Role};
+use crate::catalog::{Builder, Role, read_json};
+use crate::container::Folder;
 use crate::error::{bail, error};
-use crate::formats::folder::Folder;
-use crate::formats::{self, parse_json};
+use crate::formats::open::Formats;
 use crate::source::Region;
 use crate::view::{Dims, Encoding, Stored, View};
-use crate::{DType, ErrorKind, Format, Result};
+use crate::{DType, ErrorKind, Result};
 
 const STRIDED: u64 = 7;
 
@@ -45,8 +45,12 @@ fn is_constants(name: &str) -> bool {
     name.starts_with("data/constants/") || name == "serialized_constants.pt"
 }
 
-pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
-    builder.set_format(Format::TorchExport);
+pub(in crate::formats) fn read(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    _marker: &str,
+    formats: Formats,
+) -> Result<()> {
     let mut files: Vec<_> = folder
         .names()
         .filter_map(|(_, name)| Some((program_of(name)?.to_owned(), name.to_owned())))
@@ -63,19 +67,21 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
     };
     let has_several = files.iter().any(|(program, _)| program != first);
     for (program, name) in &files {
-        let bytes = folder.read(name)?;
+        let bytes = folder.region(name)?;
         // Plain attributes and buffers that do not persist are no part of the state dict.
         let role = if is_constants(name) { Role::Attribute } else { builder.role };
         let outer_role = std::mem::replace(&mut builder.role, role);
         let read = builder.under_name(if has_several { program } else { "" }, |builder| {
             match name.rsplit_once('/') {
-                Some((_, AOTI_CONFIG)) => read_compiled_weights(builder, folder, &parse_json(&bytes)?),
+                Some((_, AOTI_CONFIG)) => {
+                    read_compiled_weights(builder, folder, &read_json(&bytes)?, formats)
+                }
                 Some((subfolder, file)) if file.ends_with(".json") => {
-                    read_config(builder, folder, subfolder, &parse_json(&bytes)?)
+                    read_config(builder, folder, subfolder, &read_json(&bytes)?, formats)
                 }
                 // Earlier, weights and constants were checkpoints of their own.
-                _ if bytes.is_empty() => Ok(()),
-                _ => formats::read(builder, &bytes),
+                _ if bytes.len() == 0 => Ok(()),
+                _ => formats.read(builder, &bytes),
             }
         });
         builder.role = outer_role;
@@ -86,25 +92,37 @@ pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -
     })
 }
 
-fn read_config(builder: &mut Builder, folder: &mut Folder<'_>, subfolder: &str, json: &Value) -> Result<()> {
+fn read_config(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    subfolder: &str,
+    json: &Value,
+    formats: Formats,
+) -> Result<()> {
     let Some(config) = json["config"].as_object() else { bail!(Malformed, "there is no config") };
     let mut entries: Vec<_> = config.iter().collect();
     // The files are numbered in the order of the state dict, which the parsed object has lost.
     entries.sort_by_key(|(_, entry)| entry["path_name"].as_str().map(|name| (name.len(), name)));
     for (name, entry) in entries {
         builder.under(name, |builder| {
-            read_entry(builder, folder, subfolder, entry).map_err(|error| builder.here(error))
+            read_entry(builder, folder, subfolder, entry, formats).map_err(|error| builder.here(error))
         })?;
     }
     Ok(())
 }
 
-fn read_entry(builder: &mut Builder, folder: &mut Folder<'_>, subfolder: &str, entry: &Value) -> Result<()> {
+fn read_entry(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    subfolder: &str,
+    entry: &Value,
+    formats: Formats,
+) -> Result<()> {
     let Some(file) = entry["path_name"].as_str() else { bail!(Malformed, "it has no path_name") };
     let storage = folder.open(&[subfolder, "/", file])?;
     let meta = &entry["tensor_meta"];
     if entry["use_pickle"] == true {
-        return formats::read(builder, &storage.region()?);
+        return formats.read(builder, &storage.region()?);
     }
     let Some(dtype) = meta["dtype"].as_u64().and_then(dtype).filter(|_| meta["layout"] == STRIDED) else {
         return builder
@@ -137,7 +155,12 @@ fn read_entry(builder: &mut Builder, folder: &mut Folder<'_>, subfolder: &str, e
 
 /// The config is `{name: [file, shape, strides, offset]}`. Each file is a checkpoint of one tensor, and the
 /// weight is that view of its storage. Tied weights share a file.
-fn read_compiled_weights(builder: &mut Builder, folder: &mut Folder<'_>, json: &Value) -> Result<()> {
+fn read_compiled_weights(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    json: &Value,
+    formats: Formats,
+) -> Result<()> {
     let Some(config) = json.as_object().filter(|config| !config.is_empty()) else {
         bail!(Unsupported, "the weights of this program are inside its compiled code")
     };
@@ -148,7 +171,10 @@ fn read_compiled_weights(builder: &mut Builder, folder: &mut Folder<'_>, json: &
         let mut view_of = |builder: &Builder| {
             let Some(file) = entry[0].as_str() else { bail!(Malformed, "it names no file") };
             if !saved.contains_key(file) {
-                saved.insert(file, only_tensor(builder, &folder.read(&format!("data/weights/{file}"))?)?);
+                saved.insert(
+                    file,
+                    only_tensor(builder, &folder.region(&format!("data/weights/{file}"))?, formats)?,
+                );
             }
             let whole = &saved[file];
             let Some(stored) = whole.as_stored() else { bail!(Unsupported, "it is no ordinary tensor") };
@@ -170,9 +196,9 @@ fn read_compiled_weights(builder: &mut Builder, folder: &mut Folder<'_>, json: &
     Ok(())
 }
 
-fn only_tensor(builder: &Builder, checkpoint: &Region) -> Result<View> {
+fn only_tensor(builder: &Builder, checkpoint: &Region, formats: Formats) -> Result<View> {
     let mut part = builder.for_part();
-    formats::read(&mut part, checkpoint)?;
+    formats.read(&mut part, checkpoint)?;
     match part.finish().table.entries.as_slice() {
         [only] if only.array.extra.is_none() => Ok(only.array.view.clone()),
         _ => bail!(Unsupported, "its file does not hold one ordinary tensor"),

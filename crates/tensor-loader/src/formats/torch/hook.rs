@@ -12,12 +12,12 @@ use crate::catalog::Builder;
 use crate::error::bail;
 use crate::formats::numpy::NumPy;
 use crate::formats::python::{self, Call, Child, Hook, Node, Pair, Walker};
-use crate::source::Region;
+use crate::source::Bytes;
 
 /// Lists the pickle of a checkpoint, which may hold NumPy's arrays as well.
 pub(super) fn list(
     builder: &mut Builder,
-    bytes: &Region,
+    bytes: &Bytes,
     storages: &mut dyn Storages,
     pickle: &Pickle<'_>,
 ) -> Result<()> {

@@ -2,15 +2,17 @@
 
 use super::hook;
 use super::stream::parse;
+use crate::Result;
 use crate::catalog::Builder;
+use crate::formats::open::Site;
+use crate::formats::python;
 use crate::source::Region;
-use crate::{Format, Result};
 
-/// Gives how many bytes the checkpoint took.
-pub(in crate::formats) fn read(builder: &mut Builder, file: &Region, after_magic: usize) -> Result<usize> {
-    builder.set_format(Format::PyTorchLegacy);
-    let (object, mut storages, end) = parse(builder, file, after_magic)?;
-    hook::list(builder, file, &mut storages, &object)?;
+pub(in crate::formats) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+    let pickles = python::load(file, 5)?;
+    let (object, mut storages, end) = parse(builder, file, &pickles)?;
+    site.ends_after(end);
+    hook::list(builder, &pickles, &mut storages, &object)?;
     if builder.notes.skipped.is_empty() {
         let mut unused: Vec<_> = storages
             .0
@@ -23,5 +25,5 @@ pub(in crate::formats) fn read(builder: &mut Builder, file: &Region, after_magic
             builder.under(key, |builder| builder.skip("no tensor refers to this storage"))
         })?;
     }
-    Ok(end)
+    Ok(())
 }

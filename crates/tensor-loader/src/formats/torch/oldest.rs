@@ -1,17 +1,18 @@
 //! The tar that PyTorch 0.1 wrote, with the members `storages`, `tensors` and `pickle`.
 
 use foldhash::HashMap;
-use pickle_vm::{Pickle, Value};
+use pickle_vm::Value;
 
 use super::hook;
 use super::storage::{self, Class, Storages, TypedStorage};
+use crate::Result;
 use crate::catalog::Builder;
+use crate::container::Folder;
 use crate::error::error;
-use crate::formats::folder::Folder;
+use crate::formats::open::Formats;
 use crate::formats::python::{self, scalars::size};
 use crate::source::{Region, Storage};
 use crate::view::{Dims, Encoding, View, check_rank};
-use crate::{Format, Result};
 
 struct Tensors {
     tensors: HashMap<String, View>,
@@ -31,8 +32,13 @@ struct Stream<'s> {
 }
 
 impl<'s> Stream<'s> {
-    fn pickle(&mut self, builder: &mut Builder) -> Result<Pickle<'s>> {
-        python::evaluate(builder, self.bytes, self.offset).inspect(|pickle| self.offset += pickle.end())
+    /// Gives what `read` makes of the next pickle.
+    fn pickle<T>(&mut self, builder: &mut Builder, read: impl FnOnce(Value<'_>) -> Result<T>) -> Result<T> {
+        let bytes = python::load(&self.bytes.after(self.offset)?, 1)?;
+        let pickle = python::evaluate(builder, &bytes, 0)
+            .map_err(|error| error.at(format_args!("from offset {}", self.offset)))?;
+        self.offset += pickle.end();
+        read(pickle.root())
     }
 
     fn take(&mut self, len: usize) -> Result<Region> {
@@ -40,7 +46,7 @@ impl<'s> Stream<'s> {
     }
 
     fn word(&mut self) -> Result<u64> {
-        Ok(bytemuck::pod_read_unaligned(&self.take(8)?))
+        Ok(bytemuck::pod_read_unaligned(&self.take(8)?.load()?))
     }
 
     fn size(&mut self) -> Result<usize> {
@@ -68,10 +74,11 @@ fn find<'m>(storages: &'m HashMap<String, TypedStorage>, key: Value<'_>) -> Resu
 
 fn read_storages(builder: &mut Builder, bytes: &Region) -> Result<HashMap<String, TypedStorage>> {
     let (mut stream, mut storages) = (Stream { bytes, offset: 0 }, HashMap::default());
-    for _ in 0..size(stream.pickle(builder)?.root(), "the number of storages")? {
-        let record = stream.pickle(builder)?;
-        let [key, _, class] = fields(record.root())?;
-        let class = Class::of_storage(class)?;
+    for _ in 0..stream.pickle(builder, |count| size(count, "the number of storages"))? {
+        let (key, class) = stream.pickle(builder, |record| {
+            let [key, _, class] = fields(record)?;
+            Ok((storage::key(key)?.into_owned(), Class::of_storage(class)?))
+        })?;
         let len = class.byte_len(stream.size()?)?;
         let storage = TypedStorage {
             storage: Storage::new(stream.take(len)?),
@@ -80,16 +87,17 @@ fn read_storages(builder: &mut Builder, bytes: &Region) -> Result<HashMap<String
             len,
             big_endian: false,
         };
-        storages.insert(storage::key(key)?.into_owned(), storage);
+        storages.insert(key, storage);
     }
-    let windows = stream.pickle(builder)?;
-    for window in windows.root().as_sequence().into_iter().flatten() {
-        let [key, root, offset, count] = fields(window)?;
-        let window = find(&storages, root)?
-            .window(size(offset, "a storage's offset")?, size(count, "a storage's size")?)?;
-        storages.insert(storage::key(key)?.into_owned(), window);
-    }
-    Ok(storages)
+    stream.pickle(builder, |windows| {
+        for window in windows.as_sequence().into_iter().flatten() {
+            let [key, root, offset, count] = fields(window)?;
+            let window = find(&storages, root)?
+                .window(size(offset, "a storage's offset")?, size(count, "a storage's size")?)?;
+            storages.insert(storage::key(key)?.into_owned(), window);
+        }
+        Ok(storages)
+    })
 }
 
 fn read_tensors(
@@ -98,9 +106,14 @@ fn read_tensors(
     storages: &HashMap<String, TypedStorage>,
 ) -> Result<HashMap<String, View>> {
     let (mut stream, mut tensors) = (Stream { bytes, offset: 0 }, HashMap::default());
-    for _ in 0..size(stream.pickle(builder)?.root(), "the number of tensors")? {
-        let record = stream.pickle(builder)?;
-        let [key, storage] = fields(record.root())?;
+    for _ in 0..stream.pickle(builder, |count| size(count, "the number of tensors"))? {
+        let (key, storage) = stream.pickle(builder, |record| {
+            let [key, storage] = fields(record)?;
+            Ok((
+                storage::key(key)?.into_owned(),
+                (!storage.is_none()).then(|| find(storages, storage)).transpose()?,
+            ))
+        })?;
         // The upper half of the rank's eight bytes is unused.
         let rank = stream.word()? as u32;
         let (mut shape, mut strides, offset) = (stream.sizes(rank)?, stream.sizes(rank)?, stream.size()?);
@@ -108,23 +121,26 @@ fn read_tensors(
         if rank == 0 {
             (shape, strides) = (Dims::from_elem(0, 1), Dims::from_elem(1, 1));
         }
-        let view = match storage.is_none() {
-            true => View::of_values::<f32>(&builder.context, Vec::new())?,
-            false => {
-                let storage = find(storages, storage)?;
+        let view = match storage {
+            None => View::of_values::<f32>(&builder.context, Vec::new())?,
+            Some(storage) => {
                 storage.clone().view(storage.class.dtype, offset, &shape, &strides, Encoding::default())?
             }
         };
-        tensors.insert(storage::key(key)?.into_owned(), view);
+        tensors.insert(key, view);
     }
     Ok(tensors)
 }
 
-pub(in crate::formats) fn read(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<()> {
-    builder.set_format(Format::PyTorchTar);
-    let storages =
-        read_storages(builder, &folder.read("storages")?).map_err(|error| error.at("member \"storages\""))?;
-    let tensors = read_tensors(builder, &folder.read("tensors")?, &storages)
+pub(in crate::formats) fn read(
+    builder: &mut Builder,
+    folder: &mut Folder<'_>,
+    _marker: &str,
+    _formats: Formats,
+) -> Result<()> {
+    let storages = read_storages(builder, &folder.region("storages")?)
+        .map_err(|error| error.at("member \"storages\""))?;
+    let tensors = read_tensors(builder, &folder.region("tensors")?, &storages)
         .map_err(|error| error.at("member \"tensors\""))?;
     folder.read_if_present("sys_info")?;
     let bytes = folder.read("pickle")?;

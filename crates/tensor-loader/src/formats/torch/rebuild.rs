@@ -147,7 +147,8 @@ impl<'p> Rebuild<'_, '_, 'p> {
         if let Some((_, storage)) = self.embedded.get(&file.id()) {
             return Ok(Some(storage.clone()));
         }
-        let storage = self.walker.builder.nested(|builder| stream::read_storage(builder, &file.region()?))?;
+        let storage =
+            self.walker.builder.nested(|builder| stream::read_storage(builder, &file.region()?.load()?))?;
         self.embedded.insert(file.id(), (file, storage.clone()));
         Ok(Some(storage))
     }

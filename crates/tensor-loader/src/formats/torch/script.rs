@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::formats::folder::Folder;
+use crate::container::Folder;
 use crate::{Limit, Result};
 
 type Names = Rc<HashSet<String>>;

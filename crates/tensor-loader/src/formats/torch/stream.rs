@@ -10,7 +10,7 @@ use crate::Result;
 use crate::catalog::Builder;
 use crate::error::{bail, error};
 use crate::formats::python::evaluate;
-use crate::source::{Region, Storage};
+use crate::source::{Bytes, Framing, Region, Storage};
 
 /// The storages that follow the pickles, and whether a tensor has asked for each.
 pub(super) struct Trailing(pub(super) HashMap<String, (Arc<Storage>, bool)>);
@@ -25,13 +25,32 @@ impl Storages for Trailing {
     }
 }
 
-/// Reads on from the end of the magic number. Gives the object, its storages, and where they end.
+/// A storage's data follows the number of its elements.
+struct Counted {
+    count: u64,
+    /// Where that number stands in the file.
+    offset: usize,
+}
+
+impl Framing for Counted {
+    fn header_len(&self, bytes: &[u8]) -> Result<usize> {
+        let Self { count, offset } = self;
+        if !bytes.starts_with(&count.to_le_bytes()) {
+            bail!(Malformed, "the storage at byte {offset} does not match its declared {count} elements");
+        }
+        Ok(size_of::<u64>())
+    }
+}
+
+/// Gives the object, its storages, and where they end. `pickles` is the start of `file`.
 pub(super) fn parse<'a>(
     builder: &mut Builder,
-    file: &'a Region,
-    mut offset: usize,
+    file: &Region,
+    pickles: &'a Bytes,
 ) -> Result<(Pickle<'a>, Trailing, usize)> {
-    let mut next = || evaluate(builder, file, offset).inspect(|pickle| offset += pickle.end());
+    let mut offset = 0;
+    let mut next = || evaluate(builder, pickles, offset).inspect(|pickle| offset += pickle.end());
+    let _magic_number = next()?;
     if next()?.root().as_i64() != Some(1001) {
         bail!(Unsupported, "the version of this old PyTorch file is not 1001");
     }
@@ -58,8 +77,11 @@ pub(super) fn parse<'a>(
         let Some(&(count, len)) = sizes.get(&key) else {
             bail!(Malformed, "storage {key:?} belongs to no tensor, so its size is unknown")
         };
-        let storage = Storage::counted(file, offset, count, len)
+        let frame = file
+            .claim(offset, len.saturating_add(8))
             .map_err(|error| error.at(format_args!("storage {key:?}")))?;
+        let counted = Counted { count: count as u64, offset: frame.start() };
+        let storage = Storage::framed(frame, len, counted);
         offset += 8 + len;
         storages.insert(key.into_owned(), (storage, false));
     }
@@ -68,9 +90,8 @@ pub(super) fn parse<'a>(
 }
 
 /// Reads a checkpoint whose object is one storage.
-pub(super) fn read_storage(builder: &mut Builder, file: &Region) -> Result<TypedStorage> {
-    let after_magic = evaluate(builder, file, 0)?.end();
-    let (object, mut storages, _) = parse(builder, file, after_magic)?;
+pub(super) fn read_storage(builder: &mut Builder, file: &Bytes) -> Result<TypedStorage> {
+    let (object, mut storages, _) = parse(builder, file.region(), file)?;
     let reference =
         if let Kind::Persistent(id) = object.root().kind() { Reference::parse(id)? } else { None };
     storages.storage(

@@ -3,15 +3,12 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use super::work::{PIECE, Work};
+use super::options::ReadOptions;
+use super::schedule::BATCH;
 use crate::error::error;
+use crate::source::Fetched;
 use crate::source::memory::zeroed_vec;
-use crate::view::window;
 use crate::{DType, Element, Error, Limit, Result, Tensor};
-
-/// The most that writing to a stream holds in memory.
-const BATCH: usize = 8 * PIECE;
-const PAGE: usize = 4 << 10;
 
 impl Tensor {
     /// The elements as row-major, little-endian bytes. Borrowed if they are stored that way.
@@ -66,9 +63,7 @@ impl Tensor {
             return Err(self.here(sizes));
         }
         if let Some(out) = T::as_bytes_mut(out) {
-            self.view().require_data().map_err(|error| self.here(error))?;
-            let work = Work::new(self.context(), out.len() as u64);
-            return work.run(out.len(), Work::jobs(self, &self.view().whole(), out));
+            return self.fill(out);
         }
         let invalid = |_| self.here(error!(Malformed, "a bool is neither 0 nor 1; cast the tensor to uint8"));
         out.copy_from_slice(bytemuck::checked::try_cast_slice(&self.bytes()?).map_err(invalid)?);
@@ -81,16 +76,29 @@ impl Tensor {
     ///
     /// As [`bytes`](Self::bytes), and if writing fails.
     pub fn write_to(&self, mut out: impl Write) -> Result<()> {
-        self.stream(&Work::on([self].into_iter())?, &mut out)
+        let options = ReadOptions::new().buffer_bytes(32 << 20);
+        options.stream([self], |chunk| Ok(out.write_all(chunk.bytes()).map_err(Error::io)?))
     }
 
     /// Asks the system to start reading this tensor from the disk, and returns without waiting for it.
+    /// Nothing is asked of a [`Source`](crate::Source).
     ///
     /// # Errors
     ///
     /// If the header in front of its storage is damaged.
     pub fn prefetch(&self) -> Result<()> {
-        self.view().prefetch(&self.view().whole()).map_err(|error| self.here(error))
+        let mut checked = Ok(());
+        let named = self.view().inputs(&self.view().whole(), &mut |storage, range| {
+            let (frame, Some(map)) = (storage.frame(), storage.frame().map()) else { return };
+            match storage.start(&Fetched::default()) {
+                Ok(_) if storage.is_packed() => map.prefetch(frame.start()..frame.start() + frame.len()),
+                Ok(start) => {
+                    map.prefetch(frame.start() + start + range.start..frame.start() + start + range.end)
+                }
+                Err(error) => checked = Err(error),
+            }
+        });
+        named.and(checked).map_err(|error| self.here(error))
     }
 
     pub(super) fn require_type<T: Element>(&self) -> Result<()> {
@@ -101,7 +109,7 @@ impl Tensor {
     }
 
     fn borrowed(&self) -> Result<Option<&[u8]>> {
-        self.view().slice(&self.view().whole()).map_err(|error| self.here(error))
+        self.view().slice(&self.view().whole(), &Fetched::default()).map_err(|error| self.here(error))
     }
 
     fn collect<T: Element>(&self) -> Result<Vec<T>> {
@@ -114,24 +122,13 @@ impl Tensor {
         self.read_into(&mut values).map(|()| values)
     }
 
-    pub(crate) fn stream(&self, work: &Work, out: &mut dyn Write) -> Result<()> {
-        if let Some(bytes) = self.borrowed()? {
-            return bytes.chunks(PIECE).try_for_each(|piece| {
-                // Linux writes a page at a time once it meets one that is not mapped yet, which doubles the time.
-                piece.iter().step_by(PAGE).for_each(|byte| {
-                    std::hint::black_box(*byte);
-                });
-                out.write_all(piece).map_err(Error::io)?;
-                work.advance(piece.len())
-            });
+    fn fill(&self, out: &mut [u8]) -> Result<()> {
+        let (view, options) = (self.view(), &self.context().options);
+        let is_near = view.as_stored().is_some_and(|stored| stored.storage.frame().source().is_none());
+        // A loop over small tensors should not pay for a schedule each.
+        if is_near && out.len() < BATCH / 16 && options.observer.is_none() && !options.verify_reads {
+            return view.fill(&view.whole(), &Fetched::default(), out).map_err(|error| self.here(error));
         }
-        let width = self.dtype().size();
-        let mut buffer = zeroed_vec(self.byte_len().min(BATCH)).map_err(|error| self.here(error))?;
-        for block in window::blocks(&self.view().whole(), BATCH / width) {
-            let batch = &mut buffer[..window::count(&block) * width];
-            work.run(batch.len(), Work::jobs(self, &block, batch))?;
-            out.write_all(batch).map_err(Error::io)?;
-        }
-        Ok(())
+        ReadOptions::new().fill_places(&[self], vec![out])
     }
 }

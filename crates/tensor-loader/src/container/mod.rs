@@ -1,0 +1,16 @@
+//! Zips, tars, compressed streams and folders, as files by name. Nothing here knows what a file holds.
+
+mod compressed;
+mod folder;
+mod side_file;
+mod tar;
+mod zip;
+
+pub(crate) use self::compressed::Codec;
+pub(crate) use self::folder::Folder;
+pub use self::side_file::SideFile;
+pub(crate) use self::tar::{is_tar, read_tar};
+pub(crate) use self::zip::{ZipArchive, concatenated_zips, is_zip, with_zip};
+
+/// Looking into a member can mean setting up an inflater, which is as much work as this many steps.
+pub(crate) const STEPS_PER_MEMBER: usize = 32;

@@ -1,0 +1,106 @@
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::context::Context;
+use crate::source::memory::zeroed_vec;
+use crate::source::{Address, Fetched, Storage};
+use crate::{Error, Limit, Result};
+
+/// A file that came with the weights, such as a configuration or a tokenizer. It is read on request.
+#[derive(Clone)]
+pub struct SideFile {
+    context: Arc<Context>,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    Unopened { address: Address, size: u64 },
+    Open(Arc<Storage>),
+}
+
+impl SideFile {
+    pub(super) fn at(context: &Arc<Context>, address: Address, size: u64) -> Self {
+        Self { context: context.clone(), place: Place::Unopened { address, size } }
+    }
+
+    pub(super) fn of_storage(context: &Arc<Context>, storage: Arc<Storage>) -> Self {
+        Self { context: context.clone(), place: Place::Open(storage) }
+    }
+
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub(crate) fn storage(&self) -> Result<Arc<Storage>> {
+        self.storage_in(&self.context)
+    }
+
+    fn storage_in(&self, context: &Arc<Context>) -> Result<Arc<Storage>> {
+        match &self.place {
+            Place::Unopened { address, .. } => address.open(context).map(Storage::new),
+            Place::Open(storage) => Ok(storage.clone()),
+        }
+    }
+
+    /// Opened in a context of its own, or each read would raise the limits of the weights.
+    fn storage_apart(&self) -> Result<Arc<Storage>> {
+        self.storage_in(&Context::new(None, &self.context.options))
+    }
+
+    /// `None` for a member of an archive or of a store.
+    pub(crate) fn disk_path(&self) -> Option<&Path> {
+        if let Place::Unopened { address: Address::Disk(path), .. } = &self.place { Some(path) } else { None }
+    }
+
+    /// Its first `len` bytes, or all if it has fewer.
+    pub(crate) fn head(&self, len: usize) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        match self.disk_path() {
+            // Opening it as an input could mean reading all of it.
+            Some(path) => File::open(path)
+                .and_then(|file| file.take(len as u64).read_to_end(&mut head))
+                .map_err(|cause| Error::io(cause).in_file(Some(path)))?,
+            None => self
+                .storage_apart()?
+                .reader()?
+                .take(len as u64)
+                .read_to_end(&mut head)
+                .map_err(Error::of_stream)?,
+        };
+        Ok(head)
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        match &self.place {
+            Place::Unopened { size, .. } => *size,
+            Place::Open(storage) => storage.len() as u64,
+        }
+    }
+
+    /// Its contents.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, is damaged, or inflates beyond [`Limit::Expansion`].
+    pub fn read(&self) -> Result<Vec<u8>> {
+        let storage = self.storage_apart()?;
+        storage.frame().context().check(Limit::Expansion, storage.len() as u64)?;
+        let mut bytes = zeroed_vec(storage.len())?;
+        Fetched::default().copy(&storage, 0, &mut bytes)?;
+        if self.context.options.verify_reads && storage.awaits_crc() {
+            storage.check_crc(crc32fast::hash(&bytes))?;
+        }
+        Ok(bytes)
+    }
+}
+
+impl fmt::Debug for SideFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SideFile").field("size", &self.size()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,44 @@
+//! Says what a file is when it is not ours.
+
+use crate::error::{bail, error};
+use crate::{Error, Result};
+
+/// What people get instead of weights, and formats that are not ours: offset, signature, description.
+const FOREIGN: &[(usize, &[u8], &str)] = &[
+    (0, b"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"),
+    (0, b"/annex/objects/", "a git-annex pointer, not the file itself; run `git annex get`"),
+    (0, b"GGUF", "a GGUF file, which is not supported"),
+    (0, b"\x89HDF\r\n", "an HDF5 file, which is not supported"),
+    (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
+    (0, b"ZF0x", "a compressed file of joblib 0.9 or older, which is not supported"),
+    (0, b"\x28\xb5\x2f\xfd", "compressed with Zstandard; decompress it first"),
+    (0, b"7z\xbc\xaf", "a 7-Zip archive; extract it first"),
+    (0, b"Rar!", "a RAR archive; extract it first"),
+];
+
+/// Fails if a file with this start is known to be something else.
+pub(super) fn refuse(head: &[u8]) -> Result<()> {
+    if head.is_empty() {
+        bail!(UnknownFormat, "the file is empty");
+    }
+    if head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().starts_with(b"<") {
+        bail!(UnknownFormat, "this is a web page (HTML or XML), not weights; the download failed");
+    }
+    match FOREIGN
+        .iter()
+        .find(|(offset, signature, _)| head.get(*offset..).is_some_and(|rest| rest.starts_with(signature)))
+    {
+        Some((.., description)) => bail!(UnknownFormat, "this is {description}"),
+        None => Ok(()),
+    }
+}
+
+/// The refusal of bytes that are nothing that we know, or might know with the `missing_features`.
+pub(super) fn unknown<'f>(bytes: &[u8], missing_features: impl Iterator<Item = &'f str>) -> Error {
+    let hint: String = missing_features.map(|name| format!("; the Cargo feature `{name}` is off")).collect();
+    let start = bytes[..bytes.len().min(24)].escape_ascii();
+    error!(
+        UnknownFormat,
+        "unknown format: not a PyTorch, NumPy, CTranslate2 or safetensors file (it starts with \"{start}\"){hint}"
+    )
+}

@@ -1,0 +1,93 @@
+//! Reads what consists of several files. Here names do count, since they are the folder's format.
+
+use super::row::Formats;
+use crate::Result;
+use crate::catalog::{Builder, MIXED};
+use crate::container::Folder;
+
+/// A folder whose files are together of one format.
+struct Layout {
+    subfolder: String,
+    row: usize,
+    marker: String,
+}
+
+/// The ways to cut a name into a folder and a marker, which can lie one level down.
+fn cuts(name: &str) -> impl Iterator<Item = (&str, &str)> {
+    name.rmatch_indices('/').map(|(slash, _)| slash + 1).chain([0]).take(2).map(|at| name.split_at(at))
+}
+
+impl Formats {
+    /// Reads the folder as the format that `marker` marks. Says whether there is one.
+    pub(super) fn read_marked(
+        self,
+        builder: &mut Builder,
+        folder: &mut Folder<'_>,
+        marker: &str,
+    ) -> Result<bool> {
+        let Some(row) = (0..self.rows.len())
+            .find(|&row| (self.rows[row].is_marker)(marker) && self.is_confirmed(row, folder))
+        else {
+            return Ok(false);
+        };
+        self.read_folder(row, builder, folder, marker).map(|()| true)
+    }
+
+    /// Reads the layouts in a folder, and says whether there was any.
+    ///
+    /// People zip a model together with its folder, so they are looked for at any depth.
+    pub(crate) fn read_layouts(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
+        let found = self.layouts(folder);
+        if found.len() > 1 {
+            builder.set_format(MIXED);
+        }
+        for Layout { subfolder, row, marker } in &found {
+            // Each looks through all names once more.
+            builder.charge(folder.len() / 16, 0)?;
+            let name = if found.len() > 1 { subfolder.trim_end_matches('/') } else { "" };
+            builder.under_name(name, |builder| {
+                folder.within(subfolder, |folder| self.read_folder(*row, builder, folder, marker))
+            })?;
+        }
+        Ok(!found.is_empty())
+    }
+
+    fn layouts(self, folder: &mut Folder<'_>) -> Vec<Layout> {
+        // Nearly all names are those of storages, which end in a digit.
+        let names = folder.names().filter(|(_, name)| !name.ends_with(|last: char| last.is_ascii_digit()));
+        let mut found = Vec::new();
+        for (_, name) in names {
+            for (row, format) in self.rows.iter().enumerate() {
+                if let Some((subfolder, marker)) = cuts(name).find(|(_, marker)| (format.is_marker)(marker)) {
+                    found.push(Layout { subfolder: subfolder.to_owned(), row, marker: marker.to_owned() });
+                }
+            }
+        }
+        found.retain(|layout| {
+            folder.within(&layout.subfolder, |folder| self.is_confirmed(layout.row, folder))
+        });
+        // Whatever lies deeper belongs to the outermost, and within one folder the first row wins.
+        let depth = |layout: &Layout| layout.subfolder.matches('/').count();
+        let outermost = found.iter().map(depth).min();
+        found.retain(|layout| Some(depth(layout)) == outermost);
+        found.sort_by(|a, b| (&a.subfolder, a.row, &a.marker).cmp(&(&b.subfolder, b.row, &b.marker)));
+        found.dedup_by(|a, b| a.subfolder == b.subfolder);
+        found
+    }
+
+    fn is_confirmed(self, row: usize, folder: &mut Folder<'_>) -> bool {
+        self.rows[row].companions.iter().all(|choices| choices.iter().any(|name| folder.has(name)))
+    }
+
+    fn read_folder(
+        self,
+        row: usize,
+        builder: &mut Builder,
+        folder: &mut Folder<'_>,
+        marker: &str,
+    ) -> Result<()> {
+        let row = &self.rows[row];
+        builder.set_format(row.name);
+        row.available(row.read_folder)?(builder, folder, marker, self)
+    }
+}

@@ -1,0 +1,11 @@
+//! Finds out what a file or a folder is, and calls its reader. It knows formats only as rows of a table.
+
+mod file;
+mod foreign;
+mod hub_cache;
+mod layout;
+mod model_folder;
+mod row;
+
+pub(crate) use self::file::HEAD;
+pub(crate) use self::row::{Formats, Row, Site};

@@ -1,0 +1,133 @@
+//! What the table says of one format, and what a reader is given.
+
+use std::sync::Arc;
+
+use crate::catalog::Builder;
+use crate::container::Folder;
+use crate::source::{Region, Storage};
+use crate::{Error, Result};
+
+/// A function, or the name of the Cargo feature without which it is missing.
+pub(super) type Optional<F> = std::result::Result<F, &'static str>;
+/// Judges a file by its first bytes. A name or an extension never counts.
+type Sign = fn(&[u8]) -> bool;
+type ReadFile = fn(&mut Builder, &Region, &mut Site<'_, '_>) -> Result<()>;
+type ReadMember = fn(&mut Builder, &Arc<Storage>) -> Result<()>;
+/// Is given the name of the file that marked the folder.
+type ReadFolder = fn(&mut Builder, &mut Folder<'_>, &str, Formats) -> Result<()>;
+
+pub(crate) struct Row {
+    pub(crate) name: &'static str,
+    pub(super) sign: Optional<Sign>,
+    pub(super) guess: Optional<Sign>,
+    pub(super) read_file: Optional<ReadFile>,
+    read_member: Optional<ReadMember>,
+    pub(super) is_wrapper: bool,
+    pub(super) holds_data: bool,
+    pub(super) is_marker: fn(&str) -> bool,
+    pub(super) companions: &'static [&'static [&'static str]],
+    pub(super) read_folder: Optional<ReadFolder>,
+}
+
+impl Row {
+    /// A format that nothing is taken for, until it is given a sign or a marker.
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            sign: Ok(|_| false),
+            guess: Ok(|_| false),
+            read_file: Err(name),
+            read_member: Err(name),
+            is_wrapper: false,
+            holds_data: true,
+            is_marker: |_| false,
+            companions: &[],
+            read_folder: Err(name),
+        }
+    }
+
+    /// It is a file whose first bytes show `sign`.
+    pub(crate) const fn file(self, sign: Sign, read: Optional<ReadFile>) -> Self {
+        self.file_if(Ok(sign), read)
+    }
+
+    /// As [`file`](Self::file), for a sign that needs the format's feature.
+    pub(crate) const fn file_if(self, sign: Optional<Sign>, read_file: Optional<ReadFile>) -> Self {
+        Self { sign, read_file, ..self }
+    }
+
+    /// A file that shows no sign at all may still be of this format, if `guess` says so.
+    pub(crate) const fn guess(self, guess: Optional<Sign>) -> Self {
+        Self { guess, ..self }
+    }
+
+    /// As [`file`](Self::file), for one that an archive can list without inflating it whole.
+    pub(crate) const fn member(self, sign: Sign, read_member: Optional<ReadMember>) -> Self {
+        let read_file: ReadFile =
+            |builder, file, site| site.row.read_member(builder, &Storage::new(file.clone()));
+        Self { read_member, ..self.file(sign, Ok(read_file)) }
+    }
+
+    /// It holds files of other formats, and is called by theirs if it holds only one.
+    pub(crate) const fn wraps(self) -> Self {
+        Self { is_wrapper: true, ..self }
+    }
+
+    /// Its file only points to others, so it is passed over in a search for weights.
+    pub(crate) const fn only_points(self) -> Self {
+        Self { holds_data: false, ..self }
+    }
+
+    /// It is a folder, perhaps in an archive, with a file whose name `is_marker`. That name ends in no digit.
+    pub(crate) const fn folder(self, is_marker: fn(&str) -> bool, read_folder: Optional<ReadFolder>) -> Self {
+        Self { is_marker, read_folder, ..self }
+    }
+
+    /// The marker counts only with one file of each of these lists beside it.
+    pub(crate) const fn beside(self, companions: &'static [&'static [&'static str]]) -> Self {
+        Self { companions, ..self }
+    }
+
+    pub(crate) fn read_member(&self, builder: &mut Builder, member: &Arc<Storage>) -> Result<()> {
+        self.available(self.read_member)?(builder, member)
+    }
+
+    pub(super) fn available<F>(&self, reader: Optional<F>) -> Result<F> {
+        reader.map_err(|feature| Error::disabled(&format!("the format {}", self.name), feature))
+    }
+}
+
+/// The table. Readers get it as a value, with which to open the files that theirs hold or name.
+#[derive(Clone, Copy)]
+pub(crate) struct Formats {
+    pub(super) rows: &'static [Row],
+}
+
+impl Formats {
+    pub(crate) const fn new(rows: &'static [Row]) -> Self {
+        Self { rows }
+    }
+}
+
+/// Gives the folder that a file lies in, if it lies in one.
+pub(super) type Neighbours<'n, 'z> = &'n mut dyn FnMut() -> Result<Option<Folder<'z>>>;
+
+/// The surroundings of the file that a reader is given.
+pub(crate) struct Site<'n, 'z> {
+    pub(crate) formats: Formats,
+    pub(super) neighbours: Neighbours<'n, 'z>,
+    pub(super) row: &'static Row,
+    pub(super) len: usize,
+}
+
+impl<'z> Site<'_, 'z> {
+    /// The folder that the file lies in, with nothing opened yet.
+    pub(crate) fn folder(&mut self) -> Result<Option<Folder<'z>>> {
+        (self.neighbours)()
+    }
+
+    /// Says that the format took only `len` bytes, so that the rest is read as a further save.
+    pub(crate) fn ends_after(&mut self, len: usize) {
+        self.len = len;
+    }
+}

@@ -1,0 +1,68 @@
+//! Whether a call will have to wait for its bytes, judged from a few of them.
+
+use crate::view::View;
+use crate::view::window::Window;
+use crate::{Result, Tensor};
+
+const SAMPLES: u64 = 16;
+/// A smaller read is not worth asking the system about.
+const LARGE: u64 = 1 << 20;
+/// Requests that keep a disk busy.
+const DISK_QUEUE: usize = 12;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Access {
+    /// Some bytes are in a file, but not in the system's cache.
+    pub(super) is_cold: bool,
+    /// Some bytes come from a source, which wants this many requests in flight.
+    pub(super) source_requests: Option<usize>,
+}
+
+impl Access {
+    /// Looks at elements that are spread evenly over `tensors`, which have `total` bytes.
+    pub(super) fn sample(tensors: &[&Tensor], total: u64) -> Result<Self> {
+        let mut access = Self::default();
+        let count = SAMPLES.min(tensors.len() as u64 + total / LARGE);
+        let mut positions = (0..count).map(|sample| total / count * sample + total / count / 2).peekable();
+        let mut start = 0;
+        for tensor in tensors {
+            let len = tensor.byte_len() as u64;
+            while let Some(position) = positions.next_if(|&position| position < start + len) {
+                let element = (position - start) as usize / tensor.dtype().size();
+                access.look_at(tensor.view(), element, total >= LARGE).map_err(|error| tensor.here(error))?;
+                if access.source_requests.is_some() {
+                    // Looking can take a request of its own.
+                    return Ok(Self { is_cold: total >= LARGE, ..access });
+                }
+            }
+            start += len;
+        }
+        Ok(access)
+    }
+
+    fn look_at(&mut self, view: &View, mut element: usize, asks_cache: bool) -> Result<()> {
+        let mut window: Window = view.whole();
+        for range in window.iter_mut().rev() {
+            let index = element % range.end;
+            (element, *range) = (element / range.end, index..index + 1);
+        }
+        view.inputs(&window, &mut |storage, range| {
+            let frame = storage.frame();
+            if let Some(source) = frame.source() {
+                self.source_requests = self.source_requests.max(Some(source.concurrency()));
+            } else if let Some(map) = frame.map().filter(|_| asks_cache && !self.is_cold) {
+                let byte = frame.part(range.start..range.start + 1);
+                self.is_cold = map.is_cold(byte.start()..byte.start() + byte.len());
+            }
+        })
+    }
+
+    pub(super) fn waits(self) -> bool {
+        self.is_cold || self.source_requests.is_some()
+    }
+
+    /// How many threads should be waiting for bytes at a time.
+    pub(super) fn requests(self) -> usize {
+        self.source_requests.unwrap_or(if self.is_cold { DISK_QUEUE } else { 0 })
+    }
+}

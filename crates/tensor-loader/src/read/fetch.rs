@@ -1,0 +1,145 @@
+//! Brings the spans of a plan into memory, each in the way that suits its file.
+
+use std::ops::Range;
+
+use super::plan::{Plan, Span};
+use crate::source::memory::{ALIGNMENT, Buffer, cut};
+use crate::source::{IsStopped, Map, PAGE, Piece, Region};
+use crate::{Error, Result};
+
+/// A shorter span of a cold file goes through the cache, where many can wait for the disk at once.
+const SHORTEST_DIRECT: usize = 128 << 10;
+
+/// How a call treats local files.
+#[derive(Clone, Copy)]
+pub(super) struct Manner {
+    /// Whether any part may be missing from the system's cache.
+    pub(super) is_cold: bool,
+    pub(super) direct_io: bool,
+    /// Whether to read rather than touch the map, which keeps the file's pages out of the process.
+    pub(super) avoids_maps: bool,
+}
+
+impl Manner {
+    pub(super) fn is_direct(self, map: &Map, range: &Range<usize>) -> bool {
+        let middle = range.start + range.len() / 2;
+        // One page settles it for a cached file, and is cheaper to ask about than all.
+        self.is_cold
+            && self.direct_io
+            && range.len() >= SHORTEST_DIRECT
+            && map.is_cold(middle..middle + 1)
+            && map.is_cold(range.clone())
+    }
+}
+
+/// A span that has a place in the scratch memory.
+struct Copied {
+    span: Span,
+    place: Range<usize>,
+    is_direct: bool,
+}
+
+/// Memory for fetched spans, which serves one plan after another.
+#[derive(Default)]
+pub(super) struct Scratch {
+    buffer: Option<Buffer>,
+    copied: Vec<Copied>,
+}
+
+impl Scratch {
+    pub(super) fn fetch(&mut self, plan: &Plan, manner: Manner, is_stopped: IsStopped<'_>) -> Result<()> {
+        self.copied.clear();
+        for (file, spans) in plan.by_file() {
+            spans.iter().for_each(|span| self.route(file, span, manner));
+            if let Some((map, last)) = file.map().zip(spans.last()).filter(|_| !manner.avoids_maps) {
+                map.require(last.range.end).map_err(|cause| Error::io(cause).in_file(file.path()))?;
+            }
+        }
+        let Some(len) = self.copied.last().map(|last| last.place.end) else { return Ok(()) };
+        let buffer = match self.buffer.take().filter(|buffer| buffer.as_ref().len() >= len) {
+            Some(buffer) => buffer,
+            // With room to spare, since the next plan will be about as long.
+            None => Buffer::of_pages(len + len / 8)?,
+        };
+        let mut places =
+            cut(self.buffer.insert(buffer).as_mut(), self.copied.iter().map(|copied| copied.place.clone()));
+        let mut copied = self.copied.iter().peekable();
+        for (file, _) in plan.by_file() {
+            let mut ranges = Vec::new();
+            while let Some(Copied { span, is_direct, .. }) =
+                copied.next_if(|next| next.span.file_id == file.file_id())
+            {
+                let place = places.next().unwrap_or_default();
+                if !(*is_direct && file.map().is_some_and(|map| map.read_direct(span.range.start, place))) {
+                    ranges.push((span.range.start, &mut place[..span.range.len()]));
+                }
+            }
+            if !ranges.is_empty() {
+                file.read(ranges, is_stopped)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `span` a place, unless it is to be taken from the map.
+    fn route(&mut self, file: &Region, span: &Span, manner: Manner) {
+        let (used, Span { range, file_id }) =
+            (self.copied.last().map_or(0, |last| last.place.end), span.clone());
+        if let Some(map) = file.map() {
+            if manner.is_direct(map, &range) {
+                let (range, start) = (range.start / PAGE * PAGE..range.end, used.next_multiple_of(PAGE));
+                let place = start..start + range.len().next_multiple_of(PAGE);
+                return self.copied.push(Copied { span: Span { file_id, range }, place, is_direct: true });
+            }
+            if manner.is_cold {
+                // Exactly these pages, where reading ahead would bring other ranks' too.
+                map.prefetch(range.clone());
+            }
+            if !manner.avoids_maps {
+                return;
+            }
+        }
+        // Elements are as well aligned here as in the file.
+        let start = used.next_multiple_of(ALIGNMENT) + range.start % ALIGNMENT;
+        self.copied.push(Copied { place: start..start + range.len(), span: span.clone(), is_direct: false });
+    }
+
+    pub(super) fn pieces(&self) -> Vec<Piece<'_>> {
+        let bytes = self.buffer.as_ref().map_or(&[][..], AsRef::as_ref);
+        let piece = |Copied { span, place, .. }: &Copied| Piece {
+            file_id: span.file_id,
+            start: span.range.start,
+            bytes: &bytes[place.start..][..span.range.len()],
+        };
+        self.copied.iter().map(piece).collect()
+    }
+}
+
+/// The inputs of a tensor whose every job needs bytes from all over them, fetched once for all of its jobs.
+/// Local files are taken from their maps, and leave the process again when this is dropped.
+pub(super) struct Whole {
+    pub(super) scratch: Scratch,
+    /// Set if its pages are to be released.
+    mapped: Option<Plan>,
+}
+
+impl Whole {
+    pub(super) fn fetch(plan: Plan, manner: Manner, is_stopped: IsStopped<'_>) -> Result<Self> {
+        let mut scratch = Scratch::default();
+        scratch.fetch(&plan, Manner { direct_io: false, avoids_maps: false, ..manner }, is_stopped)?;
+        Ok(Self { scratch, mapped: manner.avoids_maps.then_some(plan) })
+    }
+}
+
+impl Drop for Whole {
+    fn drop(&mut self) {
+        // Touching a page maps its neighbours too, up to the bounds of a huge page.
+        const AROUND: usize = 2 << 20;
+        for (file, spans) in self.mapped.iter().flat_map(Plan::by_file) {
+            let (start, end) = (spans[0].range.start, spans[spans.len() - 1].range.end);
+            if let Some(map) = file.map() {
+                map.release(start.saturating_sub(AROUND)..(end + AROUND).min(file.len()));
+            }
+        }
+    }
+}

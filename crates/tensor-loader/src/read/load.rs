@@ -1,0 +1,138 @@
+//! Reading many tensors into memory at once.
+
+use std::borrow::Borrow;
+use std::sync::Mutex;
+
+use super::access::Access;
+use super::options::ReadOptions;
+use super::schedule::Schedule;
+use super::slabs::Slabs;
+use super::work::{OnPanic, Work};
+use super::worker::Worker;
+use crate::error::error;
+use crate::source::memory::OwnedBytes;
+use crate::tensor::Views;
+use crate::threads::{self, lock};
+use crate::{Result, Tensor};
+
+/// Reads tensors into memory of their own: row-major, little-endian and aligned, on all cores.
+///
+/// The result is in the same order and no longer depends on the file. Tied tensors stay tied and are read
+/// once. Quantized tensors keep their scales, sparse ones become dense, and `meta` tensors stay as they
+/// are. Neighbours share allocations of about 64 MiB, each of which is freed with the last of its tensors.
+///
+/// ```
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/torch/mlp.pt");
+/// use tensor_loader::{DType, Weights};
+///
+/// let weights = Weights::open(path)?;
+/// let halves: Vec<_> = weights.tensors().map(|tensor| tensor.cast(DType::Float16)).collect::<Result<_, _>>()?;
+/// for tensor in tensor_loader::load(halves)? {
+///     assert!(matches!(tensor.values::<half::f16>()?, std::borrow::Cow::Borrowed(_)));
+/// }
+/// # Ok::<(), tensor_loader::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If a storage is damaged, the tensors together exceed [`Limit::Expansion`], or
+/// memory runs out.
+pub fn load(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<Vec<Tensor>> {
+    ReadOptions::new().load(tensors)
+}
+
+fn collect(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Vec<Tensor> {
+    tensors.into_iter().map(|tensor| tensor.borrow().clone()).collect()
+}
+
+impl ReadOptions {
+    /// As [`load`](crate::load), with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](crate::load).
+    pub fn load(&self, tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<Vec<Tensor>> {
+        let (tensors, mut views) = (collect(tensors), Views::default());
+        let numbers: Vec<_> =
+            tensors.iter().map(|tensor| tensor.has_data().then(|| views.number(tensor) as u32)).collect();
+        self.load_slabs(&views.distinct)?.assemble(&tensors, &numbers)
+    }
+
+    /// Reads each tensor into memory that is its alone and may be written, such as a runtime takes over.
+    /// Tied tensors each get their own.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](crate::load), and if a tensor has no data.
+    pub fn load_owned(
+        &self,
+        tensors: impl IntoIterator<Item = impl Borrow<Tensor>>,
+    ) -> Result<Vec<OwnedBytes>> {
+        self.load_slabs(&collect(tensors).iter().collect::<Vec<_>>()).map(Slabs::into_owned)
+    }
+
+    fn load_slabs(&self, tensors: &[&Tensor]) -> Result<Slabs> {
+        let work = self.work_on(tensors)?;
+        let mut slabs = Slabs::allocate(tensors)?;
+        fill(&work, tensors, slabs.places().collect()).map(|()| slabs)
+    }
+
+    /// Reads each tensor into the caller's memory beside it, such as pinned or shared memory or an arena.
+    ///
+    /// # Errors
+    ///
+    /// If a buffer has another size than its tensor or a tensor has no data, before anything is written. If
+    /// a storage is damaged.
+    pub fn load_into<'o>(
+        &self,
+        pairs: impl IntoIterator<Item = (impl Borrow<Tensor>, &'o mut [u8])>,
+    ) -> Result<()> {
+        let (tensors, outs): (Vec<_>, Vec<_>) =
+            pairs.into_iter().map(|(tensor, out)| (tensor.borrow().clone(), out)).unzip();
+        self.fill_places(&tensors.iter().collect::<Vec<_>>(), outs)
+    }
+
+    pub(super) fn fill_places(&self, tensors: &[&Tensor], outs: Vec<&mut [u8]>) -> Result<()> {
+        for (tensor, out) in tensors.iter().zip(&outs) {
+            if out.len() != tensor.byte_len() {
+                return Err(tensor.here(error!(
+                    InvalidArgument,
+                    "it has {} bytes, and the buffer {}",
+                    tensor.byte_len(),
+                    out.len()
+                )));
+            }
+            tensor.view().require_data().map_err(|error| tensor.here(error))?;
+        }
+        let total = outs.iter().map(|out| out.len() as u64).sum();
+        fill(&Work::new(self, tensors.iter().map(|tensor| tensor.context()), total), tensors, outs)
+    }
+}
+
+/// Fills each of `outs` with its tensor, on as many threads as that is worth.
+fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>) -> Result<()> {
+    let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work.total())?)?;
+    let queue = Mutex::new((schedule.jobs().peekable(), outs));
+    let drain = || {
+        let _guard = OnPanic(|| work.end(Ok(())));
+        let mut worker = Worker::new(work, schedule.manner);
+        while !work.has_ended() {
+            let (jobs, outs) = {
+                let (jobs, outs) = &mut *lock(&queue);
+                let jobs = schedule.batch(jobs, |_| true);
+                let outs: Vec<_> =
+                    jobs.iter().filter_map(|job| outs[job.index].split_off_mut(..job.len)).collect();
+                (jobs, outs)
+            };
+            if jobs.is_empty() {
+                break;
+            }
+            let filled = worker.fill(&jobs, outs.into_iter());
+            if let Err(error) = filled.and_then(|()| work.advance(jobs.iter().map(|job| job.len).sum())) {
+                work.end(Err(error));
+            }
+        }
+    };
+    threads::with_helpers(schedule.threads - 1, drain, drain);
+    work.finish()
+}

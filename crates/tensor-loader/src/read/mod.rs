@@ -1,0 +1,27 @@
+//! The one way in which tensors are read: plan, fetch, fill.
+//!
+//! `schedule` cuts tensors into jobs and puts them in file order. For each batch of jobs, a `worker` makes a
+//! `plan` of the bytes that they need, has them brought by `fetch`, and fills the jobs' windows. `load` gives
+//! the jobs places in memory, and `stream` a ring of buffers.
+
+mod access;
+mod expansion;
+mod fetch;
+mod load;
+mod options;
+mod plan;
+mod schedule;
+mod slabs;
+mod stream;
+mod sums;
+mod tensor;
+#[cfg(feature = "ndarray")]
+mod to_ndarray;
+mod work;
+mod worker;
+
+pub use self::expansion::check_expansion;
+pub use self::load::load;
+pub use self::options::ReadOptions;
+pub use self::stream::Chunk;
+pub(crate) use self::work::Work;

@@ -1,0 +1,124 @@
+//! What the threads of one call share: its settings, its progress, and whether it has failed.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use super::options::ReadOptions;
+use super::sums::Sums;
+use crate::context::Context;
+use crate::error::{bail, error};
+use crate::options::Observer;
+use crate::source::Cursors;
+use crate::{Error, Progress, Result};
+
+/// Bytes between two reports of progress.
+const REPORT: u64 = 4 << 20;
+
+pub(crate) struct Work {
+    threads: usize,
+    observer: Option<Arc<Observer>>,
+    pub(super) direct_io: bool,
+    pub(super) in_flight_bytes: usize,
+    /// Set if any tensor's input wants its sums checked.
+    pub(super) sums: Option<Sums>,
+    pub(super) cursors: Cursors,
+    total: u64,
+    done: AtomicU64,
+    /// How it ended, if early. The first cause counts, since it may bring about others.
+    end: OnceLock<Result<()>>,
+}
+
+impl Work {
+    /// The work of producing `total` bytes from the inputs with these contexts.
+    pub(crate) fn new<'c>(
+        options: &ReadOptions,
+        contexts: impl Iterator<Item = &'c Arc<Context>>,
+        total: u64,
+    ) -> Self {
+        let (mut threads, mut observer, mut direct_io, mut verifies) = (None, None, true, false);
+        for opened in contexts.map(|context| &context.options) {
+            threads = threads.or((opened.threads > 0).then_some(opened.threads));
+            observer = observer.or(opened.observer.as_ref());
+            direct_io &= opened.direct_io;
+            verifies |= opened.verify_reads;
+        }
+        Self {
+            threads: options.threads.or(threads).unwrap_or(0),
+            observer: options.observer.as_ref().or(observer).cloned(),
+            direct_io: options.direct_io.unwrap_or(direct_io),
+            in_flight_bytes: options.in_flight_bytes,
+            sums: verifies.then(Sums::default),
+            cursors: Cursors::default(),
+            total,
+            done: AtomicU64::new(0),
+            end: OnceLock::new(),
+        }
+    }
+
+    /// The most threads that may be used, or 0 for any number.
+    pub(crate) fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub(super) fn threads_at_most(&self, wanted: usize) -> usize {
+        if self.threads == 0 { wanted } else { self.threads.min(wanted) }.max(1)
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        self.total
+    }
+
+    fn wants_to_stop(&self, done: u64) -> bool {
+        let progress = Progress { done, total: self.total.max(done) };
+        self.observer.as_ref().is_some_and(|observer| observer(progress).is_break())
+    }
+
+    pub(crate) fn advance(&self, bytes: usize) -> Result<()> {
+        if self.observer.is_none() {
+            return Ok(());
+        }
+        let before = self.done.fetch_add(bytes as u64, Relaxed);
+        let done = before + bytes as u64;
+        if (done / REPORT != before / REPORT || done == self.total) && self.wants_to_stop(done) {
+            bail!(Cancelled, "cancelled");
+        }
+        Ok(())
+    }
+
+    /// Tells all threads to stop.
+    pub(super) fn end(&self, outcome: Result<(), Error>) {
+        let _ = self.end.set(outcome);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.end.get().is_some()
+    }
+
+    /// As [`has_ended`](Self::has_ended), for a thread that makes no progress and so must ask the observer.
+    pub(super) fn is_stopped(&self) -> bool {
+        if !self.has_ended() && self.wants_to_stop(self.done.load(Relaxed)) {
+            self.end(Err(error!(Cancelled, "cancelled")));
+        }
+        self.has_ended()
+    }
+
+    /// The outcome of the call, once its threads are done. Makes the checks that wait for a storage's end.
+    pub(super) fn finish(&self) -> Result<()> {
+        if let Some(outcome) = self.end.get() {
+            return outcome.clone();
+        }
+        self.cursors.finish()?;
+        self.sums.as_ref().map_or(Ok(()), Sums::finish)
+    }
+}
+
+/// Runs its function if the thread unwinds, so that others do not wait for it.
+pub(super) struct OnPanic<F: FnMut()>(pub(super) F);
+
+impl<F: FnMut()> Drop for OnPanic<F> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            (self.0)();
+        }
+    }
+}

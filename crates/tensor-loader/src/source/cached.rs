@@ -1,0 +1,46 @@
+use std::sync::{Mutex, OnceLock};
+
+use crate::threads::lock;
+use crate::{Error, ErrorKind, Result};
+
+/// A value that is made on first use, by one thread. Damage is remembered, but a failure that may pass, such
+/// as one of the disk or the network, is tried again.
+pub(crate) struct Cached<T> {
+    outcome: OnceLock<Result<T>>,
+    making: Mutex<()>,
+}
+
+impl<T> Default for Cached<T> {
+    fn default() -> Self {
+        Self { outcome: OnceLock::new(), making: Mutex::new(()) }
+    }
+}
+
+impl<T> Cached<T> {
+    #[inline]
+    pub(crate) fn get(&self) -> Option<&T> {
+        self.outcome.get()?.as_ref().ok()
+    }
+
+    pub(crate) fn get_or_make(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+        if let Some(value) = self.get() {
+            return Ok(value);
+        }
+        let _making = lock(&self.making);
+        let outcome = match self.outcome.get() {
+            Some(outcome) => outcome,
+            None => match make() {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Io | ErrorKind::OutOfMemory | ErrorKind::Cancelled
+                    ) =>
+                {
+                    return Err(error);
+                }
+                made => self.outcome.get_or_init(|| made),
+            },
+        };
+        outcome.as_ref().map_err(Error::clone)
+    }
+}

@@ -1,0 +1,74 @@
+//! Threads that live for one call. With no pool to inherit, they also work in a forked child.
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+/// How many threads can compute at once: those of the rayon pool that the caller is in, or else all cores.
+pub(crate) fn cores() -> usize {
+    // Asking the system reads several files.
+    static CORES: AtomicUsize = AtomicUsize::new(0);
+    if rayon::current_thread_index().is_some() {
+        return rayon::current_num_threads();
+    }
+    if CORES.load(Relaxed) == 0 {
+        CORES.store(thread::available_parallelism().map_or(1, NonZero::get), Relaxed);
+    }
+    CORES.load(Relaxed)
+}
+
+/// Runs `own` on this thread, while up to `helpers` others each run `help`.
+///
+/// It may be that no helper starts, or only after `own` is done, so `own` must be able to do all the work.
+pub(crate) fn with_helpers<T>(helpers: usize, help: impl Fn() + Sync, own: impl FnOnce() -> T) -> T {
+    if helpers == 0 {
+        return own();
+    }
+    if rayon::current_thread_index().is_some() {
+        return rayon::in_place_scope(|scope| {
+            (0..helpers.min(cores() - 1)).for_each(|_| scope.spawn(|_| help()));
+            own()
+        });
+    }
+    thread::scope(|scope| {
+        let start = |_| thread::Builder::new().name("tensor-loader".into()).spawn_scoped(scope, &help).ok();
+        let started: Vec<_> = (0..helpers).map_while(start).collect();
+        let result = own();
+        // Joined by hand, so that a panic keeps its message.
+        started
+            .into_iter()
+            .for_each(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        result
+    })
+}
+
+/// The results of `work` on each item, in order, from up to `threads` threads. After a failure no more items
+/// are begun, and the error is that of the earliest.
+pub(crate) fn try_map<I: Sync, T: Send, E: Send>(
+    items: &[I],
+    threads: usize,
+    work: impl Fn(&I) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E> {
+    if threads.min(items.len()) < 2 {
+        return items.iter().map(work).collect();
+    }
+    let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    let drain = || {
+        loop {
+            let index = next.fetch_add(1, Relaxed);
+            let Some(item) = items.get(index) else { break };
+            let result = work(item).inspect_err(|_| next.store(items.len(), Relaxed));
+            lock(&results).push((index, result));
+        }
+    };
+    with_helpers(threads.min(items.len()) - 1, drain, drain);
+    let mut results = std::mem::take(&mut *lock(&results));
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// A panic reaches the caller by its own way, so a poisoned lock need not start a second one.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
