@@ -9,7 +9,9 @@ mod field;
 mod narrowed;
 #[cfg(feature = "pytorch")]
 mod packed;
+mod permuted;
 mod quantization;
+mod reshaped;
 #[cfg(feature = "pytorch")]
 mod sparse;
 mod stored;
@@ -66,6 +68,8 @@ enum Elements {
 /// without a tag is known by its address.
 enum Tag {
     Narrowed,
+    Permuted,
+    Reshaped,
     Cast,
     Rescaled,
     #[cfg(feature = "ctranslate2")]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::row_major_strides;
+use super::{Dims, row_major_strides};
 
 /// One range for each axis.
 pub(crate) type Window = SmallVec<[Range<usize>; 4]>;
@@ -15,6 +15,21 @@ pub(crate) fn whole(shape: &[usize]) -> Window {
 
 pub(crate) fn count(window: &[Range<usize>]) -> usize {
     window.iter().map(Range::len).product()
+}
+
+pub(crate) fn shape(window: &[Range<usize>]) -> Dims {
+    window.iter().map(Range::len).collect()
+}
+
+/// The box of `shape` that starts at `corner`. `None` if they do not fit together.
+pub(crate) fn at(corner: &[usize], shape: &[usize]) -> Option<Window> {
+    let ranges = corner.iter().zip(shape).map(|(&start, &len)| Some(start..start.checked_add(len)?));
+    (corner.len() == shape.len()).then(|| ranges.collect())?
+}
+
+/// `part` with its indices counted from the corner of `frame`.
+pub(crate) fn relative(part: &[Range<usize>], frame: &[Range<usize>]) -> Window {
+    part.iter().zip(frame).map(|(part, frame)| part.start - frame.start..part.end - frame.start).collect()
 }
 
 /// Cuts `window` into blocks of at most `most` elements, in row-major order.
