@@ -1,0 +1,14 @@
+//! Requests: the threads that carry them, the HTTP client beneath `object_store`, and how they fail.
+
+mod client;
+mod fault;
+mod link;
+mod patience;
+mod per_process;
+mod runtime;
+mod transport;
+
+pub(crate) use self::fault::{Fault, Refusal};
+pub(crate) use self::link::{Advice, Cancel, Link};
+pub(crate) use self::patience::Patience;
+pub(crate) use self::transport::{Login, NextPage, Shortcut, Transport};

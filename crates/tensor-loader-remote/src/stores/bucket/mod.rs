@@ -1,0 +1,108 @@
+//! `s3://`, `gs://`, `az://`, and a caller's own `ObjectStore`.
+
+mod access;
+mod azure;
+mod gcs;
+mod s3;
+
+use std::io;
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use tensor_loader::{Source, Store, StoreEntry};
+
+use self::access::{Access, Cloud};
+pub(super) use self::azure::AZURE;
+pub(super) use self::gcs::GCS;
+pub(super) use self::s3::S3;
+use super::{Found, checked, child, is_plain_name};
+use crate::file;
+use crate::net::{Fault, Link};
+use crate::settings::Settings;
+
+pub(crate) struct Bucket {
+    link: Arc<Link>,
+    client: Client,
+    /// What messages put in front of a path.
+    prefix: String,
+    /// The path that the caller named.
+    key: String,
+}
+
+enum Client {
+    Ours(Box<Access>),
+    Given(Arc<dyn ObjectStore>),
+}
+
+impl Bucket {
+    /// `location` is `bucket/key`. As in each cloud's own tools, the key is not percent-encoded.
+    pub(super) fn connect(
+        cloud: &'static Cloud,
+        location: &str,
+        settings: &Settings,
+    ) -> Result<Found, Fault> {
+        let (bucket, key) = location.split_once('/').unwrap_or((location, ""));
+        // Azure's own containers are called `$root` and `$web`.
+        if !is_plain_name(bucket.strip_prefix('$').unwrap_or(bucket)) {
+            return Err(Fault::invalid("a bucket's name has only letters, digits, dots and dashes"));
+        }
+        if location.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+            return Err(Fault::invalid("a signed URL must begin with https://"));
+        }
+        let client = Client::Ours(Box::new(Access::new(cloud, bucket, settings)?));
+        let link = settings.link(settings.patience, cloud.advice);
+        let prefix = format!("{}://{bucket}/", cloud.scheme);
+        Ok((Arc::new(Self { link, client, prefix, key: key.to_owned() }), key.to_owned()))
+    }
+
+    pub(crate) fn given(store: Arc<dyn ObjectStore>, key: &str, settings: &Settings) -> Self {
+        let link = settings.link(settings.patience, |refusal| match refusal.status.as_u16() {
+            404 => Some("check the path"),
+            _ => Some("check the store's credentials"),
+        });
+        Self { link, client: Client::Given(store), prefix: String::new(), key: key.to_owned() }
+    }
+
+    fn attempt<T>(&self, work: impl Fn(Arc<dyn ObjectStore>) -> Result<T, Fault>) -> io::Result<T> {
+        let outcome = match &self.client {
+            Client::Ours(access) => access.attempt(&self.link, work),
+            Client::Given(store) => work(store.clone()),
+        };
+        outcome.map_err(|fault| self.link.explain(fault))
+    }
+}
+
+impl Store for Bucket {
+    fn list(&self, folder: &str) -> io::Result<Vec<StoreEntry>> {
+        let folder = checked(folder)?;
+        let list = async |store: Arc<dyn ObjectStore>| Ok(store.list_with_delimiter(Some(&folder)).await?);
+        let listing = self.attempt(|store| self.link.ask(list(store)))?;
+        // A misspelt folder lists as an empty one.
+        let is_empty = listing.objects.is_empty() && listing.common_prefixes.is_empty();
+        if is_empty && self.key.trim_matches('/') == folder.as_ref() {
+            return Err(
+                Fault::missing("not found: no file or folder has this path; check its spelling").into()
+            );
+        }
+        let name = |path| child(folder.as_ref(), path);
+        let folders = listing.common_prefixes.iter().filter_map(|path| name(path.as_ref()));
+        let files = listing
+            .objects
+            .iter()
+            .filter_map(|file| Some(StoreEntry::file(name(file.location.as_ref())?, file.size)));
+        Ok(folders.map(StoreEntry::folder).chain(files).collect())
+    }
+
+    fn open(&self, path: &str) -> io::Result<Box<dyn Source>> {
+        let path = checked(path)?;
+        self.attempt(|store| file::open(&self.link, store, path.clone()))
+    }
+
+    fn describe(&self, path: &str) -> String {
+        format!("{}{path}", self.prefix)
+    }
+
+    fn concurrency(&self) -> usize {
+        self.link.connections
+    }
+}

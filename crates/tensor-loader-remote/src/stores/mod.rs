@@ -1,0 +1,85 @@
+//! One `Store` for each kind of URL.
+
+mod bucket;
+mod hub;
+mod web;
+
+use std::sync::Arc;
+
+use object_store::path::Path;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tensor_loader::Store;
+use url::Url;
+
+pub(crate) use self::bucket::Bucket;
+use self::bucket::{AZURE, GCS, S3};
+use self::hub::Hub;
+use self::web::Site;
+use crate::net::Fault;
+use crate::settings::Settings;
+
+/// As in S3. Much longer paths make no valid request.
+const LONGEST_PATH: usize = 1024;
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// A store, and a path in it.
+pub(crate) type Found = (Arc<dyn Store>, String);
+
+/// The scheme of a URL, and what follows its `://`. One letter is a drive of Windows.
+pub(crate) fn split_scheme(url: &str) -> Option<(&str, &str)> {
+    let is_scheme = |text: &str| text.len() > 1 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    url.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
+}
+
+pub(crate) fn connect(url: &str, settings: &Settings) -> std::io::Result<Found> {
+    let (scheme, rest) = split_scheme(url).unwrap_or_default();
+    Ok(match &*scheme.to_ascii_lowercase() {
+        "s3" | "s3a" => Bucket::connect(&S3, rest, settings)?,
+        "gs" | "gcs" => Bucket::connect(&GCS, rest, settings)?,
+        "az" => Bucket::connect(&AZURE, rest, settings)?,
+        "http" | "https" => Site::connect(url, settings)?,
+        "hf" => Hub::connect(rest, settings)?,
+        _ => Err(Fault::invalid("a URL must begin with s3://, gs://, az://, http://, https:// or hf://"))?,
+    })
+}
+
+/// Refuses `..`, which a server would resolve to another folder.
+fn checked(path: &str) -> Result<Path, Fault> {
+    if path.len() > LONGEST_PATH {
+        return Err(Fault::invalid(format_args!("the path has more than {LONGEST_PATH} bytes")));
+    }
+    Path::parse(path)
+        .map_err(|_| Fault::invalid("the path has an empty part, . or .., or a control character"))
+}
+
+/// `base` with more segments, each of which stays one segment whatever it holds.
+fn below<'s>(base: &Url, segments: impl IntoIterator<Item = &'s str>) -> Url {
+    let mut path = base.path().trim_end_matches('/').to_owned();
+    for segment in segments.into_iter().filter(|segment| !segment.is_empty()) {
+        path.push('/');
+        path.extend(utf8_percent_encode(segment, SEGMENT));
+    }
+    let mut url = base.clone();
+    url.set_path(&path);
+    url
+}
+
+/// The address of a service, from the variable `name`.
+fn endpoint(name: &str, value: &str) -> Result<Url, Fault> {
+    let url = Url::parse(value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.filter(|_| value.parse::<http::Uri>().is_ok()).ok_or_else(|| {
+        Fault::invalid(format_args!("{name} must be a URL that begins with http:// or https://"))
+    })
+}
+
+/// Whether a bucket or a repository can have this name.
+fn is_plain_name(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    !matches!(name, "" | "." | "..") && name.len() < 256 && name.bytes().all(is_plain)
+}
+
+/// The name of `path` within `folder`, if it lies directly in it.
+fn child<'p>(folder: &str, path: &'p str) -> Option<&'p str> {
+    let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+    (parent == folder && !matches!(name, "" | "." | "..")).then_some(name)
+}

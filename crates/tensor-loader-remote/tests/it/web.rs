@@ -1,0 +1,99 @@
+//! Plain web servers, and redirects.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::server::{Ending, Reply, Request, Server, folder};
+use crate::support::{MODEL, Shelf, contents, io_error, matrix, open, remote, urls};
+
+fn ignoring_ranges(shelf: &Shelf, ending: fn(usize) -> Ending) -> Server {
+    let root = shelf.path("team").parent().unwrap().to_owned();
+    Server::new(move |request| {
+        let mut whole = request.clone();
+        whole.headers.remove("range");
+        folder::answer(&root, &whole).ending(ending(request.number))
+    })
+}
+
+fn redirect(target: impl Into<String>) -> Reply {
+    Reply::new(302, "").with("location", target)
+}
+
+#[test]
+fn a_server_that_ignores_range_is_asked_once() {
+    let shelf = Shelf::new();
+    let server = ignoring_ranges(&shelf, |_| Ending::Whole);
+    for url in urls(&server, MODEL) {
+        shelf.assert_gives(MODEL, &remote(&server), &url);
+        let is_download = |request: &&Request| request.path().ends_with(".safetensors");
+        assert_eq!(server.take_log().requests.iter().filter(is_download).count(), 1, "{url}");
+    }
+}
+
+#[test]
+fn a_cut_download_starts_over() {
+    let shelf = Shelf::new();
+    let server = ignoring_ranges(&shelf, |number| if number == 1 { Ending::Cut } else { Ending::Whole });
+    shelf.assert_gives(MODEL, &remote(&server), &format!("{}/{MODEL}", server.url));
+
+    let server = ignoring_ranges(&shelf, |_| Ending::Cut);
+    io_error(open(&remote(&server), &format!("{}/{MODEL}", server.url)), &["connection fails"]);
+}
+
+#[test]
+fn a_server_that_begins_to_ignore_range_is_refused() {
+    let shelf = Shelf::new();
+    let server = shelf
+        .serve_with(|request, reply| if request.number > 1 { Reply { status: 200, ..reply } } else { reply });
+    let weights = open(&remote(&server), &format!("{}/{MODEL}", server.url)).unwrap();
+    io_error(contents(&weights), &["Range"]);
+}
+
+#[test]
+fn a_folders_page_is_not_taken_for_a_file() {
+    let shelf = Shelf::new();
+    let server = shelf.serve_with(|request, reply| match &*request.target {
+        "/team/model" => redirect("/team/model/"),
+        "/team/model/" => Reply::new(200, "<html>Index of /team/model/</html>"),
+        _ => reply,
+    });
+    shelf.assert_gives(MODEL, &remote(&server), &format!("{}/team/model", server.url));
+}
+
+#[test]
+fn a_signed_url_is_sent_as_it_is_spelt() {
+    let shelf = Shelf::new();
+    shelf.save("team/a+b=c.safetensors", &[matrix("w", 0, 300, 300)]);
+    let target = "/te%61m/a%2Bb=c.safetensors?X-Amz-Credential=a%2Fb&Signature=x%2By~";
+    let server = shelf
+        .serve_with(move |request, reply| if request.target == target { reply } else { Reply::new(403, "") });
+    shelf.assert_gives("team/a+b=c.safetensors", &remote(&server), &format!("{}{target}", server.url));
+}
+
+#[test]
+fn a_redirect_is_remembered_until_its_target_expires() {
+    let shelf = Shelf::new();
+    let valid = Arc::new(AtomicUsize::new(1));
+    let ticket = valid.clone();
+    let server = shelf.serve_with(move |request, reply| match request.query("ticket") {
+        None => redirect(format!("?ticket={}", ticket.load(Relaxed))),
+        Some(shown) if shown == ticket.load(Relaxed).to_string() => reply,
+        Some(_) => Reply::new(403, ""),
+    });
+    let redirects =
+        || server.take_log().requests.iter().filter(|request| request.query("ticket").is_none()).count();
+    let weights = open(&remote(&server), &format!("{}/{MODEL}", server.url)).unwrap();
+    assert!(contents(&weights).unwrap() == shelf.contents(MODEL));
+    assert_eq!(redirects(), 1);
+    valid.store(2, Relaxed);
+    assert!(contents(&weights).unwrap() == shelf.contents(MODEL));
+    assert!(redirects() > 0);
+}
+
+#[test]
+fn endless_redirects_and_other_protocols_are_refused() {
+    for (target, words) in [("/again", "more than 10 times"), ("file:///model.pt", "from http to file")] {
+        let server = Server::new(move |_| redirect(target));
+        io_error(open(&remote(&server), &format!("{}/model.pt", server.url)), &[words]);
+    }
+}
