@@ -56,7 +56,6 @@ pub(crate) fn hint_for(error: &tensor_loader::Error) -> Option<String> {
             Some(format!("if you trust the file, raise it with --limit {limit}=VALUE"))
         }
         ErrorKind::AlreadyExists => Some("--force replaces it".into()),
-        ErrorKind::Ambiguous => Some("choose one with --subtree PREFIX".into()),
         _ => None,
     }
 }

@@ -3,9 +3,12 @@
 use std::collections::hash_map::{HashMap, RandomState};
 use std::hash::BuildHasher;
 
+use anyhow::Result;
 use clap::Args;
-use tensor_loader::{Map, Result, Skipped, Tensor, Weights};
+use tensor_loader::{ErrorKind, Map, Skipped, Tensor, Weights};
 use wildmatch::WildMatch;
+
+use crate::failure::Failure;
 
 #[derive(Args)]
 #[command(next_help_heading = "Selection, in this order")]
@@ -64,11 +67,18 @@ impl Selection {
     /// `prefix` stands in for `--subtree`.
     pub(crate) fn apply_under(&self, prefix: Option<&str>, whole: &Weights) -> Result<Selected> {
         let subtree = whole.subtree(prefix.or(self.subtree.as_deref()).unwrap_or_default())?;
-        let weights = if self.state_dict { subtree.state_dict()? } else { subtree };
+        let weights = if self.state_dict { state_dict(&subtree)? } else { subtree };
         let filter = Filter::new(&self.filter);
         let tensors = weights.tensors().filter(|tensor| filter.takes(tensor.name())).collect();
         Ok(Selected { weights, tensors, filter })
     }
+}
+
+fn state_dict(weights: &Weights) -> Result<Weights> {
+    weights.state_dict().map_err(|error| match error.kind() {
+        ErrorKind::Ambiguous => Failure::refusal(error).hint("choose one with --subtree PREFIX").into(),
+        _ => error.into(),
+    })
 }
 
 impl Selected {

@@ -127,5 +127,7 @@ fn differences_of(pairs: &[Pair<'_>], tolerance: Tolerance) -> Result<Vec<Option
 
 fn are_comparable(a: &Tensor, b: &Tensor) -> bool {
     let are_alike = a.dtype() == b.dtype() || !(is_opaque(a.dtype()) || is_opaque(b.dtype()));
-    are_alike && a.shape() == b.shape() && a.has_data() && b.has_data()
+    // A count of seconds says nothing about a count of days.
+    let units_agree = a.time_type().zip(b.time_type()).is_none_or(|(a, b)| a == b);
+    are_alike && units_agree && a.shape() == b.shape() && a.has_data() && b.has_data()
 }

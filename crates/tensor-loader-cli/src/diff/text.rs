@@ -58,8 +58,9 @@ fn describe(Change { a, b, difference }: &Change<'_>) -> String {
     if kind_a != kind_b {
         details.push(format!("{kind_a} -> {kind_b}"));
     }
-    if a.dtype() != b.dtype() {
-        details.push(format!("{} -> {}", a.dtype(), b.dtype()));
+    let [type_a, type_b] = [a, b].map(|tensor| tensor.time_type().unwrap_or(tensor.dtype().name()));
+    if type_a != type_b {
+        details.push(format!("{type_a} -> {type_b}"));
     }
     if a.shape() != b.shape() {
         details.push(format!("{:?} -> {:?}", a.shape(), b.shape()));

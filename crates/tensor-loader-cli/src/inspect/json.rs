@@ -55,6 +55,7 @@ impl Serialize for Listing {
         object.serialize_entry("tensors", &Array(tensors))?;
         object.serialize_entry("tied", &Array(self.tied_groups().values()))?;
         object.serialize_entry("aliases", &Object(selected.section(Weights::aliases)))?;
+        object.serialize_entry("references", &Object(selected.section(Weights::references)))?;
         object.serialize_entry("metadata", &Object(metadata))?;
         object.serialize_entry("classes", &Object(selected.section(Weights::classes)))?;
         object.serialize_entry("files", &Array(files))?;

@@ -106,6 +106,7 @@ impl Listing {
         };
         text::special_kind(&tensors[position])
             .into_iter()
+            .chain(tensors[position].time_type())
             .chain(tie.as_deref())
             .collect::<Vec<_>>()
             .join(", ")

@@ -79,6 +79,8 @@ pub(super) fn write_rest(out: &mut dyn Write, listing: &Listing, wants_all: bool
     write_section(out, ("metadata", style::HEADING), metadata, most)?;
     let classes = selected.section(Weights::classes).map(|(name, class)| (name, Cell::new(class)));
     write_section(out, ("classes", style::HEADING), classes, most)?;
+    let references = selected.section(Weights::references).map(|(path, name)| (path, Cell::name(name)));
+    write_section(out, ("references", style::HEADING), references, most)?;
     let files = selected.section(Weights::files).map(|(name, file)| (name, Cell::number(size(file.size()))));
     write_section(out, ("files", style::HEADING), files, most)?;
     let skipped = selected.skipped().map(|skipped| (skipped.name(), Cell::new(skipped.reason())));

@@ -111,11 +111,13 @@ pub(crate) struct Description<'t> {
     dtype: &'static str,
     shape: &'t [usize],
     kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_type: Option<&'t str>,
 }
 
 impl<'t> Description<'t> {
     pub(crate) fn of(tensor: &'t Tensor) -> Self {
         let kind = super::text::special_kind(tensor).unwrap_or("dense");
-        Self { dtype: tensor.dtype().name(), shape: tensor.shape(), kind }
+        Self { dtype: tensor.dtype().name(), shape: tensor.shape(), kind, time_type: tensor.time_type() }
     }
 }

@@ -69,6 +69,9 @@ fn write_heading(out: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
     let (name, dtype, shape) = (escaped(tensor.name()), tensor.dtype(), tensor.shape());
     let (len, bytes) = (counted(tensor.len(), "element"), size(tensor.byte_len() as u64));
     write!(out, "{0}{name}{0:#}: {dtype} {shape:?}, {len}, {bytes}", style::HEADING)?;
+    if let Some(time_type) = tensor.time_type() {
+        write!(out, ", {0}{time_type}{0:#}", style::ACCENT)?;
+    }
     if let Some(kind) = special_kind(tensor) {
         let advice = match tensor {
             _ if !tensor.has_data() => " (it has no data)",

@@ -66,8 +66,10 @@ fn json_keys_match_the_snapshot() {
 #[test]
 fn further_json_keys_match_their_snapshot() {
     let (snapshot, mlp) = (SNAPSHOT.replace(".txt", "-further.txt"), fixture("torch/mlp.pt"));
+    let scratch = Scratch::new();
+    let [seconds, days] = ["s", "D"].map(|unit| crate::measures::dates(&scratch, unit));
     let mut keys = BTreeSet::new();
-    for arguments in [&["inspect", "--stats", &mlp][..]] {
+    for arguments in [&["inspect", "--stats", &mlp][..], &["inspect", &days], &["diff", &seconds, &days]] {
         collect_keys(
             format!("{} ", arguments[0]),
             &run(&[arguments, &["--json"]].concat()).json(),

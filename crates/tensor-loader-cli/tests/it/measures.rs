@@ -89,3 +89,23 @@ fn slice_is_spelled_as_in_python() {
     run(&["show", &file, "w", "--slice", "::2"]).exits(2);
     run(&["show", &fixture("torch/mlp.pt"), "epoch", "--slice", "0"]).exits(1);
 }
+
+/// An npy file with the date that lies one `unit` after the epoch.
+pub(crate) fn dates(scratch: &Scratch, unit: &str) -> String {
+    let header =
+        format!("{:117}\n", format!("{{'descr': '<M8[{unit}]', 'fortran_order': False, 'shape': (1,), }}"));
+    scratch.write(
+        &format!("{unit}.npy"),
+        [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &1i64.to_le_bytes()].concat(),
+    )
+}
+
+#[test]
+fn dates_keep_their_unit_or_say_that_they_lose_it() {
+    let scratch = Scratch::new();
+    let [seconds, days] = ["s", "D"].map(|unit| dates(&scratch, unit));
+    run(&["diff", &seconds, &days, "--ignore-dtype"]).exits(1).prints("datetime64[s] -> datetime64[D]");
+    run(&["convert", &days, &scratch.path("copy.npy")]).exits(0);
+    assert_eq!(std::fs::read(scratch.path("copy.npy")).unwrap(), std::fs::read(&days).unwrap());
+    run(&["convert", &days, &scratch.path("copy.pt")]).exits(0).says("without their unit");
+}

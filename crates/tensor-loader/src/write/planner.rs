@@ -165,7 +165,15 @@ impl Model {
             let lay_out = |(position, tensors): (usize, &Vec<Tensor>)| {
                 let metadata = if position < copies { &metadata[..] } else { &[] };
                 let is_compressed = options.compress;
-                writer.lay_out(&Part { tensors, metadata, source, position, shards: &shards, is_compressed })
+                writer.lay_out(&Part {
+                    tensors,
+                    metadata,
+                    source,
+                    given,
+                    position,
+                    shards: &shards,
+                    is_compressed,
+                })
             };
             shards.iter().enumerate().map(lay_out).collect::<Result<Vec<_>>>()
         };
@@ -181,6 +189,9 @@ impl Model {
         check_expansion(layouts.iter().flat_map(|layout| layout.payload()))?;
 
         let mut notices = carried.notices;
+        let times = tensors.iter().filter(|tensor| tensor.time_type().is_some() && !writer.keeps_times());
+        notices
+            .extend(Notice::about("dates and durations written without their unit", times.map(Tensor::name)));
         for notice in layouts.iter().flat_map(|layout| layout.notices()) {
             if !notices.contains(notice) {
                 notices.push(notice.clone());

@@ -28,6 +28,11 @@ pub(super) trait Writer: Sync {
         wanted
     }
 
+    /// Whether dates and durations keep their unit.
+    fn keeps_times(&self) -> bool {
+        false
+    }
+
     /// Whether several names can share their data, within one file.
     fn keeps_ties(&self) -> bool {
         false
@@ -85,6 +90,8 @@ pub(super) struct Part<'p> {
     pub(super) metadata: &'p [(&'p str, &'p Value)],
     /// Where the tensors came from, for what a format keeps beyond [`Value`]s.
     pub(super) source: Option<&'p Weights>,
+    /// The tensors of the whole model as the caller gave them, before any cast.
+    pub(super) given: &'p [Tensor],
     /// The file's position among `shards`.
     pub(super) position: usize,
     /// The tensors of every file of the model.

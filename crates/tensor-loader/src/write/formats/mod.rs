@@ -1,5 +1,7 @@
 //! The formats that can be written: one module and one row of [`TABLE`] each.
 
+#[cfg(feature = "pytorch")]
+mod module_settings;
 #[cfg(feature = "numpy")]
 mod numpy;
 #[cfg(feature = "pytorch")]
@@ -8,6 +10,8 @@ mod pickler;
 mod pytorch;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+#[cfg(all(test, feature = "pytorch"))]
+mod tests;
 
 use std::fmt;
 use std::path::Path;

@@ -21,6 +21,10 @@ impl Writer for Npy {
         type_of(dtype).is_some()
     }
 
+    fn keeps_times(&self) -> bool {
+        true
+    }
+
     fn holds_several(&self) -> bool {
         false
     }
@@ -41,6 +45,10 @@ pub(super) struct Npz;
 impl Writer for Npz {
     fn supports(&self, dtype: DType) -> bool {
         type_of(dtype).is_some()
+    }
+
+    fn keeps_times(&self) -> bool {
+        true
     }
 
     fn can_compress(&self) -> bool {
@@ -102,7 +110,8 @@ fn fault_in_key(key: &str, stems: &HashSet<&str>) -> Option<&'static str> {
 }
 
 fn header(tensor: &Tensor) -> Result<Header> {
-    let dtype = type_of(tensor.dtype()).ok_or_else(|| lacks_type("npy", tensor))?;
+    let time_type = tensor.time_type().and_then(|name| name.parse().ok());
+    let dtype = time_type.or(type_of(tensor.dtype())).ok_or_else(|| lacks_type("npy", tensor))?;
     Header::new(dtype, tensor.shape(), Order::C)
         .map_err(|cause| tensor.here(error!(InvalidArgument, "{cause}")))
 }

@@ -12,6 +12,8 @@ pub(super) enum Op {
     Tuple = b't',
     EmptyTuple = b')',
     EmptyList = b']',
+    EmptyDict = b'}',
+    Build = b'b',
     Appends = b'e',
     SetItems = b'u',
     Reduce = b'R',

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use zipview::EntryOptions;
 
+use super::module_settings;
 use super::pickler::{self, Op, Pickler};
+use crate::catalog::Setting;
 use crate::formats::CLASSIC_TORCH_TYPES;
 use crate::tensor::Views;
 use crate::write::writer::{Encoder, HEADER_PREFIX, Layout, Output, Part, Writer};
@@ -50,6 +52,9 @@ impl Writer for PyTorch {
         }
         for (name, value) in part.metadata {
             pickler.op(Op::Mark).text(name)?.value(value)?.op(Op::SetItems);
+        }
+        if let Some(source) = part.source.filter(|_| part.position == 0) {
+            push_module_settings(&mut pickler, source, part.given)?;
         }
         let storages = views.distinct.into_iter().cloned().collect();
         Ok(Box::new(Checkpoint { pickle: pickler.finish(), storages }))
@@ -113,6 +118,37 @@ impl Write for Archive<'_> {
 
 fn push_ordered_dict(pickler: &mut Pickler) {
     pickler.global("collections", "OrderedDict").op(Op::EmptyTuple).op(Op::Reduce);
+}
+
+/// Sets the attribute `_metadata` of the dictionary on the stack.
+fn push_module_settings(pickler: &mut Pickler, source: &Weights, tensors: &[Tensor]) -> Result<()> {
+    let modules = module_settings::under_new_paths(source, tensors);
+    if modules.is_empty() {
+        return Ok(());
+    }
+    push_ordered_dict(pickler.op(Op::EmptyDict).op(Op::Mark).text("_metadata")?);
+    push_settings(pickler, modules.iter().map(|(path, setting)| (path, *setting)).collect())?;
+    pickler.op(Op::SetItems).op(Op::Build);
+    Ok(())
+}
+
+/// Adds them to the dictionary on the stack. Reading has bounded their depth.
+fn push_settings(pickler: &mut Pickler, settings: Vec<(&String, &Setting)>) -> Result<()> {
+    pickler.op(Op::Mark);
+    for (key, setting) in settings {
+        match setting {
+            Setting::Value(value) if pickler::holds(value) => {
+                pickler.text(key)?.value(value)?;
+            }
+            Setting::Value(_) => {}
+            Setting::Dict(inner) => {
+                let inner = inner.iter().map(|(key, setting)| (key, setting)).collect();
+                push_settings(pickler.text(key)?.op(Op::EmptyDict), inner)?;
+            }
+        }
+    }
+    pickler.op(Op::SetItems);
+    Ok(())
 }
 
 /// The shape was checked, so every length and stride fits an `i64`.
