@@ -15,7 +15,10 @@ pub(crate) struct Reading {
     /// Read files into memory instead of mapping them
     #[arg(long, global = true)]
     no_mmap: bool,
-    /// Check the CRC of every zip entry, which reads the whole file
+    /// Read through the system's cache even what is not in it yet, so that the next run finds it there
+    #[arg(long, global = true)]
+    no_direct_io: bool,
+    /// Check the CRC of every zip entry, also of those that the command would not read
     #[arg(long, global = true)]
     verify_checksums: bool,
 }
@@ -25,6 +28,8 @@ impl Reading {
         let options = OpenOptions::default()
             .threads(self.threads.unwrap_or(0))
             .mmap(!self.no_mmap)
+            .direct_io(!self.no_direct_io)
+            .verify_reads(true)
             .verify_checksums(self.verify_checksums);
         self.limit.iter().fold(options, |options, &(limit, value)| options.limit(limit, value))
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use tensor_loader::{DType, Tensor};
 
-use crate::elements::{self, Block, Number, pieces, sum_of_squares};
+use crate::elements::{self, Block, Number, Order, pieces, sum_of_squares};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Tolerance {
@@ -47,7 +47,8 @@ pub(super) fn differences(
     }
     let mut differences = vec![Difference::default(); pairs.len()];
     let (mut piece_of_a, mut previous) = (Vec::new(), Previous::default());
-    elements::stream(&in_turn, progress, |index, offset, bytes| {
+    elements::stream(&in_turn, Order::AsGiven, progress, |chunk| {
+        let (index, offset, bytes) = (chunk.index(), chunk.offset(), chunk.bytes());
         if index % 2 == 0 {
             piece_of_a.truncate(offset);
             piece_of_a.extend_from_slice(bytes);

@@ -9,7 +9,7 @@ use std::slice;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use tensor_loader::{DType, Element, Tensor};
+use tensor_loader::{Chunk, DType, Element, ReadOptions, Tensor};
 
 pub(crate) use self::floats::sum_of_squares;
 pub(crate) use self::number::{Number, is_opaque};
@@ -43,23 +43,28 @@ impl<'b> Block<'b> {
     }
 }
 
-/// Visits the bytes of all `tensors` in order, in runs of whole elements. Each run comes with the position of its
-/// tensor, and its offset in that.
+/// The order in which tensors are read. The bytes of each come together either way.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Order {
+    AsGiven,
+    AsStored,
+}
+
+/// Visits the bytes of all `tensors`, while the next ones are read.
 pub(crate) fn stream(
     tensors: &[Tensor],
+    order: Order,
     progress: &ProgressBar,
-    mut visit: impl FnMut(usize, usize, &[u8]) -> Result<()>,
+    mut visit: impl FnMut(&Chunk<'_>) -> Result<()>,
 ) -> Result<()> {
-    for (index, tensor) in tensors.iter().enumerate() {
-        let mut offset = 0;
-        for piece in pieces(tensor) {
-            let piece = piece?;
-            visit(index, offset, &piece.bytes()?)?;
-            offset += piece.byte_len();
-            progress.inc(piece.byte_len() as u64);
-        }
-    }
-    Ok(())
+    // Kept here, since its type decides what the user is told.
+    let mut outcome = Ok(());
+    let streamed = ReadOptions::new().keep_order(order == Order::AsGiven).stream(tensors, |chunk| {
+        outcome = visit(&chunk).inspect_err(|_| chunk.stop());
+        progress.inc(chunk.bytes().len() as u64);
+        Ok(())
+    });
+    outcome.and(streamed.map_err(Into::into))
 }
 
 /// Visits all elements in row-major order.
@@ -68,8 +73,8 @@ pub(crate) fn for_each_block(
     progress: &ProgressBar,
     mut visit: impl FnMut(Block<'_>) -> Result<()>,
 ) -> Result<()> {
-    stream(slice::from_ref(tensor), progress, |_, _, bytes| {
-        Block::split(tensor.dtype(), bytes).try_for_each(&mut visit)
+    stream(slice::from_ref(tensor), Order::AsGiven, progress, |chunk| {
+        Block::split(tensor.dtype(), chunk.bytes()).try_for_each(&mut visit)
     })
 }
 
@@ -87,9 +92,10 @@ pub(crate) fn pick(tensor: &Tensor, mut positions: &[usize]) -> Result<Vec<Numbe
         (positions, start) = (later, end);
     }
     let mut picked = Vec::new();
-    stream(&needed, &ProgressBar::hidden(), |index, offset, bytes| {
-        let elements =
-            places[index].iter().filter_map(|at| bytes.get(at.checked_sub(offset)?..)?.get(..width));
+    stream(&needed, Order::AsGiven, &ProgressBar::hidden(), |chunk| {
+        let elements = places[chunk.index()]
+            .iter()
+            .filter_map(|at| chunk.bytes().get(at.checked_sub(chunk.offset())?..)?.get(..width));
         picked.extend(elements.flatten());
         Ok(())
     })?;

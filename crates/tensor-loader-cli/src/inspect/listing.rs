@@ -4,7 +4,7 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 use tensor_loader::Tensor;
 
-use crate::elements::{self, Block, Summary};
+use crate::elements::{self, Block, Order, Summary};
 use crate::output::{self, text};
 use crate::selection::Selected;
 
@@ -55,23 +55,22 @@ impl Listing {
             readable.map(|(position, tensor)| (position, tensor.clone())).unzip();
         tensor_loader::check_expansion(&tensors)?;
         let progress = output::progress("reading", Totals::sum(tensors.iter().map(Totals::of)).bytes);
-        let of_nothing = Sha256::digest([]).into();
-        let mut digests = wants_digests.then(|| vec![of_nothing; self.originals.len()]);
+        let mut digests = wants_digests.then(|| vec![[0; 32]; self.originals.len()]);
         let mut summaries =
             wants_summaries.then(|| self.selected.tensors.iter().map(Summary::of).collect::<Vec<_>>());
         let mut hasher = Sha256::new();
-        elements::stream(&tensors, &progress, |index, offset, bytes| {
-            let (position, tensor) = (positions[index], &tensors[index]);
+        elements::stream(&tensors, Order::AsStored, &progress, |chunk| {
+            let (position, bytes) = (positions[chunk.index()], chunk.bytes());
             if let Some(digests) = &mut digests {
                 hasher.update(bytes);
-                if offset + bytes.len() == tensor.byte_len() {
+                if chunk.is_last() {
                     digests[position] = hasher.finalize_reset().into();
                 }
             }
             let Some(summary) = summaries.as_mut().and_then(|all| all[position].as_mut()) else {
                 return Ok(());
             };
-            Block::split(tensor.dtype(), bytes).try_for_each(|block| summary.add_block(block))
+            Block::split(chunk.tensor().dtype(), bytes).try_for_each(|block| summary.add_block(block))
         })?;
         (self.digests, self.summaries) = (digests, summaries);
         Ok(())

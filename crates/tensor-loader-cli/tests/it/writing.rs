@@ -154,3 +154,45 @@ fn hangup_cleans_up_unless_the_caller_ignores_it() {
         assert_eq!(output.names(), [""; 0]);
     }
 }
+
+#[test]
+fn every_command_that_reads_a_damaged_entry_refuses_it() {
+    let scratch = Scratch::new();
+    for name in ["bad.npz", "bad.pt"] {
+        let good = scratch.save(name, &[vector("w", &vec![7u8; 3_000_000])]);
+        let mut bytes = fs::read(&good).unwrap();
+        bytes[2_500_000] ^= 1;
+        let (bad, output) = (scratch.write(name, bytes), Scratch::new());
+        for arguments in [
+            &["convert", &bad, &output.path("a.npz")][..],
+            &["inspect", "--sha256", &bad],
+            &["inspect", "--stats", &bad],
+            &["show", &bad, "w"],
+            &["diff", &bad, &bad],
+        ] {
+            assert_eq!(run(arguments).exits(1).says(name).says("CRC").stdout, "");
+        }
+        assert_eq!(output.names(), [""; 0]);
+    }
+}
+
+#[test]
+fn source_that_is_cut_meanwhile_is_blamed() {
+    use std::io::Read;
+    use std::process::Stdio;
+
+    let scratch = Scratch::new();
+    let source = scratch.save("source.safetensors", &[vector("w", &vec![7u8; 20_000_000])]);
+    let mut convert = command(&["convert", &source, "-", "--format", "npy", "--threads", "1"]);
+    let mut child = convert.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // It has begun, and cannot go on until more is read.
+    child.stdout.as_mut().unwrap().read_exact(&mut [0; 1000]).unwrap();
+    fs::File::options().write(true).open(&source).unwrap().set_len(1000).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        output.status.code() == Some(1) && message.contains("source.safetensors"),
+        "{:?}: {message}",
+        output.status
+    );
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::notice::Notice;
 use super::overflow::Casts;
 use super::writer::{Encoder, Layout, Output};
-use crate::{Error, ReadOptions, Result, Tensor};
+use crate::{Chunk, Error, ReadOptions, Result};
 
 /// Writes of this size and more go straight to the file.
 const BUFFER_LEN: usize = 128 << 10;
@@ -43,42 +43,58 @@ pub(super) type Target<'t> = (Option<&'t Path>, &'t dyn Layout);
 pub(super) fn run<'t>(
     targets: &[Target<'t>],
     casts: &Casts,
-    mut open: impl FnMut(usize) -> Result<Output<'t>>,
+    open: impl FnMut(usize) -> Result<Output<'t>>,
 ) -> Result<Vec<Notice>> {
+    let with_file =
+        |(file, (_, layout)): (usize, &Target<'t>)| layout.payload().iter().map(move |tensor| (file, tensor));
+    let (files, tensors): (Vec<_>, Vec<_>) = targets.iter().enumerate().flat_map(with_file).unzip();
     let options = ReadOptions::new().keep_order(true);
-    let work =
-        options.work_on(&targets.iter().flat_map(|(_, layout)| layout.payload()).collect::<Vec<_>>())?;
-    let mut suspects: Vec<&Tensor> = Vec::new();
-    for (position, &(path, layout)) in targets.iter().enumerate() {
-        let mut write = || {
-            let mut encoder = layout.begin(Box::new(Buffered::new(open(position)?)), work.threads())?;
-            for tensor in layout.payload() {
-                encoder.start(tensor)?;
-                let mut out =
-                    Watched { encoder: &mut *encoder, code: casts.code_for(tensor), has_code: false };
-                options.stream_as(&work, &[tensor], None, &mut |chunk| Ok(out.write_all(chunk.bytes())?))?;
-                suspects.extend(out.has_code.then_some(tensor));
-            }
-            encoder.finish()
-        };
-        write().map_err(|error: Error| error.in_file(path))?;
-    }
+    let work = options.work_on(&tensors)?;
+    let mut sequence = Sequence { targets, open, threads: work.threads(), begun: 0, encoder: None };
+    let (mut code, mut suspects) = (None, Vec::new());
+    options.stream_as(&work, &tensors, None, &mut |chunk| {
+        let (file, tensor) = (files[chunk.index()], tensors[chunk.index()]);
+        if chunk.offset() == 0 {
+            code = casts.code_for(tensor);
+        }
+        suspects.extend(code.take_if(|code| code.is_in(chunk.bytes())).map(|_| tensor));
+        Ok(sequence.write(file, &chunk)?)
+    })?;
+    sequence.advance_to(targets.len())?;
     casts.notices(&suspects)
 }
 
-struct Watched<'e> {
-    encoder: &'e mut dyn Encoder,
-    code: Option<super::overflow::Code>,
-    has_code: bool,
+/// The files, of which one is open at a time.
+struct Sequence<'s, 't, F> {
+    targets: &'s [Target<'t>],
+    open: F,
+    threads: usize,
+    /// How many have been begun. The last of them has the encoder.
+    begun: usize,
+    encoder: Option<Box<dyn Encoder + 't>>,
 }
 
-impl Write for Watched<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.has_code = self.has_code || self.code.is_some_and(|code| code.is_in(bytes));
-        self.encoder.write_all(bytes).map(|()| bytes.len())
+impl<'t, F: FnMut(usize) -> Result<Output<'t>>> Sequence<'_, 't, F> {
+    fn write(&mut self, file: usize, chunk: &Chunk<'_>) -> Result<()> {
+        self.advance_to(file)?;
+        let encoder = self.encoder.as_mut().expect("the file was just begun");
+        let started = if chunk.offset() == 0 { encoder.start(chunk.tensor()) } else { Ok(()) };
+        let written = started.and_then(|()| encoder.write_all(chunk.bytes()).map_err(Error::io));
+        written.map_err(|error| error.in_file(self.targets[file].0))
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.encoder.flush()
+    /// Finishes all files before `file`, those without tensors too, and begins that one if there is one.
+    fn advance_to(&mut self, file: usize) -> Result<()> {
+        while self.begun <= file {
+            if let Some(encoder) = self.encoder.take() {
+                encoder.finish().map_err(|error| error.in_file(self.targets[self.begun - 1].0))?;
+            }
+            if let Some(&(path, layout)) = self.targets.get(self.begun) {
+                let out = Box::new(Buffered::new((self.open)(self.begun)?));
+                self.encoder = Some(layout.begin(out, self.threads).map_err(|error| error.in_file(path))?);
+            }
+            self.begun += 1;
+        }
+        Ok(())
     }
 }
