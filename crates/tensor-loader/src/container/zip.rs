@@ -45,12 +45,21 @@ impl Directory {
     fn tail(&self) -> Tail<'_> {
         Tail::new(&self.bytes, self.start)
     }
+
+    /// Every first read of an entry looks here, and must not die if the file has been cut meanwhile.
+    fn unmapped(&self, zip: &Zip<'_>) -> Self {
+        if self.bytes.region().map().is_none() {
+            return Self { bytes: self.bytes.clone(), start: self.start };
+        }
+        let start = zip.entries().map(|entry| entry.location().range().end).max().unwrap_or(self.bytes.len());
+        Self { bytes: Bytes::held(self.bytes.context(), self.bytes[start..].to_vec()), start }
+    }
 }
 
 pub(crate) struct ZipArchive<'z> {
     pub(crate) zip: Zip<'z>,
     pub(super) region: &'z Region,
-    directory: &'z Arc<Directory>,
+    directory: Arc<Directory>,
 }
 
 /// Lists the zip that `region` holds, and hands it to `read`.
@@ -58,7 +67,7 @@ pub(crate) fn with_zip<T>(region: &Region, read: impl FnOnce(&ZipArchive<'_>) ->
     let mut needed = 4 << 10;
     loop {
         let bytes = region.tail(needed)?;
-        let directory = Arc::new(Directory { start: region.len() - bytes.len(), bytes });
+        let directory = Directory { start: region.len() - bytes.len(), bytes };
         let tail = directory.tail();
         // Entries are paid for before they are listed, since inflated bytes can hold millions.
         let listed = match Zip::declared_len_of_tail(tail) {
@@ -66,7 +75,9 @@ pub(crate) fn with_zip<T>(region: &Region, read: impl FnOnce(&ZipArchive<'_>) ->
             Err(cause) => Err(cause),
         };
         match listed {
-            Ok(zip) => return read(&ZipArchive { zip, region, directory: &directory }),
+            Ok(zip) => {
+                return read(&ZipArchive { directory: Arc::new(directory.unmapped(&zip)), zip, region });
+            }
             Err(cause) if cause.kind() == zipview::ErrorKind::Incomplete && directory.start > 0 => {
                 let missing = region.len().saturating_sub(cause.offset().unwrap_or(0) as usize);
                 // Half as much again at least, so that a crafted archive cannot lead back byte by byte.

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::plan::{Plan, Span};
+use crate::Result;
 use crate::source::memory::{ALIGNMENT, Buffer, cut};
 use crate::source::{IsStopped, Map, PAGE, Piece, Region};
-use crate::{Error, Result};
 
 /// A shorter span of a cold file goes through the cache, where many can wait for the disk at once.
 const SHORTEST_DIRECT: usize = 128 << 10;
@@ -51,9 +51,6 @@ impl Scratch {
         self.copied.clear();
         for (file, spans) in plan.by_file() {
             spans.iter().for_each(|span| self.route(file, span, manner));
-            if let Some((map, last)) = file.map().zip(spans.last()).filter(|_| !manner.avoids_maps) {
-                map.require(last.range.end).map_err(|cause| Error::io(cause).in_file(file.path()))?;
-            }
         }
         let Some(len) = self.copied.last().map(|last| last.place.end) else { return Ok(()) };
         let buffer = match self.buffer.take().filter(|buffer| buffer.as_ref().len() >= len) {
@@ -104,6 +101,10 @@ impl Scratch {
         self.copied.push(Copied { place: start..start + range.len(), span: span.clone(), is_direct: false });
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        self.buffer.as_ref().map_or(0, |buffer| buffer.as_ref().len())
+    }
+
     pub(super) fn pieces(&self) -> Vec<Piece<'_>> {
         let bytes = self.buffer.as_ref().map_or(&[][..], AsRef::as_ref);
         let piece = |Copied { span, place, .. }: &Copied| Piece {
@@ -112,34 +113,5 @@ impl Scratch {
             bytes: &bytes[place.start..][..span.range.len()],
         };
         self.copied.iter().map(piece).collect()
-    }
-}
-
-/// The inputs of a tensor whose every job needs bytes from all over them, fetched once for all of its jobs.
-/// Local files are taken from their maps, and leave the process again when this is dropped.
-pub(super) struct Whole {
-    pub(super) scratch: Scratch,
-    /// Set if its pages are to be released.
-    mapped: Option<Plan>,
-}
-
-impl Whole {
-    pub(super) fn fetch(plan: Plan, manner: Manner, is_stopped: IsStopped<'_>) -> Result<Self> {
-        let mut scratch = Scratch::default();
-        scratch.fetch(&plan, Manner { direct_io: false, avoids_maps: false, ..manner }, is_stopped)?;
-        Ok(Self { scratch, mapped: manner.avoids_maps.then_some(plan) })
-    }
-}
-
-impl Drop for Whole {
-    fn drop(&mut self) {
-        // Touching a page maps its neighbours too, up to the bounds of a huge page.
-        const AROUND: usize = 2 << 20;
-        for (file, spans) in self.mapped.iter().flat_map(Plan::by_file) {
-            let (start, end) = (spans[0].range.start, spans[spans.len() - 1].range.end);
-            if let Some(map) = file.map() {
-                map.release(start.saturating_sub(AROUND)..(end + AROUND).min(file.len()));
-            }
-        }
     }
 }

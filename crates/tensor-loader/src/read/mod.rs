@@ -17,6 +17,7 @@ mod sums;
 mod tensor;
 #[cfg(feature = "ndarray")]
 mod to_ndarray;
+mod whole;
 mod work;
 mod worker;
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::access::Access;
-use super::fetch::{Manner, Whole};
+use super::fetch::Manner;
 use super::plan::Plan;
+use super::whole::Whole;
 use super::work::Work;
 use crate::source::Cached;
 use crate::view::View;

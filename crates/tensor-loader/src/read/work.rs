@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::options::ReadOptions;
 use super::sums::Sums;
+use super::whole::Spares;
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::options::Observer;
@@ -22,6 +23,7 @@ pub(crate) struct Work {
     /// Set if any tensor's input wants its sums checked.
     pub(super) sums: Option<Sums>,
     pub(super) cursors: Cursors,
+    pub(super) spares: Spares,
     total: u64,
     done: AtomicU64,
     /// How it ended, if early. The first cause counts, since it may bring about others.
@@ -49,6 +51,7 @@ impl Work {
             in_flight_bytes: options.in_flight_bytes,
             sums: verifies.then(Sums::default),
             cursors: Cursors::default(),
+            spares: Spares::default(),
             total,
             done: AtomicU64::new(0),
             end: OnceLock::new(),

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::fetch::{Manner, Scratch, Whole};
+use super::fetch::{Manner, Scratch};
 use super::plan::Plan;
 use super::schedule::Job;
+use super::whole::Whole;
 use super::work::Work;
 use crate::source::{Fetched, Storage};
 use crate::{Error, Result};
@@ -68,15 +69,13 @@ impl<'w> Worker<'w> {
                 self.fill_from(job, &Fetched { pieces: &pieces, ..base }, out)?;
                 continue;
             };
-            let fetch = || {
-                Whole::fetch(Plan::of(job.tensor.view(), &job.tensor.view().whole())?, manner, &is_stopped)
-            };
-            let whole = whole.get_or_make(fetch).map_err(|error| job.tensor.here(error))?;
-            self.fill_from(
-                job,
-                &Fetched { pieces: &whole.scratch.pieces(), avoids_maps: false, ..base },
-                out,
-            )?;
+            let (view, here) = (job.tensor.view(), |error: Error| job.tensor.here(error));
+            let fetch =
+                || Whole::fetch(Plan::of(view, &view.whole())?, manner, &self.work.spares, &is_stopped);
+            whole
+                .get_or_make(fetch)
+                .map_err(here)?
+                .lend(base, |fetched| self.fill_from(job, fetched, out))?;
         }
         Ok(())
     }

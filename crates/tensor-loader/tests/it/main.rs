@@ -8,6 +8,7 @@ mod charging;
 mod containers;
 mod control;
 mod craft;
+mod far;
 mod hostile;
 mod mutated;
 mod naming;
@@ -15,6 +16,8 @@ mod producers;
 mod reading;
 mod saving;
 mod scanning;
+mod sources;
+mod streaming;
 
 use std::path::{Path, PathBuf};
 
