@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::tree::{Use, short};
 
 /// Modules that all may use. Among themselves they only must form no circle.
-const BASE: &[&str] = &["context", "dtype", "element", "error", "limits", "options"];
+const BASE: &[&str] = &["context", "dtype", "element", "error", "limits", "options", "threads"];
 
 /// A module may use only those of the lines above its own.
 const LAYERS: &[&[&str]] = &[
@@ -26,7 +26,7 @@ const LAYERS: &[&[&str]] = &[
 const FORMAT_CRATES: &[&str] =
     &["ct2_format", "gguf_format", "npy_format", "pickle_vm", "safetensors", "zipview"];
 const FILES: &[&str] = &["container", "memmap2", "std::fs"];
-const THREADS: &[&str] = &["rayon", "std::thread"];
+const THREADS: &[&str] = &["rayon", "std::thread", "threads"];
 
 /// What a module must not use, although it lies in a layer below or in another crate.
 const NEVER: &[(&str, &[&str])] = &[
@@ -37,7 +37,7 @@ const NEVER: &[(&str, &[&str])] = &[
     ("view", FORMAT_CRATES),
     ("view", FILES),
     ("catalog", FORMAT_CRATES),
-    ("catalog", FILES),
+    ("catalog", &["memmap2", "std::fs"]),
     ("formats", THREADS),
     ("formats::python", &["npy_format"]),
     ("read", FORMAT_CRATES),
@@ -47,9 +47,20 @@ const NEVER: &[(&str, &[&str])] = &[
 ];
 
 /// The modules of `formats` that are no format, but the vocabulary that all formats share.
-const SHARED_BY_FORMATS: &[&str] = &["python"];
+const SHARED_BY_FORMATS: &[&str] = &["open", "python"];
 /// The one module of `formats` that knows every format.
 const TABLE: &str = "table";
+
+/// What a module may use in spite of the rules above.
+const EXCEPTIONS: &[(&str, &[&str])] = &[
+    // One pickle can hold the arrays of several libraries, each of which supplies a hook.
+    ("formats::pickle", &["formats::numpy::hook", "formats::numpy::joblib", "formats::torch::hook"]),
+    ("formats::torch::hook", &["formats::numpy::hook"]),
+    // A format's writer and its reader agree on its names for types and errors.
+    ("write::ctranslate2", &["formats::ct2::convert_error", "formats::table::Format"]),
+    ("write::formats::pytorch", &["formats::torch::storage::CLASSIC"]),
+    ("write::formats::safetensors", &["formats::safetensors::DTYPES"]),
+];
 
 pub(super) fn broken(uses: &BTreeSet<Use>) -> Vec<String> {
     let faults: BTreeSet<_> = uses.iter().filter_map(fault).collect();
@@ -60,9 +71,11 @@ fn fault(each: &Use) -> Option<String> {
     // The crate's root only re-exports.
     let top = each.user.get(1)?;
     let Some(own_layer) = layer(top) else { return Some(format!("{top} has no place among the layers")) };
-    let (user, home) = (short(&each.user), short(&each.home));
-    let never = NEVER.iter().filter(|(module, _)| is_within(&user, module));
-    if let Some(unknown) = never.flat_map(|(_, unknown)| *unknown).find(|unknown| is_within(&home, unknown)) {
+    let (user, used) = (short(&each.user), each.used());
+    if listed(EXCEPTIONS, &user, &used).is_some() {
+        return None;
+    }
+    if let Some(unknown) = listed(NEVER, &user, &used) {
         return Some(format!("{each}, but must not know {unknown}"));
     }
     if each.home[0] != each.user[0] {
@@ -78,6 +91,12 @@ fn fault(each: &Use) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// The path in `table` that stands beside a module around `user`, and holds `used`.
+fn listed<'t>(table: &[(&str, &[&'t str])], user: &str, used: &str) -> Option<&'t str> {
+    let rows = table.iter().filter(|(module, _)| is_within(user, module));
+    rows.flat_map(|(_, paths)| paths.iter().copied()).find(|path| is_within(used, path))
 }
 
 fn layer(module: &str) -> Option<usize> {

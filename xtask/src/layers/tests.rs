@@ -132,3 +132,17 @@ fn formats_share_only_their_vocabulary() {
     ];
     assert_eq!(faults_in(source), faults);
 }
+
+#[test]
+fn an_exception_covers_only_its_own_user_and_item() {
+    let source = "mod formats { pub mod safetensors { pub const DTYPES: u8 = 0; pub fn read() {} } }
+        mod write {
+            mod plan { use crate::formats::safetensors::DTYPES; }
+            mod formats { mod safetensors { use crate::formats::safetensors::{DTYPES, read}; } }
+        }";
+    let faults = [
+        "write::formats::safetensors uses formats::safetensors::read, but must not know formats",
+        "write::plan uses formats::safetensors::DTYPES, but must not know formats",
+    ];
+    assert_eq!(faults_in(source), faults);
+}

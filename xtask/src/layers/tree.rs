@@ -25,10 +25,16 @@ pub(super) struct Use {
     item: String,
 }
 
+impl Use {
+    /// The path of the item where it is defined.
+    pub(super) fn used(&self) -> String {
+        format!("{}::{}", short(&self.home), self.item).trim_matches(':').to_owned()
+    }
+}
+
 impl fmt::Display for Use {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let used = format!("{}::{}", short(&self.home), self.item);
-        write!(formatter, "{} uses {}", short(&self.user), used.trim_matches(':'))
+        write!(formatter, "{} uses {}", short(&self.user), self.used())
     }
 }
 
