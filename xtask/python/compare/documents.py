@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from compare import chart
+from compare import chart, headline
 from compare.bench import Settings
 from compare.markdown import standings
 from compare.processes import Failure
@@ -28,3 +28,5 @@ def publish(results: Results, report: str) -> None:
     rewrite(ROOT / "docs/performance.md", results.suite, f"{report}\n\n{origin}")
     if results.suite == "warm":
         (ROOT / "docs/performance.svg").write_text(chart.draw(standings(results, warm.ROWS)))
+    if results.suite in headline.SUITES and (block := headline.write()):
+        rewrite(ROOT / "README.md", "headline", block)

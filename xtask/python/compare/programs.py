@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from compare.processes import Command, Failure
 
@@ -22,9 +23,14 @@ LIMIT = "limit:"
 
 
 @functools.cache
+def metadata() -> Any:
+    return json.loads(
+        subprocess.check_output([CARGO, "metadata", "--format-version=1", "--no-deps"], cwd=ROOT)
+    )
+
+
 def target_folder() -> Path:
-    metadata = subprocess.check_output([CARGO, "metadata", "--format-version=1", "--no-deps"], cwd=ROOT)
-    return Path(json.loads(metadata)["target_directory"])
+    return Path(metadata()["target_directory"])
 
 
 def work_folder() -> Path:
@@ -40,20 +46,15 @@ def run(*command: str | Path, folder: Path = ROOT) -> None:
         raise Failure(f"{' '.join(map(str, command))} failed")
 
 
+def cargo_build(package: str, workspace: Path, target: Path) -> None:
+    """One package at a time, so that they lend each other no features."""
+    run(CARGO, "build", "--release", "--package", package, "--target-dir", target, folder=workspace)
+
+
 @functools.cache
 def build(name: str) -> None:
-    """One package at a time, so that they lend each other no features."""
-    folder, package = (ROOT, "tensor-loader-cli") if name == COMMAND else (ROOT / "xtask/compare", name)
-    run(
-        CARGO,
-        "build",
-        "--release",
-        "--package",
-        package,
-        "--target-dir",
-        path(name).parents[1],
-        folder=folder,
-    )
+    package, workspace = ("tensor-loader-cli", ROOT) if name == COMMAND else (name, ROOT / "xtask/compare")
+    cargo_build(package, workspace, path(name).parents[1])
 
 
 def python(module: str, *arguments: str) -> Command:

@@ -7,6 +7,8 @@ use npy_format::NpzWriter;
 use pickle_vm::{Kind, Pickle, Value};
 use tensor_loader::{DType, Tensor, Weights};
 
+use crate::{share, stream};
+
 /// `threads` is `None` for the default.
 pub fn run(trial: &Trial, threads: Option<usize>) -> Result {
     let options = threads.map_or_else(Weights::options, |count| Weights::options().threads(count));
@@ -20,6 +22,9 @@ pub fn run(trial: &Trial, threads: Option<usize>) -> Result {
         Workload::Load => trial.run(|| load(open()?), digest_loaded),
         Workload::Cast => trial.run(|| cast(open()?, DType::Float32), digest_loaded),
         Workload::CastBf16 => trial.run(|| cast(open()?, DType::BFloat16), digest_loaded),
+        Workload::Stream => stream::run(trial, open, None),
+        Workload::StreamCast => stream::run(trial, open, Some(DType::Float32)),
+        Workload::Share => trial.run(|| load_share(open()?), digest_loaded),
         Workload::Write | Workload::Compress => write(trial, &open()?, threads),
         Workload::Convert => Err("`convert` is timed as the whole `tensor-loader` command".into()),
     }
@@ -36,6 +41,10 @@ pub type Loaded = (Vec<Tensor>, Weights);
 
 fn load(weights: Weights) -> Result<Loaded> {
     Ok((tensor_loader::load(&weights)?, weights))
+}
+
+fn load_share(weights: Weights) -> Result<Loaded> {
+    Ok((tensor_loader::load(share::tensors(&weights)?)?, weights))
 }
 
 fn cast(weights: Weights, dtype: DType) -> Result<Loaded> {

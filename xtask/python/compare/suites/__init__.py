@@ -7,7 +7,13 @@ from compare.suite import Suite
 # They run in this order.
 TABLE = {
     "warm": "listing, loading and writing each format, with the file in the page cache",
-    "memory": "what listing, loading, streaming and converting cost in memory",
+    "released": "our side of those rows beside the last release's; only printed",
+    "first-run": "the first load and stream of 1 GB after idling; needs the results of `warm`",
+    "first-formats": "the first run of the other formats; needs the results of `warm`",
+    "cold": "files that are not in the page cache, and one rank of eight",
+    "memory": "what listing and loading cost in memory",
+    "large": "the memory that streaming and converting 8 GB take; needs 16 GB of disk",
+    "objects": "pickled models whose objects share much",
 }
 
 

@@ -1,8 +1,9 @@
 //! What the machine allows: the bare copies and codecs, without any format around them.
 //!
-//! They run on all cores and fill huge pages. They check nothing and are no model for product code.
+//! Those in this file run on all cores and fill huge pages. They check nothing and are no model for product code.
 
 mod pickle;
+mod transfer;
 
 use std::fs::File;
 use std::hint::black_box;
@@ -65,7 +66,7 @@ pub fn run(probe: &str, trial: &Trial) -> Result {
             let bytes = std::fs::read(trial.path)?;
             trial.run_without_digest(|| pickle::evaluate(&bytes))
         }
-        _ => Err(format!("no probe is called {probe}").into()),
+        _ => transfer::run(probe, trial),
     }
 }
 

@@ -1,0 +1,60 @@
+"""Single runs in fresh processes, as a user's only run is."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from compare import programs
+from compare.bench import Bench
+from compare.processes import Failure, Figures, Process, ask
+from compare.programs import OURS
+from compare.results import Results
+from compare.rows import Row
+
+# A virtual machine may hand free pages back to its host while it idles, and then has to fetch them.
+IDLE_SECONDS = 6
+# A bare limit whose best run takes this many times as long as another's is not run again.
+BEATEN = 1.25
+# The workload whose result a stream must equal.
+LOADING = {"stream": "load", "stream-cast": "cast"}
+
+
+def with_rival(row: Row, limits: str = "") -> Row:
+    """`row` against only the Rust peer that was fastest when warm, since each run costs its idle time."""
+    rival = Results.stored("warm").fastest(row, row.rust_peers)
+    if not rival:
+        raise Failure(f"{row}: the fastest peer is not known until the suite `warm` has run")
+    return Row(row.workload, row.input, f"{rival[0]} {limits}")
+
+
+def digest(workload: str, path: Path) -> str:
+    with Process([*programs.command(OURS), "check", workload, path]) as process:
+        return process.read_digest()
+
+
+def measure(bench: Bench, row: Row, before: Callable[[Path], None], idle_seconds: int = IDLE_SECONDS) -> None:
+    """Records each contestant's medians. They take turns, so that a slow minute hurts all alike."""
+    path = bench.inputs / row.input
+    if row.workload in LOADING and digest(row.workload, path) != digest(LOADING[row.workload], path):
+        raise Failure(f"{row} gives other bytes than {LOADING[row.workload]}")
+    runs: dict[str, list[Figures]] = {name: [] for name in row.contestants}
+    for _ in range(bench.runs):
+        for name, figures in runs.items():
+            before(path)
+            time.sleep(idle_seconds)
+            figures.append(ask([*programs.command(name), "once", row.workload, path]))
+        limits = {name: min(run["seconds"] for run in runs[name]) for name in row.limits if name in runs}
+        for name, seconds in limits.items():
+            if seconds > BEATEN * min(limits.values()):
+                print(f"{row}: {name} is out, at {seconds:.3f} s")
+                del runs[name]
+    for name, figures in runs.items():
+        medians = {key: statistics.median(run[key] for run in figures) for key in figures[0]}
+        bench.record(row, name, medians | {"runs": len(figures)})
+
+
+def as_measured(results: Results, rows: list[Row]) -> list[Row]:
+    """`rows` with the contestants that have figures."""
+    names = ([name for name in results.figures.get(str(row), {}) if name != OURS] for row in rows)
+    return [Row(row.workload, row.input, " ".join(others)) for row, others in zip(rows, names, strict=True)]
