@@ -15,9 +15,11 @@ use crate::workspace;
 const MODULES: &[(&str, &[Environment])] = &[
     ("broken", &[Newest]),
     ("casts", &[Newest]),
+    ("conventions", &[Newest]),
     ("ct2_files", &[Newest]),
     ("gguf_files", &[Newest]),
     ("numpy_files", &[Newest]),
+    ("other_libraries", &[Newest]),
     ("pickles", &[Newest]),
     ("quantized_floats", &[Quantizers]),
     ("quantized_integers", &[Quantizers]),

@@ -7,6 +7,7 @@ mod casts;
 mod charging;
 mod containers;
 mod control;
+mod conventions;
 mod craft;
 mod far;
 mod hostile;
@@ -18,6 +19,7 @@ mod saving;
 mod scanning;
 mod sources;
 mod streaming;
+mod sharing;
 
 use std::path::{Path, PathBuf};
 

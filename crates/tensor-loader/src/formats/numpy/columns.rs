@@ -9,7 +9,7 @@ use super::array::{self, Layout};
 use super::descr::{Descr, Field, Item};
 use super::parts::Parts;
 use crate::error::error;
-use crate::formats::python::{Node, Walker, named_call};
+use crate::formats::python::{Call, Node, Walker};
 use crate::source::{Region, Storage};
 use crate::view::{Dims, View};
 use crate::{DType, Limit, Result};
@@ -163,7 +163,7 @@ fn unsigned(value: Value<'_>) -> Option<u64> {
 }
 
 fn complex(value: Value<'_>) -> Option<[f64; 2]> {
-    let (call, _) = named_call(value).filter(|(_, class)| class.name() == "complex")?;
+    let call = value.as_object().filter(|&call| Call::of(call).name == "complex")?;
     let [real, imaginary] = call.arguments().first_chunk()?;
     Some([real.as_f64()?, imaginary.as_f64()?])
 }

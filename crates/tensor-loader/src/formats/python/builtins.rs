@@ -76,12 +76,21 @@ impl<'p> Walker<'_, 'p> {
         if object.arguments().is_empty() {
             return self.visit_entries(Some(object.value().id()), object.entries());
         }
-        let pairs = self.entries_of(object.value())?.unwrap_or_default();
+        let pairs = self.pairs_of(object.value())?.unwrap_or_default();
         self.enter_pairs(Some(object.value().id()), pairs.into_iter())
     }
 
-    /// The entries of a dict or of an `OrderedDict`, to which Python 2 passes `[[key, value], …]`.
+    /// The entries of a dict or of an `OrderedDict`, if they are all that it holds.
     pub(crate) fn entries_of(&self, value: Value<'p>) -> Result<Option<Vec<Pair<'p>>>> {
+        let holds_more = value.as_object().is_some_and(|object| {
+            let has_factory = object.arguments().get(0).is_some_and(|first| first.as_object().is_some());
+            has_factory || object.state().is_some() || !object.items().is_empty()
+        });
+        if holds_more { Ok(None) } else { self.pairs_of(value) }
+    }
+
+    /// Python 2 passes an `OrderedDict` its entries as `[[key, value], …]`.
+    fn pairs_of(&self, value: Value<'p>) -> Result<Option<Vec<Pair<'p>>>> {
         let class = named_call(value).map(|(_, class)| python3(class));
         let object = match (value.kind(), class) {
             (Kind::Dict(dict), _) => return Ok(Some(self.pairs(dict)?.collect())),

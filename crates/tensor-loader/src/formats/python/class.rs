@@ -63,7 +63,13 @@ pub(crate) struct Call<'p> {
 impl<'p> Call<'p> {
     #[inline]
     pub(crate) fn of(object: Object<'p>) -> Self {
-        let (module, name) = object.callable().as_global().map(python3).unwrap_or_default();
+        let callable = object.callable();
+        // dill gets a built-in type by its name.
+        let by_dill = || {
+            let (call, _) = named_call(callable).filter(|(_, function)| function.name() == "_load_type")?;
+            Some(("builtins", call.arguments().get(0)?.as_str()?))
+        };
+        let (module, name) = callable.as_global().map(python3).or_else(by_dill).unwrap_or_default();
         Self { object, module, name }
     }
 }
