@@ -1,3 +1,4 @@
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -47,16 +48,17 @@ impl Context {
     /// Holds one amount against a limit.
     #[inline]
     pub(crate) fn check(&self, limit: Limit, amount: u64) -> Result<()> {
-        if amount > self.allowed(limit) { Err(self.exceeded(limit)) } else { Ok(()) }
+        if amount > self.allowed(limit) { Err(self.exceeded_by(limit, amount)) } else { Ok(()) }
     }
 
     /// Holds the sum of all amounts so far against a limit.
     #[inline]
     pub(crate) fn charge(&self, limit: Limit, amount: usize) -> Result<()> {
-        // Checked alone first, so that a huge claim cannot wrap the sum.
-        self.check(limit, amount as u64)?;
-        let before = self.spent[limit as usize].fetch_add(amount as u64, Relaxed);
-        self.check(limit, before.saturating_add(amount as u64))
+        let (amount, allowed) = (amount as u64, self.allowed(limit));
+        // An amount that is too large alone is not added, so that a huge claim cannot wrap the sum.
+        let before = self.spent[limit as usize].fetch_add(if amount > allowed { 0 } else { amount }, Relaxed);
+        let sum = before.saturating_add(amount);
+        if sum > allowed { Err(self.exceeded_beyond(limit, sum)) } else { Ok(()) }
     }
 
     /// Gives back the cost of entries that were taken back, up to twice the limit in all.
@@ -82,9 +84,46 @@ impl Context {
         if is_free { Ok(()) } else { self.charge(Limit::Steps, len / 256) }
     }
 
+    /// The error for one amount that is too large. A size is known before the work starts, and a depth only
+    /// as far as the work has come.
+    #[cold]
+    fn exceeded_by(&self, limit: Limit, amount: u64) -> Error {
+        match limit {
+            Limit::Expansion | Limit::HeaderBytes => {
+                self.refusal(limit, amount, format_args!("{amount} would do"))
+            }
+            _ => self.exceeded_beyond(limit, amount),
+        }
+    }
+
+    /// The error for work that was stopped at a limit.
     #[cold]
     pub(crate) fn exceeded(&self, limit: Limit) -> Error {
+        self.exceeded_beyond(limit, self.spent(limit).max(self.allowed(limit)))
+    }
+
+    /// What the work needs in all is unknown, since finding out is the cost that the limit prevents. The
+    /// default for the inflated input is enough for files that were not built to explode.
+    #[cold]
+    fn exceeded_beyond(&self, limit: Limit, so_far: u64) -> Error {
+        let enough = match limit {
+            // Each level takes an opcode, and the walk enters at most two frames for it.
+            Limit::Depth => self.spent(Limit::Values).saturating_mul(2),
+            Limit::Expansion => limit.default_for(self.input_bytes.load(Relaxed)),
+            _ => {
+                limit.default_for(self.input_bytes.load(Relaxed).saturating_add(self.spent(Limit::Expansion)))
+            }
+        };
+        let value = enough.max(so_far.saturating_mul(4));
+        self.refusal(limit, value, format_args!("try {value}"))
+    }
+
+    fn refusal(&self, limit: Limit, value: u64, advice: fmt::Arguments<'_>) -> Error {
         let (complaint, allowed) = (limit.complaint(), self.allowed(limit));
-        Error::new(ErrorKind::Limit(limit), format_args!("{complaint}: the limit `{limit}` is {allowed}"))
+        Error::new(
+            ErrorKind::Limit(limit),
+            format_args!("{complaint}: the limit `{limit}` is {allowed}; {advice}"),
+        )
+        .suggesting(value)
     }
 }

@@ -18,6 +18,7 @@ struct Details {
     file: Option<PathBuf>,
     message: String,
     io: Option<Arc<io::Error>>,
+    suggested_limit: Option<u64>,
     from_callback: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -76,6 +77,7 @@ impl Error {
             file: None,
             message: message.to_string(),
             io: None,
+            suggested_limit: None,
             from_callback: None,
         }))
     }
@@ -143,6 +145,17 @@ impl Error {
     pub(crate) fn in_file(mut self, file: Option<&Path>) -> Self {
         self.0.file = self.0.file.take().or(file.map(Path::to_owned));
         self
+    }
+
+    pub(crate) fn suggesting(mut self, limit: u64) -> Self {
+        self.0.suggested_limit = Some(limit);
+        self
+    }
+
+    /// For an [`ErrorKind::Limit`], the value to raise that limit to. It is exact where the size of the
+    /// refused work is known beforehand, and otherwise generous.
+    pub fn suggested_limit(&self) -> Option<u64> {
+        self.0.suggested_limit
     }
 
     /// The kind, for a program to act on.

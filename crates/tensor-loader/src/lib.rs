@@ -44,7 +44,7 @@ pub use ndarray;
 pub use options::{OpenOptions, Progress};
 pub use read::{Chunk, ReadOptions, check_expansion, load};
 #[cfg(feature = "pickle")]
-pub use scan::{Import, Scan, scan};
+pub use scan::{Import, Scan, scan, scan_store};
 pub use source::memory::OwnedBytes;
 pub use source::{Source, Store, StoreEntry};
 pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId};

@@ -22,7 +22,8 @@ pub enum Limit {
     /// Bytes of one npy or safetensors header, or of one JSON file. Default: 4 MiB, plus the input's size.
     HeaderBytes,
     /// Bytes that one read may produce, and that may be kept inflated. Zero strides, sparse shapes and
-    /// deflate let a small file describe far more. Default: 256 MiB, plus 32 per byte of input.
+    /// deflate let a small file describe far more. Default: 1 GiB, plus 1,100 per byte of input, which
+    /// is more than deflate can pack.
     Expansion,
 }
 
@@ -61,7 +62,7 @@ impl Limit {
             Self::NameBytes => (32 << 20, 32),
             Self::Archives => (8, 0),
             Self::HeaderBytes => (4 << 20, 1),
-            Self::Expansion => (256 << 20, 32),
+            Self::Expansion => (1 << 30, 1100),
         };
         base.saturating_add(input_bytes.saturating_mul(per_byte))
     }

@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
@@ -11,6 +12,8 @@ use crate::{Error, Limit, Result};
 
 /// What one entry costs in [`Limit::Steps`], beside the step that reached it.
 const STEPS_PER_ENTRY: usize = 2;
+
+pub(super) const CHARGED: [Limit; 2] = [Limit::Steps, Limit::NameBytes];
 
 /// Collects what format readers find. Everything is added under the current [`path`](Self::path), and is
 /// charged to the limits, so that no reader can forget them.
@@ -29,6 +32,8 @@ pub(crate) struct Builder {
     pub(super) last_suffixes: [HashMap<String, usize>; 2],
     nesting: u64,
     is_charged: bool,
+    /// Its own share of what the context has spent, since several builders can work side by side.
+    pub(super) spent: [AtomicUsize; 2],
 }
 
 /// The first of ``, `#2`, `#3`… that makes `name` new.
@@ -60,6 +65,7 @@ impl Builder {
             last_suffixes: Default::default(),
             nesting: 0,
             is_charged: true,
+            spent: Default::default(),
         }
     }
 
@@ -111,10 +117,18 @@ impl Builder {
     #[inline]
     pub(crate) fn charge(&self, steps: usize, bytes: usize) -> Result<()> {
         if self.is_charged {
-            self.context.charge(Limit::Steps, steps)?;
-            self.context.charge(Limit::NameBytes, bytes)?;
+            for ((limit, amount), spent) in CHARGED.into_iter().zip([steps, bytes]).zip(&self.spent) {
+                self.context.charge(limit, amount)?;
+                spent.store(spent.load(Relaxed).saturating_add(amount), Relaxed);
+            }
         }
         Ok(())
+    }
+
+    /// The steps and the bytes that it has charged.
+    #[inline]
+    pub(crate) fn spent(&self) -> [usize; 2] {
+        self.spent.each_ref().map(|spent| spent.load(Relaxed))
     }
 
     /// Says that `error` concerns the value at the current path.

@@ -1,7 +1,6 @@
 //! What an input holds, by name. Format readers add to a [`Builder`]; nothing here knows a format.
 
 mod builder;
-#[allow(dead_code)]
 mod config;
 mod map;
 mod names;
@@ -18,7 +17,6 @@ use hashbrown::HashTable;
 use indexmap::IndexSet;
 
 pub(crate) use self::builder::Builder;
-#[allow(unused_imports)]
 pub(crate) use self::config::{Config, parse_json, read_json};
 pub use self::map::{Map, MapIter};
 pub(crate) use self::names::{KeyPath, Mark, Name, Names};

@@ -1,15 +1,13 @@
 //! Lets a reader take back what it has added, to list the same values in another way.
 
 use super::Builder;
-use crate::Limit;
-
-const REFUNDED: [Limit; 3] = [Limit::Values, Limit::Steps, Limit::NameBytes];
+use super::builder::CHARGED;
 
 /// How much a builder held and had spent.
 pub(crate) struct Savepoint {
     tensors: usize,
     notes: [usize; 7],
-    spent: [u64; REFUNDED.len()],
+    spent: [usize; 2],
 }
 
 impl Builder {
@@ -26,7 +24,7 @@ impl Builder {
                 state.tensors.len(),
                 state.modules.len(),
             ],
-            spent: REFUNDED.map(|limit| self.context.spent(limit)),
+            spent: self.spent(),
         }
     }
 
@@ -46,8 +44,8 @@ impl Builder {
         self.notes.state.tensors.0.truncate(tensors);
         self.notes.state.modules.0.truncate(modules);
 
-        for (limit, spent) in REFUNDED.into_iter().zip(savepoint.spent) {
-            self.context.refund(limit, self.context.spent(limit).saturating_sub(spent));
+        for ((limit, spent), before) in CHARGED.into_iter().zip(&mut self.spent).zip(savepoint.spent) {
+            self.context.refund(limit, (std::mem::replace(spent.get_mut(), before) - before) as u64);
         }
     }
 }

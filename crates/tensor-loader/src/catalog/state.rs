@@ -61,6 +61,14 @@ impl Builder {
         self.add_note(|notes| &mut notes.state.tensors, UnlistedTensor { array, key_len }, 0)
     }
 
+    /// Gives the tensor `kept` the name `dropped` too in the state dict, if there is such a tensor.
+    pub(crate) fn add_tied_name(&mut self, dropped: &str, kept: &str) -> Result<()> {
+        let name_at = |position: u32| self.names.text(self.entries[position as usize].name);
+        let Some(position) = self.index.find(&self.path.joined(kept), name_at) else { return Ok(()) };
+        let array = self.entries[position as usize].array.clone();
+        self.under(dropped, |this| this.add_unlisted_tensor(array))
+    }
+
     /// The text within `settings` is charged by whoever makes it.
     pub(crate) fn add_module_settings(&mut self, settings: Setting) -> Result<()> {
         self.add_note(|notes| &mut notes.state.modules, settings, 0)

@@ -16,6 +16,9 @@ use crate::error::{bail, error};
 use crate::source::{Address, Bytes, Region, Storage};
 use crate::{Result, threads};
 
+/// How the name of a file starts while we write it. One that a killed writer has left is no part of a model.
+const UNFINISHED: &str = ".tensor-loader-";
+
 /// Remembers which files were opened, so that the rest can be reported.
 pub(crate) struct Folder<'z> {
     context: Arc<Context>,
@@ -79,6 +82,11 @@ fn normalized(name: &str) -> String {
     name.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
 }
 
+/// The one spelling of a name from a file, unless it leads outside its folder.
+pub(crate) fn name_inside(name: &str) -> Option<String> {
+    stays_inside(name).then(|| normalized(name))
+}
+
 impl<'z> Folder<'z> {
     fn new(context: &Arc<Context>, listing: Listing<'z>) -> Self {
         Self {
@@ -104,7 +112,7 @@ impl<'z> Folder<'z> {
     pub(crate) fn at(context: &Arc<Context>, address: &Address) -> Result<Self> {
         let entries = address.list()?;
         let (is_listed, mut files, mut subfolders) = (entries.is_some(), IndexMap::default(), Vec::new());
-        for entry in entries.into_iter().flatten() {
+        for entry in entries.into_iter().flatten().filter(|entry| !entry.name.starts_with(UNFINISHED)) {
             match entry.size {
                 Some(size) => drop(files.insert(entry.name, SideFile::at(context, entry.address, size))),
                 None => subfolders.push(entry.name),
@@ -126,6 +134,17 @@ impl<'z> Folder<'z> {
     /// The folders at the top of one on the disk or in a store. The files in them are not among the names.
     pub(crate) fn subfolders(&self) -> &[String] {
         self.home().map_or(&[], |home| &home.subfolders)
+    }
+
+    /// One of the [`subfolders`](Self::subfolders), listed. `None` if there is none of this name.
+    pub(crate) fn subfolder(&self, name: &str) -> Result<Option<Self>> {
+        let may_exist = |home: &&Home| {
+            if home.is_listed { home.subfolders.iter().any(|each| each == name) } else { stays_inside(name) }
+        };
+        self.home()
+            .filter(may_exist)
+            .map(|home| Self::at(&self.context, &home.address.join(name)))
+            .transpose()
     }
 
     /// Runs `work` on each item, several at once if that is how this folder's files are best read.
@@ -207,7 +226,7 @@ impl<'z> Folder<'z> {
     }
 
     /// The files, with their positions.
-    pub(crate) fn names(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = (usize, &str)> + Clone {
         (0..self.len()).filter_map(|position| Some((position, self.name_at(position)?)))
     }
 

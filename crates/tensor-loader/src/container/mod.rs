@@ -7,7 +7,7 @@ mod tar;
 mod zip;
 
 pub(crate) use self::compressed::Codec;
-pub(crate) use self::folder::Folder;
+pub(crate) use self::folder::{Folder, name_inside};
 pub use self::side_file::SideFile;
 pub(crate) use self::tar::{is_tar, read_tar};
 pub(crate) use self::zip::{ZipArchive, concatenated_zips, is_zip, with_zip};

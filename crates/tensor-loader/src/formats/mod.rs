@@ -21,7 +21,7 @@ mod torch;
 
 #[cfg(feature = "ctranslate2")]
 pub(crate) use self::ct2::convert_error as ct2_error;
-pub(crate) use self::open::HEAD;
+pub(crate) use self::open::{HEAD, hides_contents};
 #[cfg(feature = "safetensors")]
 pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;
 pub(crate) use self::table::FORMATS;

@@ -77,9 +77,10 @@ pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Site<'_, '_
     let Header { texts, mut tensors } =
         header.map_err(|cause| Error::malformed(cause).at("safetensors header"))?;
 
-    for (key, text) in texts.into_iter().flatten() {
+    let texts = texts.unwrap_or_default();
+    for (key, text) in &texts {
         builder.under(METADATA, |builder| {
-            builder.under(key, |builder| builder.add_metadata(Value::Str(text)))
+            builder.under(key, |builder| builder.add_metadata(Value::Str(text.clone())))
         })?;
     }
     tensors.sort_by_key(|(_, info)| info.data_offsets);
@@ -93,7 +94,9 @@ pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Site<'_, '_
     if end != data.len() {
         bail!(Malformed, "{} bytes follow the last tensor, which safetensors forbids", data.len() - end);
     }
-    Ok(())
+    // `save_model` keeps one name of tied weights, and notes each other as `dropped: kept`. No flag marks
+    // these entries.
+    texts.iter().try_for_each(|(dropped, kept)| builder.add_tied_name(dropped, kept))
 }
 
 /// Tensors must follow each other without a gap, and this one must start at `start`.

@@ -1,7 +1,8 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use crate::context::Context;
 use crate::{Limit, Result, Tensor};
@@ -15,15 +16,23 @@ use crate::{Limit, Result, Tensor};
 ///
 /// If together they exceed the limit of the input that they came from.
 pub fn check_expansion(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<()> {
-    let mut totals: HashMap<*const Context, (Arc<Context>, u64)> = HashMap::default();
+    // For each input: its total, and the first tensor that does not fit.
+    let mut totals: IndexMap<*const Context, (Arc<Context>, u64, Option<Tensor>), RandomState> =
+        IndexMap::default();
     for tensor in tensors {
         let tensor = tensor.borrow();
         if tensor.has_data() {
             let context = tensor.context();
-            let (_, total) = totals.entry(Arc::as_ptr(context)).or_insert_with(|| (context.clone(), 0));
+            let (_, total, beyond) =
+                totals.entry(Arc::as_ptr(context)).or_insert_with(|| (context.clone(), 0, None));
             *total = total.saturating_add(tensor.byte_len() as u64);
-            context.check(Limit::Expansion, *total).map_err(|error| tensor.here(error))?;
+            if beyond.is_none() && *total > context.allowed(Limit::Expansion) {
+                *beyond = Some(tensor.clone());
+            }
         }
     }
-    Ok(())
+    totals.values().try_for_each(|(context, total, beyond)| match beyond {
+        Some(tensor) => context.check(Limit::Expansion, *total).map_err(|error| tensor.here(error)),
+        None => Ok(()),
+    })
 }

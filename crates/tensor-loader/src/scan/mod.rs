@@ -1,16 +1,20 @@
 //! Lists what Python would import while loading a file.
 
+mod files;
 mod harmless;
 mod search;
+mod signs;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use self::search::Search;
-use crate::{Error, OpenOptions, Result};
+use crate::source::Address;
+use crate::{Error, OpenOptions, Result, Store};
 
 /// Lists every Python name that loading `path` in Python would import, from every pickle in it: also those
 /// in archives, in compressed streams, in NumPy's object arrays and in the bytes of other pickles. A folder
-/// is searched with its subfolders.
+/// is searched with its subfolders and links, and an index with its shards.
 ///
 /// A clean scan does not promise that a file is safe to load in Python. The harmless names can still be
 /// given arguments that exhaust memory or hit a bug, TorchScript and `torch.package` carry source code, and
@@ -27,9 +31,24 @@ use crate::{Error, OpenOptions, Result};
 /// # Errors
 ///
 /// If `path` cannot be read, or is neither a weight file nor a pickle. Damage within it is no error but one
-/// of the scan's [`problems`](Scan::problems).
+/// of the scan's [`problems`](Scan::problems), and so is a pointer or an empty file in place of weights.
 pub fn scan(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Scan> {
-    Search::run(path.as_ref(), options).map_err(|error| error.in_file(Some(path.as_ref())))
+    scan_address(&Address::Disk(path.as_ref().to_owned()), options)
+}
+
+/// As [`scan`], for a file or a folder in a [`Store`]. A file that may hold pickles is fetched whole.
+///
+/// # Errors
+///
+/// As [`scan`], and for a folder if the store cannot list it.
+pub fn scan_store(store: impl Store + 'static, path: &str, options: &OpenOptions) -> Result<Scan> {
+    scan_address(&Address::Store(Arc::new(store), path.to_owned()), options)
+}
+
+fn scan_address(address: &Address, options: &OpenOptions) -> Result<Scan> {
+    let mut search = Search::new(options);
+    files::search(&mut search, address).map_err(|error| error.in_file(Some(&address.label())))?;
+    Ok(search.finish())
 }
 
 /// What [`scan`] found.

@@ -1,7 +1,7 @@
 //! Finds the pickles in a file. Opening reads only those that hold weights, so this also tries every
 //! member and every byte string, whatever else it looks like.
 
-use std::path::Path;
+use std::io::Read;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
@@ -11,14 +11,15 @@ use pickle_vm::{Kind, Pickle, Value};
 use zipview::Tar;
 
 use super::harmless::is_harmless;
+use super::signs::{self, Container, Expect, START};
 use super::{Import, Scan};
 use crate::catalog::Builder;
-use crate::container::{self, Codec, STEPS_PER_MEMBER};
+use crate::container::{self, STEPS_PER_MEMBER};
 use crate::context::Context;
 use crate::error::error;
 use crate::formats::python::scalars::python3;
-use crate::formats::{FORMATS, Format, HEAD, pickle, python};
-use crate::source::{Bytes, Region};
+use crate::formats::{FORMATS, hides_contents, pickle, python};
+use crate::source::{Address, Bytes, Region, Storage};
 use crate::threads::lock;
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 
@@ -33,147 +34,128 @@ pub(super) struct Search {
     pickles: usize,
 }
 
-/// Whether bytes must be a pickle, or only might be.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Expect {
-    Pickle,
-    Anything,
-}
-
-impl Expect {
-    fn by_name(name: &str) -> Self {
-        if [".pkl", "_pkl", ".pickle", ".metadata"].iter().any(|suffix| name.ends_with(suffix))
-            && !name.contains("__MACOSX/")
-        {
-            Self::Pickle
-        } else {
-            Self::Anything
-        }
-    }
-}
-
-/// What the first bytes of a file or a member say about where its pickles are.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Container {
-    Zip,
-    Compressed(Codec),
-    Npy,
-    Json,
-    Pickle,
-    Other,
-    /// No signature at all, which is how pickles of protocols 0 and 1 look.
-    Unmarked,
-}
-
-impl Container {
-    fn of(bytes: &[u8]) -> Self {
-        match FORMATS.signed(&bytes[..bytes.len().min(HEAD)]).and_then(|row| Format::named(row.name)) {
-            Some(Format::Archive) if container::is_zip(bytes) => Self::Zip,
-            Some(Format::Npy) => Self::Npy,
-            Some(Format::Shards) => Self::Json,
-            Some(Format::Pickle | Format::PyTorchLegacy) => Self::Pickle,
-            Some(_) => Self::Other,
-            None => Codec::of(bytes).map_or(Self::Unmarked, Self::Compressed),
-        }
-    }
+/// A file that is of no format that we know.
+pub(super) struct Unknown {
+    pub(super) error: Error,
+    pub(super) head: Vec<u8>,
+    /// It stands for data that was not searched, as a pointer or an archive of another kind does.
+    pub(super) hides_contents: bool,
+    pub(super) has_pickles: bool,
+    /// It is text that happens to read as a pickle.
+    pub(super) is_chance_pickle: bool,
 }
 
 impl Search {
-    pub(super) fn run(path: &Path, options: &OpenOptions) -> Result<Scan> {
-        let context = Context::new(None, options);
-        let mut search = Self {
-            context,
+    pub(super) fn new(options: &OpenOptions) -> Self {
+        Self {
+            context: Context::new(None, options),
             imports: IndexMap::default(),
             problems: Vec::new(),
             found: HashMap::default(),
             pickles: 0,
-        };
-        if path.is_dir() {
-            search.folder(path)?;
-        } else if let Err(error) = search.file(path)? {
-            // What is no weight file is still a finding if Python would get anywhere with it.
-            if search.pickles == 0 {
-                return Err(error);
-            }
         }
-        Ok(Scan {
-            imports: search.imports.into_values().collect(),
-            problems: search.problems,
-            pickles: search.pickles,
-        })
     }
 
-    /// Follows links to files, but not to folders, which could lead in circles.
-    fn folder(&mut self, root: &Path) -> Result<()> {
-        let mut pending = vec![root.to_owned()];
-        while let Some(folder) = pending.pop() {
-            let entries: std::io::Result<Vec<_>> = folder.read_dir().and_then(Iterator::collect);
-            let mut entries = entries.map_err(|cause| Error::io(cause).in_file(Some(&folder)))?;
-            entries.sort_by_key(std::fs::DirEntry::file_name);
-            for entry in entries {
-                if entry.file_type().map_err(Error::io)?.is_dir() {
-                    pending.push(entry.path());
-                } else if entry.path().is_file() {
-                    // A folder has files of all kinds.
-                    let _ = self.file(&entry.path())?;
-                }
-            }
-        }
-        Ok(())
+    pub(super) fn finish(self) -> Scan {
+        Scan { imports: self.imports.into_values().collect(), problems: self.problems, pickles: self.pickles }
     }
 
-    /// The inner error says that this is no weight file.
-    fn file(&mut self, path: &Path) -> Result<Result<()>> {
+    pub(super) fn options(&self) -> &OpenOptions {
+        &self.context.options
+    }
+
+    pub(super) fn has_problems(&self) -> bool {
+        !self.problems.is_empty()
+    }
+
+    /// Searches one file, within limits of its own. Fails only if its bytes cannot be had.
+    pub(super) fn file(&mut self, address: &Address, expect: Expect) -> Result<Option<Unknown>> {
         self.context = Context::new(None, &self.context.options);
         self.found.clear();
-        let (file, place) = (Region::open(&self.context, path)?.load()?, path.display().to_string());
-        let problems = self.problems.len();
-        // The readers know where pickles lie between raw data. They get limits of their own to spend.
+        let (file, place) = (address.open(&self.context)?, address.label().display().to_string());
+        let (head, pickles) = (file.head(START)?, self.pickles);
+        let head = &head[..head.len().min(START)];
+        // The readers get limits of their own to spend.
         let reading = Context::new(None, &self.context.options);
-        let mut input = Region::given(&reading, file.clone()).load()?;
-        match Container::of(&file) {
-            Container::Json => {
-                self.bytes(&file, &place, Expect::Anything, 1);
-                return Ok(Ok(()));
-            }
-            // Inflated once for both.
-            Container::Compressed(codec) => {
-                let other = self.as_pickles_and_tar(&file, &place, Expect::Anything, 1);
-                self.report(&place, other);
-                match codec.decompress(input.region()) {
-                    Ok(inflated) => input = inflated,
-                    Err(error) => {
-                        self.report(&place, Err(error));
-                        return Ok(Ok(()));
-                    }
-                }
-                self.context.charge(Limit::Expansion, input.len())?;
-                self.bytes(&Bytes::held(&self.context, input.clone()), &place, Expect::Anything, 2);
-            }
-            _ => self.bytes(&file, &place, Expect::Anything, 1),
-        }
-        if self.problems[problems..].iter().any(|problem| matches!(problem.kind(), ErrorKind::Limit(_))) {
-            return Ok(Ok(()));
-        }
-        let (mut builder, reached) = (Builder::new(&reading), Arc::default());
-        builder.pickles = Some(Arc::clone(&reached));
-        let opened = FORMATS.read(&mut builder, input.region());
-        let reached = std::mem::take(&mut *lock(&reached));
-        // A member has been inflated twice, so it cannot be told by its address from what we found.
+        let (problems, container) = (self.problems.len(), Container::of(head));
+        let input = if signs::may_hold_pickles(head, head.len() == file.len()) {
+            self.contents(&file.load()?, &reading, &place, expect)?
+        } else {
+            Some(address.open(&reading)?)
+        };
+        let may_be_text =
+            container == Container::Unmarked && expect == Expect::Anything && self.pickles == pickles;
+        let has_met_limit =
+            self.problems[problems..].iter().any(|problem| matches!(problem.kind(), ErrorKind::Limit(_)));
+        let Some(input) = input.filter(|_| !has_met_limit) else { return Ok(None) };
         let is_sound = self.problems.len() == problems;
-        for bytes in reached.into_iter().filter(|bytes| is_sound || bytes.region().is_input()) {
-            let read = self.pickle(&bytes, &place, Expect::Pickle, 1);
-            self.report(&place, read.map(drop));
-        }
-        match opened {
-            Err(error) if error.kind() == ErrorKind::UnknownFormat => return Ok(Err(error)),
-            opened if self.problems.len() == problems => self.report(&place, opened),
-            _ => {}
-        }
-        Ok(Ok(()))
+        let reached = if may_be_text { Expect::Anything } else { Expect::Pickle };
+        let opened = match container {
+            Container::Json => Err(FORMATS.unknown(head)),
+            _ => self.as_opened(&input, &place, reached, is_sound),
+        };
+        let (has_pickles, is_chance_pickle) = (self.pickles > pickles, may_be_text && opened.is_ok());
+        let error = match opened {
+            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+            Err(error) if error.kind() == ErrorKind::UnknownFormat => error,
+            _ if may_be_text && !has_pickles => FORMATS.unknown(head),
+            opened => {
+                if self.problems.len() == problems {
+                    self.report(&place, opened);
+                }
+                return Ok(None);
+            }
+        };
+        let hidden = hides_contents(head);
+        let (hides_contents, error) = (hidden.is_some(), hidden.unwrap_or(error));
+        Ok(Some(Unknown { error, head: head.to_vec(), hides_contents, has_pickles, is_chance_pickle }))
     }
 
-    fn report(&mut self, place: &str, result: Result<()>) {
+    /// Searches all of a file, and gives it for the readers, unless it cannot be inflated.
+    fn contents(
+        &mut self,
+        file: &Bytes,
+        reading: &Arc<Context>,
+        place: &str,
+        expect: Expect,
+    ) -> Result<Option<Region>> {
+        let input = Region::given(reading, file.clone());
+        let Container::Compressed(codec) = Container::of(file) else {
+            self.bytes(file, place, expect, 1);
+            return Ok(Some(input));
+        };
+        let other = self.as_pickles_and_tar(file, place, Expect::Anything, 1);
+        self.report(place, other);
+        // Inflated once for both.
+        match codec.decompress(&input) {
+            Ok(inflated) => {
+                self.context.charge(Limit::Expansion, inflated.len())?;
+                self.bytes(&Bytes::held(&self.context, inflated.clone()), place, expect, 2);
+                Ok(Some(inflated.into()))
+            }
+            Err(error) => {
+                self.report(place, Err(error));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Opens the file, since only the readers know where pickles lie between raw data. `is_sound` says that
+    /// our own search of it has met no problem.
+    fn as_opened(&mut self, input: &Region, place: &str, expect: Expect, is_sound: bool) -> Result<()> {
+        let (mut builder, reached) = (Builder::new(input.context()), Arc::default());
+        builder.pickles = Some(Arc::clone(&reached));
+        let opened = FORMATS.read(&mut builder, input);
+        let reached = std::mem::take(&mut *lock(&reached));
+        // A member has been inflated twice, so it cannot be told by its address from what we found.
+        for bytes in reached.into_iter().filter(|bytes| is_sound || bytes.region().is_input()) {
+            let read = self.pickle(&bytes, place, expect, 1);
+            self.report(place, read.map(drop));
+        }
+        opened
+    }
+
+    pub(super) fn report(&mut self, place: &str, result: Result<()>) {
         if let Err(error) = result
             && self.problems.len() < MAX_PROBLEMS
         {
@@ -186,19 +168,24 @@ impl Search {
         self.report(place, searched);
     }
 
+    /// `depth` is 1 for a file. As in opening, it counts toward [`Limit::Archives`] once the bytes are unpacked.
     fn search(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<()> {
-        self.context.check(Limit::Archives, depth)?;
         self.context.charge(Limit::Steps, 1)?;
         self.context.charge_pass(bytes.len())?;
         let container = Container::of(bytes);
         let is_other = !matches!(container, Container::Pickle | Container::Unmarked);
         self.as_pickles_and_tar(bytes, place, if is_other { Expect::Anything } else { expect }, depth)?;
         match container {
+            Container::Zip | Container::Compressed(_) => self.context.check(Limit::Archives, depth)?,
+            Container::Npy => self.context.check(Limit::Archives, depth - 1)?,
+            _ => {}
+        }
+        match container {
             Container::Zip => self.zips(bytes, place, depth),
             Container::Compressed(codec) => match codec.decompress(bytes.region()) {
                 // Raw numbers can start with such a signature by chance.
                 Err(error)
-                    if error.kind() == ErrorKind::Malformed && depth > 1 && expect == Expect::Anything =>
+                    if error.kind() == ErrorKind::Malformed && depth > 1 && expect != Expect::Pickle =>
                 {
                     Ok(())
                 }
@@ -221,12 +208,17 @@ impl Search {
     fn as_pickles_and_tar(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<()> {
         let (mut rest, mut expected) = (bytes.clone(), expect);
         while let Some(len) = self.pickle(&rest, place, expected, depth)? {
-            (rest, expected) = (rest.after(len)?, Expect::Anything);
+            (rest, expected) = (rest.after(len)?, Expect::Weights);
         }
         // `torch.load` tries every file as a tar first.
         if container::is_tar(bytes) {
-            for member in Tar::parse(bytes).map_err(Error::malformed)?.members() {
-                self.member(place, member.name(), Ok(bytes.share(member.bytes())), depth)?;
+            self.context.check(Limit::Archives, depth)?;
+            let tar = Tar::parse(bytes).map_err(Error::malformed)?;
+            for member in tar.members() {
+                self.member(place, member.name(), &Storage::new(bytes.share(member.bytes())), depth)?;
+            }
+            for member in tar.skipped() {
+                self.report(place, Err(error!(Unsupported, "{}: {}", member.name(), member.reason())));
             }
         }
         Ok(())
@@ -245,8 +237,7 @@ impl Search {
                 archive.zip.entries().try_for_each(|entry| {
                     self.context
                         .charge(Limit::Steps, if entry.is_compressed() { STEPS_PER_MEMBER } else { 0 })?;
-                    let member = archive.storage(&entry)?.region().and_then(|member| member.load());
-                    self.member(place, entry.name(), member, depth)
+                    self.member(place, entry.name(), &*archive.storage(&entry)?, depth)
                 })
             })?;
             start += len;
@@ -254,31 +245,45 @@ impl Search {
         Ok(())
     }
 
-    fn member(&mut self, archive: &str, name: &str, bytes: Result<Bytes>, depth: u64) -> Result<()> {
-        let place = format!("{archive}: {name}");
+    fn member(&mut self, archive: &str, name: &str, member: &Storage, depth: u64) -> Result<()> {
+        let (place, expect) = (format!("{archive}: {name}"), Expect::of_member(name));
         self.context.charge(Limit::NameBytes, place.len())?;
-        match bytes {
-            Ok(bytes) => self.bytes(&bytes, &place, Expect::by_name(name), depth + 1),
-            Err(error) => self.report(&place, Err(error)),
+        match Self::contents_of(member, expect) {
+            Ok(Some(bytes)) => self.bytes(&bytes, &place, expect, depth + 1),
+            passed_over => self.report(&place, passed_over.map(drop)),
         }
         Ok(())
     }
 
+    /// `None` for a member that holds no pickle. Like opening, this inflates only the start of raw data.
+    fn contents_of(member: &Storage, expect: Expect) -> Result<Option<Bytes>> {
+        let mut start = Vec::new();
+        member.reader()?.take(START as u64).read_to_end(&mut start).map_err(Error::of_stream)?;
+        // Raw numbers can spell a short signature by chance.
+        hides_contents(&start)
+            .filter(|_| expect != Expect::Anything || start.is_ascii())
+            .map_or(Ok(()), Err)?;
+        let is_whole = start.len() == member.len();
+        let is_searched = expect == Expect::Pickle || signs::may_hold_pickles(&start, is_whole);
+        is_searched.then(|| member.region()?.load()).transpose()
+    }
+
     /// Gives the length of the pickle at the start of `bytes`, if there is a new and whole one.
     fn pickle(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<Option<usize>> {
-        if self.found.contains_key(&bytes.as_ptr().addr()) || (bytes.is_empty() && expect == Expect::Anything)
-        {
+        let is_needless = expect != Expect::Pickle && signs::first_import(bytes) != signs::Import::Found;
+        if is_needless || self.found.contains_key(&bytes.as_ptr().addr()) {
             return Ok(None);
         }
         let (pickle, result) = python::salvage(&self.context, bytes, pickle::INLINE_DATA);
-        // Text and raw numbers often start like a pickle, but seldom get as far as a call.
-        let is_chance = expect == Expect::Anything
+        let is_whole = result.is_ok() && (pickle.protocol() >= 2 || expect == Expect::Weights);
+        let is_chance = expect != Expect::Pickle
             && !result.as_ref().is_err_and(|error| error.kind() != ErrorKind::Malformed)
-            && !(result.is_ok() && (pickle.protocol() >= 2 || pickle.globals().next().is_some()))
+            && !is_whole
             && !pickle.values().any(|value| value.as_object().is_some());
         if is_chance {
             return Ok(None);
         }
+        self.context.check(Limit::Archives, depth - 1)?;
         self.found.insert(bytes.as_ptr().addr(), bytes.clone());
         self.pickles += 1;
         self.examine(&pickle, bytes, place, depth)?;
@@ -339,11 +344,7 @@ impl Search {
                 _ => value.as_bytes(),
             };
             if let Some(inner) = inner.filter(|inner| inner.len() > 2 && searched.insert(inner.as_ptr())) {
-                let inner = bytes.share(inner);
-                if !inner.region().is_input() {
-                    self.context.charge(Limit::Expansion, inner.len())?;
-                }
-                self.bytes(&inner, place, Expect::Anything, depth + 1);
+                self.bytes(&bytes.share(inner), place, Expect::Weights, depth + 1);
             }
         }
         if is_hidden {

@@ -63,6 +63,12 @@ impl Address {
         }
     }
 
+    /// Whether opening it as a file may have failed because it is a folder of a store.
+    pub(crate) fn may_be_folder_after(&self, error: &Error) -> bool {
+        let kind = error.io_error().map(io::Error::kind);
+        matches!((self, kind), (Self::Store(..), Some(io::ErrorKind::NotFound | io::ErrorKind::IsADirectory)))
+    }
+
     /// How many files here are worth opening side by side.
     pub(crate) fn concurrency(&self) -> usize {
         if let Self::Store(store, _) = self { store.concurrency() } else { 1 }

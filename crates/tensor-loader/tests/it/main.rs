@@ -10,6 +10,8 @@ mod control;
 mod conventions;
 mod craft;
 mod far;
+mod folders;
+mod honest_limits;
 mod hostile;
 mod mutated;
 mod naming;
@@ -17,9 +19,9 @@ mod producers;
 mod reading;
 mod saving;
 mod scanning;
+mod sharing;
 mod sources;
 mod streaming;
-mod sharing;
 
 use std::path::{Path, PathBuf};
 

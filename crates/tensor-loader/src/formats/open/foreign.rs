@@ -3,17 +3,24 @@
 use crate::error::{bail, error};
 use crate::{Error, Result};
 
-/// What people get instead of weights, and formats that are not ours: offset, signature, description.
-const FOREIGN: &[(usize, &[u8], &str)] = &[
+/// Offset, signature, description.
+type Signs = &'static [(usize, &'static [u8], &'static str)];
+
+/// What stands for other bytes, which may be anything.
+const STAND_INS: Signs = &[
     (0, b"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"),
     (0, b"/annex/objects/", "a git-annex pointer, not the file itself; run `git annex get`"),
-    (0, b"GGUF", "a GGUF file, which is not supported"),
-    (0, b"\x89HDF\r\n", "an HDF5 file, which is not supported"),
-    (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
     (0, b"ZF0x", "a compressed file of joblib 0.9 or older, which is not supported"),
     (0, b"\x28\xb5\x2f\xfd", "compressed with Zstandard; decompress it first"),
     (0, b"7z\xbc\xaf", "a 7-Zip archive; extract it first"),
     (0, b"Rar!", "a RAR archive; extract it first"),
+];
+
+/// Formats that are not ours.
+const FOREIGN: Signs = &[
+    (0, b"GGUF", "a GGUF file, which is not supported"),
+    (0, b"\x89HDF\r\n", "an HDF5 file, which is not supported"),
+    (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
 ];
 
 /// Fails if a file with this start is known to be something else.
@@ -24,13 +31,18 @@ pub(super) fn refuse(head: &[u8]) -> Result<()> {
     if head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().starts_with(b"<") {
         bail!(UnknownFormat, "this is a web page (HTML or XML), not weights; the download failed");
     }
-    match FOREIGN
-        .iter()
-        .find(|(offset, signature, _)| head.get(*offset..).is_some_and(|rest| rest.starts_with(signature)))
-    {
-        Some((.., description)) => bail!(UnknownFormat, "this is {description}"),
-        None => Ok(()),
-    }
+    hides_contents(head).or_else(|| described(FOREIGN, head)).map_or(Ok(()), Err)
+}
+
+/// The refusal of a file with this start, if it points to or packs bytes that we cannot get at.
+pub(crate) fn hides_contents(head: &[u8]) -> Option<Error> {
+    described(STAND_INS, head)
+}
+
+fn described(signs: Signs, head: &[u8]) -> Option<Error> {
+    let shows = |offset, signature| head.get(offset..).is_some_and(|rest: &[u8]| rest.starts_with(signature));
+    let (.., description) = signs.iter().find(|(offset, signature, _)| shows(*offset, signature))?;
+    Some(error!(UnknownFormat, "this is {description}"))
 }
 
 /// The refusal of bytes that are nothing that we know, or might know with the `missing_features`.

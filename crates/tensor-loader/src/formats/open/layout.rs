@@ -18,19 +18,20 @@ fn cuts(name: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 impl Formats {
-    /// Reads the folder as the format that `marker` marks. Says whether there is one.
+    /// Reads the folder as the format that `marker` marks, with `file` in its place. Says whether there is one.
     pub(super) fn read_marked(
         self,
         builder: &mut Builder,
         folder: &mut Folder<'_>,
         marker: &str,
+        file: &str,
     ) -> Result<bool> {
         let Some(row) = (0..self.rows.len())
             .find(|&row| (self.rows[row].is_marker)(marker) && self.is_confirmed(row, folder))
         else {
             return Ok(false);
         };
-        self.read_folder(row, builder, folder, marker).map(|()| true)
+        self.read_folder(row, builder, folder, file).map(|()| true)
     }
 
     /// Reads the layouts in a folder, and says whether there was any.

@@ -5,7 +5,10 @@ mod foreign;
 mod hub_cache;
 mod layout;
 mod model_folder;
+mod pipeline;
 mod row;
+mod weight_names;
 
 pub(crate) use self::file::HEAD;
+pub(crate) use self::foreign::hides_contents;
 pub(crate) use self::row::{Formats, Row, Site};

@@ -1,26 +1,15 @@
 //! Opens a path: a file, or the model in a folder.
 
-use std::io;
-
 use super::file::HEAD;
-use super::hub_cache;
+use super::foreign::hides_contents;
 use super::row::Formats;
-use crate::catalog::Builder;
+use super::weight_names::{self, INDEX};
+use super::{hub_cache, pipeline};
+use crate::Result;
+use crate::catalog::{Builder, Config, MIXED};
 use crate::container::Folder;
 use crate::error::bail;
 use crate::source::Address;
-use crate::{Error, Result};
-
-/// The names that libraries give a model's weights, in the order in which they prefer them.
-const USUAL_NAMES: &[&str] = &[
-    "model.safetensors",
-    "pytorch_model.bin",
-    "diffusion_pytorch_model.safetensors",
-    "diffusion_pytorch_model.bin",
-    "adapter_model.safetensors",
-    "adapter_model.bin",
-    "model.bin",
-];
 
 /// What else is worth asking for in a folder that cannot be listed.
 const USUAL_SIDE_FILES: &[&str] = &[
@@ -32,6 +21,7 @@ const USUAL_SIDE_FILES: &[&str] = &[
     "generation_config.json",
     "hf_quant_config.json",
     "merges.txt",
+    pipeline::INDEX,
     "preprocessor_config.json",
     "quantize_config.json",
     "special_tokens_map.json",
@@ -42,10 +32,41 @@ const USUAL_SIDE_FILES: &[&str] = &[
     "vocab.txt",
 ];
 
-const INDEX: &str = ".index.json";
+/// The file that a folder's weights are read from.
+struct Choice {
+    file: String,
+    /// The name that it would have as the usual weights, which says whether it is an index.
+    plain: String,
+}
 
-fn usual_names() -> impl Iterator<Item = String> {
-    USUAL_NAMES.iter().flat_map(|name| [name.to_string(), format!("{name}{INDEX}")])
+impl From<String> for Choice {
+    fn from(file: String) -> Self {
+        Self { plain: file.clone(), file }
+    }
+}
+
+fn try_usual_names(folder: &mut Folder<'_>) -> Result<()> {
+    folder.try_names(weight_names::usual().chain(USUAL_SIDE_FILES.iter().map(|name| name.to_string())))
+}
+
+/// What transformers would load: the file that the config names, or else the first of the usual names.
+fn named_weights(folder: &mut Folder<'_>) -> Result<Option<Choice>> {
+    let config = folder.get("config.json")?.map(|file| Config::read("config.json", &file)).transpose()?;
+    let Some(file) = config.as_ref().and_then(|config| config.get("transformers_weights").as_str()) else {
+        return Ok(weight_names::usual().find(|name| folder.has(name)).map(Choice::from));
+    };
+    folder.open(&[file]).map_err(|error| error.at("transformers_weights in config.json"))?;
+    Ok(Some(file.to_owned().into()))
+}
+
+fn only_variant(folder: &Folder<'_>) -> Result<Option<Choice>> {
+    let variants = weight_names::variants(folder.names().map(|(_, name)| name));
+    let Some(first) = variants.first() else { return Ok(None) };
+    if variants.iter().any(|other| other.word != first.word) {
+        let files: Vec<_> = variants.iter().take(8).map(|variant| variant.file).collect();
+        bail!(Ambiguous, "the folder holds several variants of the weights; open one: {files:?}");
+    }
+    Ok(Some(Choice { file: first.file.to_owned(), plain: first.plain.clone() }))
 }
 
 impl Formats {
@@ -53,21 +74,16 @@ impl Formats {
         if address.is_known_folder() {
             return self.read_model_folder(builder, address);
         }
-        let is_no_file = |error: &Error| {
-            let kind = error.io_error().map(io::Error::kind);
-            matches!(
-                (address, kind),
-                (Address::Store(..), Some(io::ErrorKind::NotFound | io::ErrorKind::IsADirectory))
-            )
-        };
         match address.open(&builder.context) {
             Ok(file) => self
                 .read_beside(builder, &file, &mut || Folder::at(file.context(), &address.parent()).map(Some)),
             // A store has no empty folders, so a folder without a file is a path that does not exist.
-            Err(missing) if is_no_file(&missing) => match self.model_folder(builder, address)? {
-                folder if folder.len() == 0 && folder.subfolders().is_empty() => Err(missing),
-                folder => self.read_model(builder, folder),
-            },
+            Err(missing) if address.may_be_folder_after(&missing) => {
+                match self.model_folder(builder, address)? {
+                    folder if folder.len() == 0 && folder.subfolders().is_empty() => Err(missing),
+                    folder => self.read_model(builder, folder),
+                }
+            }
             Err(error) => Err(error),
         }
     }
@@ -79,37 +95,87 @@ impl Formats {
 
     fn model_folder(self, builder: &Builder, address: &Address) -> Result<Folder<'static>> {
         let mut folder = hub_cache::current_revision(&builder.context, address)?;
-        folder.try_names(usual_names().chain(USUAL_SIDE_FILES.iter().map(|name| name.to_string())))?;
+        try_usual_names(&mut folder)?;
         Ok(folder)
     }
 
     fn read_model(self, builder: &mut Builder, mut folder: Folder<'_>) -> Result<()> {
-        let name = match usual_names().find(|name| folder.has(name)) {
-            Some(name) => name,
-            None if self.read_layouts(builder, &mut folder)? => return builder.add_unopened(&mut folder),
-            None => self.only_weight_file(&folder)?,
-        };
-        if !self.read_marked(builder, &mut folder, &name)? {
-            self.read_beside(builder, &folder.region(&name)?, &mut || Ok(Some(folder.around(&name))))?;
+        if !self.read_pipeline(builder, &mut folder)? && !self.read_weights(builder, &mut folder)? {
+            // A pointer in place of the weights is the likeliest reason that there are none.
+            let heads = self.heads(&folder)?;
+            let hidden = heads
+                .iter()
+                .find_map(|(name, head)| Some(hides_contents(head)?.at(format_args!("{name:?}"))));
+            let cause = hidden.map_or("no model file, index or distributed checkpoint".to_owned(), |error| {
+                error.to_string()
+            });
+            bail!(UnknownFormat, "the folder holds no weights: {cause}");
         }
         builder.add_unopened(&mut folder)
     }
 
-    fn only_weight_file(self, folder: &Folder<'_>) -> Result<String> {
-        let files: Vec<_> = folder.names().collect();
-        let heads = folder.side_by_side(&files, |&(position, _)| folder.file(position)?.head(HEAD))?;
-        let found: Vec<_> = files
-            .iter()
-            .zip(heads)
-            .filter(|(_, head)| self.may_hold_weights(head))
-            .map(|((_, name), _)| *name)
-            .collect();
+    /// Reads each component under its name, and says whether any had weights.
+    fn read_pipeline(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
+        let (mut has_weights, mut missing) = (false, Vec::new());
+        for name in pipeline::models(folder)? {
+            let mut part = builder.for_part();
+            let is_read = folder.subfolder(&name)?.map_or(Ok(false), |mut component| {
+                try_usual_names(&mut component)?;
+                let is_read = self.read_weights(&mut part, &mut component)?;
+                part.add_unopened(&mut component).map(|()| is_read)
+            });
+            if is_read.map_err(|error| error.at(format_args!("component {name:?}")))? {
+                has_weights = true;
+                builder.set_format(MIXED);
+                builder.under(&name, |builder| builder.absorb(&part.finish()))?;
+            } else {
+                missing.push(name);
+            }
+        }
+        for name in missing.iter().filter(|_| has_weights) {
+            builder.under(name, |builder| {
+                builder.skip("the pipeline has this component, but its folder holds no weights")
+            })?;
+        }
+        Ok(has_weights)
+    }
+
+    /// Reads the one model of a folder, and says whether it has any.
+    fn read_weights(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
+        let mut choice = named_weights(folder)?;
+        if choice.is_none() {
+            if self.read_layouts(builder, folder)? {
+                return Ok(true);
+            }
+            choice = only_variant(folder)?;
+        }
+        if choice.is_none() {
+            choice = self.only_weight_file(folder)?.map(Choice::from);
+        }
+        let Some(Choice { file, plain }) = choice else { return Ok(false) };
+        if !self.read_marked(builder, folder, &plain, &file)? {
+            self.read_beside(builder, &folder.region(&file)?, &mut || Ok(Some(folder.around(&file))))?;
+        }
+        Ok(true)
+    }
+
+    /// The files that may be weights by their names, with their first bytes.
+    fn heads<'f>(self, folder: &'f Folder<'_>) -> Result<Vec<(&'f str, Vec<u8>)>> {
+        let files: Vec<_> =
+            folder.names().filter(|(_, name)| !weight_names::is_never_a_model(name)).collect();
+        folder.side_by_side(&files, |&(position, name)| Ok((name, folder.file(position)?.head(HEAD)?)))
+    }
+
+    fn only_weight_file(self, folder: &Folder<'_>) -> Result<Option<String>> {
+        let heads = self.heads(folder)?;
+        let found: Vec<_> =
+            heads.iter().filter(|(_, head)| self.may_hold_weights(head)).map(|(name, _)| *name).collect();
         match found.as_slice() {
-            [] => bail!(
-                UnknownFormat,
-                "the folder holds no weights: no model file, index or distributed checkpoint"
-            ),
-            [only] => Ok((*only).to_owned()),
+            [] => Ok(None),
+            [shard, ..] if found.iter().all(|name| weight_names::shard_count(name) > Some(1)) => {
+                bail!(Malformed, "the folder holds shards such as {shard:?}, but their {INDEX} is missing")
+            }
+            [only] => Ok(Some((*only).to_owned())),
             _ => bail!(
                 Ambiguous,
                 "the folder holds {} weight files; open one: {:?}",

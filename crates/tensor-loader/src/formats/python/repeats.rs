@@ -35,8 +35,9 @@ impl Cost {
     pub(super) const ANY: Self = Self { steps: u64::MAX, name_bytes: u64::MAX };
 
     #[inline]
-    pub(super) fn spent(context: &Context) -> Self {
-        Self { steps: context.spent(Limit::Steps), name_bytes: context.spent(Limit::NameBytes) }
+    pub(super) fn spent(builder: &Builder) -> Self {
+        let [steps, name_bytes] = builder.spent().map(|spent| spent as u64);
+        Self { steps, name_bytes }
     }
 
     /// What the repeats in a pickle of `len` bytes may cost. Tensor data beside it does not raise this.
@@ -106,9 +107,9 @@ impl Repeats {
     }
 
     /// Counts all that was spent since `before` as the cost of a repeat.
-    pub(super) fn charge_since(&mut self, context: &Context, before: Cost) -> Result<()> {
-        self.spent = self.spent.plus(Cost::spent(context).minus(before));
-        if self.spent.is_within(self.allowed) { Ok(()) } else { Err(context.exceeded(Limit::Steps)) }
+    pub(super) fn charge_since(&mut self, builder: &Builder, before: Cost) -> Result<()> {
+        self.spent = self.spent.plus(Cost::spent(builder).minus(before));
+        if self.spent.is_within(self.allowed) { Ok(()) } else { Err(builder.context.exceeded(Limit::Steps)) }
     }
 
     /// Whether repeats may be why a limit was met.
@@ -131,7 +132,7 @@ impl Repeats {
     pub(super) fn start(&self, builder: &Builder, id: Id) -> Option<Start> {
         (self.in_full != InFull::All).then(|| Start {
             id,
-            cost: Cost::spent(&builder.context).plus(self.avoided),
+            cost: Cost::spent(builder).plus(self.avoided),
             arrays: builder.array_count(),
             met: self.met,
         })
@@ -139,7 +140,7 @@ impl Repeats {
 
     /// Decides how the repeats of a value are listed, once all of it is. The builder is at its name.
     pub(super) fn finish(&mut self, builder: &Builder, start: Start) -> Result<()> {
-        let cost = Cost::spent(&builder.context).plus(self.avoided).minus(start.cost);
+        let cost = Cost::spent(builder).plus(self.avoided).minus(start.cost);
         let (has_arrays, is_small) = (builder.array_count() > start.arrays, cost.is_within(Cost::SMALL));
         let stays_in_full = match self.in_full {
             InFull::All => true,

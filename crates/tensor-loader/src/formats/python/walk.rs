@@ -143,11 +143,11 @@ impl<'w, 'p> Walker<'w, 'p> {
             };
             self.builder.role = if child.is_state { frame.role } else { Role::Attribute };
             (self.is_repeat, self.call_depth) = (frame.is_repeat, frame.call_depth);
-            let (before, is_item) = (Cost::spent(&self.builder.context), matches!(child.key, Key::Index(_)));
+            let (before, is_item) = (Cost::spent(self.builder), matches!(child.key, Key::Index(_)));
             self.push_key(child.key)?;
             self.visit(child.node, is_item)?;
             if self.is_repeat {
-                self.repeats.charge_since(&self.builder.context, before)?;
+                self.repeats.charge_since(self.builder, before)?;
             }
         }
         Ok(())
