@@ -29,7 +29,7 @@ from .opcodes import (
     view,
 )
 
-# Just within the default of the limit `expansion`. What lies beyond it is refused at no cost.
+# Within the limit `expansion` that the bombs are run with. What lies beyond it is refused at no cost.
 ALLOWED = 265 * MB
 LONG = "x" * 400_000
 PER_TENSOR = global_of("torch.per_tensor_affine"), integer(1), integer(0)
@@ -127,6 +127,19 @@ def one_shard_by_many_paths() -> dict[str, bytes]:
     return {"pytorch_model.bin.index.json": index, "a.bin": shard}
 
 
+def doubling_objects(leaf: bytes) -> bytes:
+    return leaf + PUT + (POP + instance(a=GET, b=GET) + PUT) * 64
+
+
+def clique(payload: bytes, count: int = 250) -> bytes:
+    """Objects that each list all the others."""
+    members = [b"h" + bytes([slot]) for slot in range(count)]
+    made = b"".join(call("a.b") + b"q" + bytes([slot]) + POP for slot in range(count))
+    return made + tuple_of(
+        *(each + named(payload=payload, all=tuple_of(*members)) + b"b" for each in members)
+    )
+
+
 BOMBS: dict[str, Callable[[], Contents]] = {
     "deep tuples": lambda: pickle(NONE + b"\x85" * MB),
     "deep tuples within the limit": lambda: checkpoint(doubled(view([1]), 8) + b"\x85" * 4000),
@@ -140,6 +153,10 @@ BOMBS: dict[str, Callable[[], Contents]] = {
     "doubling tensors": lambda: checkpoint(doubled(view([1])), bytes(MB)),
     "doubling tensors within the limit": lambda: checkpoint(doubled(view([1]), 17), bytes(MB)),
     "doubling values within the limit": lambda: checkpoint(doubled(NONE, 19), bytes(MB)),
+    "doubling objects": lambda: checkpoint(doubling_objects(view([1])), bytes(MB)),
+    "doubling objects in many saves": lambda: pickle(doubling_objects(NONE)) * 300,
+    "clique": lambda: pickle(clique(NONE)) + bytes(MB // 2),
+    "clique of tensors": lambda: checkpoint(clique(view([1])), bytes(MB // 2)),
     "doubling key": lambda: pickle(dict_of([(doubled(NONE), NONE)])),
     "doubling dtype": doubling_dtype,
     "doubling zips": lambda: nested(lambda file: zipped(((f"{i}.zip", file) for i in range(16)), True), 6),
