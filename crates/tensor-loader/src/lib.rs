@@ -50,3 +50,7 @@ pub use source::{Source, Store, StoreEntry};
 pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId};
 pub use weights::{Tensors, Weights};
 pub use write::{Notice, PlannedFile, SaveFormat, SaveOptions, SavePlan, save};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/runtime.md")]
+struct RuntimeGuide;
