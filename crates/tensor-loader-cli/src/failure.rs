@@ -53,7 +53,8 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
 pub(crate) fn hint_for(error: &tensor_loader::Error) -> Option<String> {
     match error.kind() {
         ErrorKind::Limit(limit) => {
-            Some(format!("if you trust the file, raise it with --limit {limit}=VALUE"))
+            let value = error.suggested_limit().map_or("VALUE".into(), |value| value.to_string());
+            Some(format!("if you trust the file, raise it with --limit {limit}={value}"))
         }
         ErrorKind::AlreadyExists => Some("--force replaces it".into()),
         _ => None,

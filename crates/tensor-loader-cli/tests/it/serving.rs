@@ -97,6 +97,23 @@ fn old_model_goes_as_a_whole_and_other_files_stay() {
 }
 
 #[test]
+fn subfolders_are_copied_if_loading_reads_them_and_named_otherwise() {
+    let (source, target) = (checkpoint(Tensor::clone), Scratch::new());
+    for folder in ["1_Pooling", "onnx"] {
+        fs::create_dir(source.path(folder)).unwrap();
+        source.write(&format!("{folder}/config.json"), folder);
+    }
+    for _ in 0..2 {
+        let done = convert(&source, &target, &["--force"]).exits(0).says("folders left behind: \"onnx\"\n");
+        assert!(!done.stderr.contains("left as they are"));
+        assert_eq!(
+            [read(&target, "1_Pooling/config.json"), read(&target, "config.json")],
+            ["1_Pooling", CONFIG]
+        );
+    }
+}
+
+#[test]
 fn source_folder_is_no_target() {
     let source = checkpoint(Tensor::clone);
     let before = source.names();

@@ -1,13 +1,14 @@
 //! A CTranslate2 model in another mode of quantization.
 
 use std::io::{self, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use ct2_format::{Mode, Model};
 
-use super::disk;
+use super::notice::Notice;
 use super::options::SaveOptions;
 use super::plan::{PlannedFile, SavePlan};
+use super::{disk, folder};
 use crate::error::bail;
 use crate::formats::ct2_error;
 use crate::read::Work;
@@ -19,8 +20,8 @@ const MODEL: &str = "model.bin";
 impl SaveOptions {
     /// Writes a CTranslate2 model in another mode, and gives the files that were written.
     ///
-    /// If `weights` was opened from a folder, `target` is a folder too, and gets the other files of the
-    /// source beside its `model.bin`. Otherwise `target` is a file, and nothing else is written. Files
+    /// If `weights` was opened from a folder, or `target` ends in a separator, `target` is a folder, and gets the
+    /// other files of the source beside its `model.bin`. Otherwise it is a file, and nothing else is written. Files
     /// appear as with [`save`](Self::save). Of the options, only [`overwrite`](Self::overwrite) applies.
     ///
     /// ```no_run
@@ -77,14 +78,20 @@ impl SaveOptions {
         };
         let bytes = file.load()?;
         let target = disk::without_detours(given);
-        let (model_path, mut files) = match context.path.as_deref().filter(|source| source.is_dir()) {
-            Some(source) => {
-                // In the Hugging Face cache, the model lies deeper than the folder that was opened.
-                let folder = bytes.path().and_then(Path::parent).unwrap_or(source);
-                (target.join(MODEL), side_files(weights, folder, &target))
-            }
-            None if disk::names_folder(given) => (target.join(MODEL), Vec::new()),
-            None => (target, Vec::new()),
+        // A folder in a store is no path on the disk, and only a folder or an archive has side files.
+        let source = context.path.as_deref();
+        let is_folder =
+            source.is_some_and(|path| path.is_dir() || (!path.exists() && !weights.files().is_empty()));
+        let (model_path, mut files, left) = if is_folder || disk::names_folder(given) {
+            let (copied, left): (Vec<_>, Vec<_>) =
+                weights.files().iter().partition(|&(name, _)| name != MODEL && folder::is_plain(name));
+            (
+                target.join(MODEL),
+                copied.into_iter().map(|(name, file)| PlannedFile::copy(target.join(name), file)).collect(),
+                left,
+            )
+        } else {
+            (target, Vec::new(), weights.files().iter().collect())
         };
         let size = estimated_size(&Model::parse(&bytes).map_err(Error::malformed)?, mode);
         let context = context.clone();
@@ -101,21 +108,10 @@ impl SaveOptions {
                 }
             }
         }));
-        SavePlan::new(files, Vec::new(), self.overwrite)
+        let mut plan = SavePlan::new(files, Vec::new(), self.overwrite)?;
+        plan.notices.extend(Notice::about("side files left behind", left.into_iter().map(|(name, _)| name)));
+        Ok(plan)
     }
-}
-
-/// The files in `source`, with their places in `target`. Paths come from the disk, never from an archive.
-fn side_files(weights: &Weights, source: &Path, target: &Path) -> Vec<PlannedFile> {
-    let is_plain = |name: &&Path| name.components().all(|part| matches!(part, Component::Normal(_)));
-    let mut files = Vec::new();
-    for (_, file) in weights.files().iter() {
-        let name = file.disk_path().and_then(|path| path.strip_prefix(source).ok()).filter(is_plain);
-        if let Some(name) = name.filter(|&name| name != Path::new(MODEL)) {
-            files.push(PlannedFile::copy(target.join(name), file));
-        }
-    }
-    files
 }
 
 /// For progress and plans only. Nearly all values are weights, which take the type that the mode is named after.

@@ -127,7 +127,7 @@ impl SaveOptions {
         let mut folder = Folder::new(self, path, format)?;
         folder.reconcile(&mut tensors, format.writer()?.keeps_ties())?;
         let mut model = Model::new(&self.clone().state_dict(true), format, &tensors)?;
-        let mut files = folder.side_files(model.shards.iter().flatten());
+        let mut files = folder.side_files(model.shards.iter().flatten())?;
         files.extend(model.files_of(&folder.family()?)?);
         let plan = SavePlan::new(files, folder.superseded()?, self.overwrite)?;
         model.notices.extend(folder.into_notices(plan.replaced()));

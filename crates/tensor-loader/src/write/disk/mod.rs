@@ -3,6 +3,8 @@
 mod calls;
 mod exchange;
 mod staging;
+#[cfg(all(test, feature = "safetensors"))]
+mod tests;
 
 use std::path::{self, Component, Path, PathBuf};
 

@@ -4,6 +4,7 @@ mod config;
 mod embedding;
 mod json;
 mod roles;
+mod subfolders;
 
 use std::path::{Component, Path, PathBuf};
 
@@ -17,12 +18,16 @@ use super::notice::Notice;
 use super::options::SaveOptions;
 use super::plan::PlannedFile;
 use crate::error::bail;
+use crate::source::folder_of;
 use crate::{DType, Result, SideFile, Tensor, Weights};
 
 /// The names of a model's weights in safetensors and in PyTorch's format. Loaders prefer the first.
 const TRANSFORMERS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
 const DIFFUSERS: [&str; 2] = ["diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin"];
 const PEFT: [&str; 2] = ["adapter_model.safetensors", "adapter_model.bin"];
+
+/// A larger file that loading does not read is some other form of the weights, or data.
+const LARGEST_OTHER_FILE: u64 = 100 << 20;
 
 pub(super) struct Folder<'o> {
     options: &'o SaveOptions,
@@ -46,6 +51,7 @@ impl<'o> Folder<'o> {
         for (listed, file) in wanted(options) {
             let is_served = |name: &&str| match Role::of(name) {
                 Role::NotServed => false,
+                Role::Other => is_plain(name) && file.size() <= LARGEST_OTHER_FILE,
                 role => is_plain(name) && !(role == Role::Quantization && options.is_dequantized),
             };
             match Some(listed.strip_prefix(root).unwrap_or(listed)).filter(is_served) {
@@ -91,7 +97,10 @@ impl<'o> Folder<'o> {
     }
 
     /// `tensors` are those that are written.
-    pub(super) fn side_files<'t>(&mut self, tensors: impl Iterator<Item = &'t Tensor>) -> Vec<PlannedFile> {
+    pub(super) fn side_files<'t>(
+        &mut self,
+        tensors: impl Iterator<Item = &'t Tensor>,
+    ) -> Result<Vec<PlannedFile>> {
         let mut config = self.config.as_mut().and_then(|config| {
             if self.options.is_dequantized {
                 config.drop_quantization();
@@ -108,7 +117,14 @@ impl<'o> Folder<'o> {
             Some(text) => PlannedFile::text(self.path.join(name), text),
             None => PlannedFile::copy(self.path.join(name), file),
         };
-        self.files.iter().map(planned).collect()
+        let mut files: Vec<_> = self.files.iter().map(planned).collect();
+        let config = self.files.iter().find(|&&(name, _)| name == CONFIG);
+        if let Some(source) = config.and_then(|(_, file)| file.disk_path()) {
+            let (copies, left) = subfolders::copies(folder_of(source), self.path)?;
+            files.extend(copies);
+            self.notices.extend(left);
+        }
+        Ok(files)
     }
 
     /// What is in the folder of an earlier model: weights that would hide the new ones or be taken for them, and
@@ -135,9 +151,9 @@ impl<'o> Folder<'o> {
     }
 
     pub(super) fn into_notices(mut self, replaced: &[PathBuf]) -> Vec<Notice> {
-        let replaced: HashSet<_> = replaced.iter().collect();
+        let replaced: HashSet<_> = replaced.iter().flat_map(|path| path.ancestors()).collect();
         let mut staying = self.present();
-        staying.retain(|name| !name.starts_with('.') && !replaced.contains(&self.path.join(name)));
+        staying.retain(|name| !name.starts_with('.') && !replaced.contains(&*self.path.join(name)));
         self.notices.extend(Notice::about("already in the folder, and left as they are", staying));
         self.notices
     }
@@ -177,7 +193,7 @@ fn root_of(options: &SaveOptions) -> &str {
 }
 
 /// Whether a name from the source is that of a file right inside the folder, on every system.
-fn is_plain(name: &str) -> bool {
+pub(super) fn is_plain(name: &str) -> bool {
     let is_special = |character: char| character.is_control() || "/\\:".contains(character);
     !name.contains(is_special) && matches!(Path::new(name).components().next(), Some(Component::Normal(_)))
 }
