@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use super::access::Access;
 use super::options::ReadOptions;
+use super::pager::Pager;
 use super::schedule::Schedule;
 use super::slabs::Slabs;
 use super::work::{OnPanic, Work};
@@ -74,7 +75,8 @@ impl ReadOptions {
     fn load_slabs(&self, tensors: &[&Tensor]) -> Result<Slabs> {
         let work = self.work_on(tensors)?;
         let mut slabs = Slabs::allocate(tensors)?;
-        fill(&work, tensors, slabs.places().collect()).map(|()| slabs)
+        let pager = slabs.pager();
+        fill(&work, tensors, slabs.places().collect(), Some(&pager)).map(|()| slabs)
     }
 
     /// Reads each tensor into the caller's memory beside it, such as pinned or shared memory or an arena.
@@ -89,10 +91,15 @@ impl ReadOptions {
     ) -> Result<()> {
         let (tensors, outs): (Vec<_>, Vec<_>) =
             pairs.into_iter().map(|(tensor, out)| (tensor.borrow().clone(), out)).unzip();
-        self.fill_places(&tensors.iter().collect::<Vec<_>>(), outs)
+        self.fill_places(&tensors.iter().collect::<Vec<_>>(), outs, None)
     }
 
-    pub(super) fn fill_places(&self, tensors: &[&Tensor], outs: Vec<&mut [u8]>) -> Result<()> {
+    pub(super) fn fill_places(
+        &self,
+        tensors: &[&Tensor],
+        outs: Vec<&mut [u8]>,
+        pager: Option<&Pager>,
+    ) -> Result<()> {
         for (tensor, out) in tensors.iter().zip(&outs) {
             if out.len() != tensor.byte_len() {
                 return Err(tensor.here(error!(
@@ -105,14 +112,14 @@ impl ReadOptions {
             tensor.view().require_data().map_err(|error| tensor.here(error))?;
         }
         let total = outs.iter().map(|out| out.len() as u64).sum();
-        fill(&Work::new(self, tensors.iter().map(|tensor| tensor.context()), total), tensors, outs)
+        fill(&Work::new(self, tensors.iter().map(|tensor| tensor.context()), total), tensors, outs, pager)
     }
 }
 
-/// Fills each of `outs` with its tensor, on as many threads as that is worth.
-fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>) -> Result<()> {
+/// Fills each of `outs` with its tensor, on as many threads as that is worth. Fresh memory comes with a `pager`.
+fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>, pager: Option<&Pager>) -> Result<()> {
     let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work.total())?)?;
-    let queue = Mutex::new((schedule.jobs().peekable(), outs));
+    let queue = Mutex::new((schedule.jobs().peekable(), outs, None));
     let drain = || {
         let _guard = OnPanic(|| work.end(Ok(())));
         let mut worker = Worker::new(work, schedule.manner);
@@ -127,6 +134,7 @@ fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>) -> Result<()> {
             if jobs.is_empty() {
                 break;
             }
+            pager.inspect(|pager| pager.prepare(&outs));
             let filled = worker.fill(&jobs, outs.into_iter());
             if let Err(error) = filled.and_then(|()| work.advance(jobs.iter().map(|job| job.len).sum())) {
                 work.end(Err(error));

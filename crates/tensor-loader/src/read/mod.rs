@@ -9,6 +9,7 @@ mod expansion;
 mod fetch;
 mod load;
 mod options;
+mod pager;
 mod plan;
 mod schedule;
 mod slabs;

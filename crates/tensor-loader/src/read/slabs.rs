@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::pager::Pager;
 use crate::catalog::{Array, Entry, Table};
-use crate::source::memory::{Buffer, OwnedBytes, aligned_start, cut};
+use crate::source::memory::{Buffer, Fresh, OwnedBytes, aligned_start, cut};
 use crate::source::{Fetched, Region, Storage};
 use crate::view::{Stored, View};
 use crate::{Limit, Result, Tensor};
@@ -42,6 +43,10 @@ impl Slabs {
         };
         let places = tensors.iter().map(place).collect();
         Ok(Self { places, buffers: lens.into_iter().map(Buffer::zeroed).collect::<Result<_>>()? })
+    }
+
+    pub(super) fn pager(&self) -> Pager {
+        Pager::new(self.buffers.iter().map(|buffer| Fresh::within(buffer.as_ref())).collect())
     }
 
     /// The memory of each tensor.

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::io::Write;
 
 use super::options::ReadOptions;
+use super::pager::Pager;
 use super::schedule::BATCH;
 use crate::error::error;
 use crate::source::Fetched;
-use crate::source::memory::zeroed_vec;
+use crate::source::memory::{Fresh, zeroed_vec};
 use crate::{DType, Element, Error, Limit, Result, Tensor};
 
 impl Tensor {
@@ -63,7 +64,7 @@ impl Tensor {
             return Err(self.here(sizes));
         }
         if let Some(out) = T::as_bytes_mut(out) {
-            return self.fill(out);
+            return self.fill(out, None);
         }
         let invalid = |_| self.here(error!(Malformed, "a bool is neither 0 nor 1; cast the tensor to uint8"));
         out.copy_from_slice(bytemuck::checked::try_cast_slice(&self.bytes()?).map_err(invalid)?);
@@ -119,16 +120,21 @@ impl Tensor {
             zeroed_vec(self.byte_len() / size_of::<T>())
         };
         let mut values = allocate().map_err(|error| self.here(error))?;
-        self.read_into(&mut values).map(|()| values)
+        let pager = (self.byte_len() >= 2 * BATCH).then(|| Pager::new(vec![Fresh::within(&values)]));
+        match T::as_bytes_mut(&mut values) {
+            Some(out) => self.fill(out, pager.as_ref())?,
+            None => self.read_into(&mut values)?,
+        }
+        Ok(values)
     }
 
-    fn fill(&self, out: &mut [u8]) -> Result<()> {
+    fn fill(&self, out: &mut [u8], pager: Option<&Pager>) -> Result<()> {
         let (view, options) = (self.view(), &self.context().options);
         let is_near = view.as_stored().is_some_and(|stored| stored.storage.frame().source().is_none());
         // A loop over small tensors should not pay for a schedule each.
         if is_near && out.len() < BATCH / 16 && options.observer.is_none() && !options.verify_reads {
             return view.fill(&view.whole(), &Fetched::default(), out).map_err(|error| self.here(error));
         }
-        ReadOptions::new().fill_places(&[self], vec![out])
+        ReadOptions::new().fill_places(&[self], vec![out], pager)
     }
 }

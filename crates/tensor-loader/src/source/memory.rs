@@ -12,7 +12,7 @@ use super::map::PAGE;
 use crate::error::error;
 use crate::{Error, Result};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 pub(crate) const ALIGNMENT: usize = 64;
 
 #[cold]
@@ -22,23 +22,71 @@ fn out_of_memory(bytes: usize) -> Error {
 
 /// Like `vec![0; len]`, but failure is an error.
 pub(crate) fn zeroed_vec<T: Zeroable>(len: usize) -> Result<Vec<T>> {
-    let mut values =
+    let values =
         bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(len.saturating_mul(size_of::<T>())))?;
-    ask_for_huge_pages(&mut values);
+    Fresh::within(&values).advise(PageSize::Huge);
     Ok(values)
 }
 
-/// Covers only the huge pages that lie wholly inside `memory`, so that none of them is half wasted.
-fn ask_for_huge_pages<T>(memory: &mut [T]) {
-    let start = memory.as_mut_ptr().cast::<u8>();
-    let skipped = start.align_offset(HUGE_PAGE);
-    let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if len > 0 {
-        // SAFETY: the range lies inside `memory`, which we borrow exclusively, and this advice changes no byte.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum PageSize {
+    #[default]
+    Huge,
+    Small,
+}
+
+impl PageSize {
+    pub(crate) fn other(self) -> Self {
+        if self == Self::Huge { Self::Small } else { Self::Huge }
+    }
+}
+
+/// The addresses of whole huge pages that we allocated. Whoever holds this keeps that memory alive.
+#[derive(Clone, Default)]
+pub(crate) struct Fresh(Range<usize>);
+
+impl Fresh {
+    /// Only the huge pages that lie wholly inside `memory`, so that none of them is half wasted.
+    pub(crate) fn within<T>(memory: &[T]) -> Self {
+        let Range { start, end } = memory.as_ptr_range();
+        let start = start.expose_provenance().next_multiple_of(HUGE_PAGE);
+        Self(start..(end.addr() / HUGE_PAGE * HUGE_PAGE).max(start))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn contains(&self, address: usize) -> bool {
+        self.0.contains(&address)
+    }
+
+    pub(crate) fn part(&self, addresses: Range<usize>) -> Self {
+        let [start, end] =
+            [addresses.start, addresses.end].map(|address| address.clamp(self.0.start, self.0.end));
+        Self(start..end)
+    }
+
+    /// Says in which size its pages are to be faulted in.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub(crate) fn advise(&self, size: PageSize) {
         #[cfg(target_os = "linux")]
-        unsafe {
-            libc::madvise(start.wrapping_add(skipped).cast(), len, libc::MADV_HUGEPAGE);
-        }
+        self.tell_kernel(if size == PageSize::Huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
+    }
+
+    /// Faults its pages in, and says whether the system can do that.
+    pub(crate) fn populate(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        return self.tell_kernel(libc::MADV_POPULATE_WRITE);
+        #[cfg(not(target_os = "linux"))]
+        false
+    }
+
+    #[cfg(target_os = "linux")]
+    fn tell_kernel(&self, advice: libc::c_int) -> bool {
+        let start = std::ptr::with_exposed_provenance_mut(self.0.start);
+        // SAFETY: none of the advice that we give changes a byte, whoever may be writing to the memory.
+        !self.0.is_empty() && unsafe { libc::madvise(start, self.0.len(), advice) } == 0
     }
 }
 
@@ -79,12 +127,12 @@ impl Buffer {
                 len,
             });
         }
-        let mut pages = MmapMut::map_anon(padded(2 * HUGE_PAGE)?).map_err(|_| out_of_memory(len))?;
+        let pages = MmapMut::map_anon(padded(2 * HUGE_PAGE)?).map_err(|_| out_of_memory(len))?;
         let start = pages.as_ptr().align_offset(HUGE_PAGE);
         // A tail of small pages is slow to fault in, so round up where that wastes at most 3%.
         let rounded = len.next_multiple_of(HUGE_PAGE);
         let huge = if rounded - len <= len / 32 { rounded } else { len };
-        ask_for_huge_pages(&mut pages[start..start + huge]);
+        Fresh::within(&pages[start..start + huge]).advise(PageSize::Huge);
         Ok(Self { memory: Memory::Pages(pages), start, len })
     }
 }
