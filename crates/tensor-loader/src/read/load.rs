@@ -119,7 +119,7 @@ impl ReadOptions {
 /// Fills each of `outs` with its tensor, on as many threads as that is worth. Fresh memory comes with a `pager`.
 fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>, pager: Option<&Pager>) -> Result<()> {
     let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work.total())?)?;
-    let queue = Mutex::new((schedule.jobs().peekable(), outs, None));
+    let queue = Mutex::new((schedule.jobs().peekable(), outs));
     let drain = || {
         let _guard = OnPanic(|| work.end(Ok(())));
         let mut worker = Worker::new(work, schedule.manner);

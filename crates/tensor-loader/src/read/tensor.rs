@@ -91,7 +91,7 @@ impl Tensor {
         let mut checked = Ok(());
         let named = self.view().inputs(&self.view().whole(), &mut |storage, range| {
             let (frame, Some(map)) = (storage.frame(), storage.frame().map()) else { return };
-            match storage.start(&Fetched::default()) {
+            match Fetched::default().start(storage) {
                 Ok(_) if storage.is_packed() => map.prefetch(frame.start()..frame.start() + frame.len()),
                 Ok(start) => {
                     map.prefetch(frame.start() + start + range.start..frame.start() + start + range.end)

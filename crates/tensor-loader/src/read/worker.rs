@@ -115,7 +115,7 @@ fn straight_run<'t>(
         return Ok(None);
     };
     let start = match storage.frame().map() {
-        Some(_) if manner.avoids_maps && !manner.is_cold => Some(storage.start(fetched)?),
+        Some(_) if manner.avoids_maps && !manner.is_cold => Some(fetched.start(storage)?),
         // A second request would have to wait for the first, and so would one for the header.
         None if storage.frame().source().is_some() && is_alone => storage.known_start(),
         _ => None,

@@ -10,13 +10,39 @@ use crate::context::Context;
 #[derive(Clone)]
 pub(crate) struct Bytes(Region);
 
-impl Bytes {
-    /// `region` is mapped or held.
-    pub(super) fn new(region: Region) -> Self {
-        debug_assert!(region.in_memory().is_some());
-        Self(region)
+impl Region {
+    /// All of its bytes, fetched unless they are mapped or held.
+    pub(crate) fn load(&self) -> Result<Bytes> {
+        self.bring(0..self.len()).map(Bytes)
     }
 
+    /// Its first `len` bytes or all that it has, and as many more as cost nothing.
+    pub(crate) fn head(&self, len: usize) -> Result<Bytes> {
+        self.bring(0..len.min(self.len())).map(Bytes)
+    }
+
+    /// Its last `len` bytes or all that it has, and as many more as cost nothing.
+    pub(crate) fn tail(&self, len: usize) -> Result<Bytes> {
+        self.bring(self.len().saturating_sub(len)..self.len()).map(Bytes)
+    }
+
+    /// A head that `is_enough`, or else everything. This is for a header that does not state its length.
+    pub(crate) fn head_until(&self, mut is_enough: impl FnMut(&[u8]) -> bool) -> Result<Bytes> {
+        let mut head = self.head(1)?;
+        while head.len() < self.len() && !is_enough(&head) {
+            head = self.head(head.len().saturating_mul(4))?;
+        }
+        Ok(head)
+    }
+
+    /// Padding and line ends after a file's end are no data.
+    pub(crate) fn is_blank(&self) -> Result<bool> {
+        let is_blank = |bytes: &[u8]| bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace());
+        Ok(self.len() == 0 || is_blank(&self.head_until(|head| !is_blank(head))?))
+    }
+}
+
+impl Bytes {
     /// As [`Region::held`].
     pub(crate) fn held(context: &Arc<Context>, owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         Self(Region::held(context, owner))

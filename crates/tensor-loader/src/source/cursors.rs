@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
-use super::{Fetched, Storage, Unpacked};
+use super::at_hand::AtHand;
+use super::{Storage, Unpacked};
 use crate::threads::lock;
 use crate::{Error, Result};
 
@@ -59,7 +60,7 @@ impl Cursors {
         storage: &Arc<Storage>,
         offset: usize,
         out: &mut [u8],
-        fetched: &Fetched<'_>,
+        at_hand: AtHand<'_>,
     ) -> Result<()> {
         let under_way = {
             let mut cursors = lock(&self.0);
@@ -70,7 +71,7 @@ impl Cursors {
         };
         let mut cursor = match under_way {
             Some(cursor) => cursor,
-            None => Cursor::new(storage, storage.own_stream(fetched)?),
+            None => Cursor::new(storage, storage.own_stream(at_hand)?),
         };
         cursor.read(offset, out)?;
         if cursor.position == storage.len() {

@@ -4,18 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::at_hand::{AtHand, Piece};
 use super::cursors::Cursor;
 use super::memory::zeroed_vec;
-use super::{Cursors, Region, Storage};
+use super::{Cursors, Storage};
 use crate::Result;
-
-/// Consecutive bytes of a file that are at hand.
-#[derive(Clone, Copy)]
-pub(crate) struct Piece<'f> {
-    pub(crate) file_id: usize,
-    pub(crate) start: usize,
-    pub(crate) bytes: &'f [u8],
-}
 
 /// What is not among its pieces is taken from a map or from memory, or else read on demand.
 #[derive(Clone, Copy, Default)]
@@ -31,24 +24,15 @@ pub(crate) struct Fetched<'f> {
 }
 
 impl<'f> Fetched<'f> {
-    pub(super) const NOTHING: Self =
-        Self { pieces: &[], is_planned: false, avoids_maps: false, cursors: None };
-
     #[inline]
-    pub(super) fn piece(&self, region: &Region, range: Range<usize>) -> Option<&'f [u8]> {
-        let (file_id, start) = (region.file_id(), region.start() + range.start);
-        let before = self.pieces.partition_point(|piece| (piece.file_id, piece.start) <= (file_id, start));
-        let piece = self.pieces[..before].last().filter(|piece| piece.file_id == file_id)?;
-        piece.bytes.get(start - piece.start..)?.get(..range.len())
+    fn at_hand(&self) -> AtHand<'f> {
+        AtHand { pieces: self.pieces, avoids_maps: self.avoids_maps }
     }
 
+    /// Where in its frame the storage's data starts.
     #[inline]
-    pub(super) fn find<'s>(&self, region: &'s Region, range: Range<usize>) -> Option<&'s [u8]>
-    where
-        'f: 's,
-    {
-        let is_avoided = self.avoids_maps && region.map().is_some();
-        self.piece(region, range.clone()).or_else(|| region.in_memory().filter(|_| !is_avoided)?.get(range))
+    pub(crate) fn start(&self, storage: &Storage) -> Result<usize> {
+        storage.start(self.at_hand())
     }
 
     /// A range of the storage's data, if it can be had without a copy.
@@ -64,14 +48,14 @@ impl<'f> Fetched<'f> {
             map.note_read(range.len());
         }
         if !storage.is_packed() {
-            let start = storage.start(self)?;
-            return Ok(self.find(storage.frame(), start + range.start..start + range.end));
+            let start = self.start(storage)?;
+            return Ok(self.at_hand().find(storage.frame(), start + range.start..start + range.end));
         }
         let is_passed_over = match self.cursors {
             Some(cursors) => cursors.can_reach(storage, range.start),
             None => storage.streams(range.len()),
         };
-        if is_passed_over { Ok(None) } else { Ok(Some(&storage.keep(self)?[range])) }
+        if is_passed_over { Ok(None) } else { Ok(Some(&storage.keep(self.at_hand())?[range])) }
     }
 
     /// Fills `out` from `offset` of the storage's data on.
@@ -83,12 +67,12 @@ impl<'f> Fetched<'f> {
         if !storage.is_packed() {
             let is_unnamed = self.is_planned && storage.frame().source().is_some();
             debug_assert!(!is_unnamed, "a recipe reads bytes that its `inputs` did not name");
-            return storage.frame().read(vec![(storage.start(self)? + offset, out)], &|| false);
+            return storage.frame().read(vec![(self.start(storage)? + offset, out)], &|| false);
         }
         match self.cursors.filter(|_| out.len() < storage.len()) {
-            Some(cursors) => cursors.read(storage, offset, out, self),
+            Some(cursors) => cursors.read(storage, offset, out, self.at_hand()),
             None => {
-                let mut cursor = Cursor::new(storage, storage.stream(self)?);
+                let mut cursor = Cursor::new(storage, storage.stream(self.at_hand())?);
                 cursor.read(offset, out).and_then(|()| cursor.finish())
             }
         }

@@ -1,6 +1,7 @@
 //! Where bytes come from: files, the caller's memory or [`Source`], and inflated streams.
 
 mod address;
+mod at_hand;
 mod bytes;
 mod cached;
 mod cursors;
@@ -17,10 +18,11 @@ mod storage;
 mod traits;
 
 pub(crate) use address::{Address, folder_of};
+pub(crate) use at_hand::Piece;
 pub(crate) use bytes::Bytes;
 pub(crate) use cached::Cached;
 pub(crate) use cursors::Cursors;
-pub(crate) use fetched::{Fetched, Piece};
+pub(crate) use fetched::Fetched;
 pub(crate) use inflate::inflate;
 pub(crate) use map::{Map, PAGE};
 pub(crate) use ranged::{IsStopped, REQUEST};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::map::Map;
 use super::memory::Buffer;
 use super::ranged::{IsStopped, Ranged};
-use super::{Bytes, Source};
+use super::traits::Source;
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::{Error, Result};
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// Beyond this many files, an input keeps only their maps, so that shards cannot use up descriptors.
 const MAX_OPEN_FILES: u64 = 32;
 
-/// A range of a file, which it keeps alive. Its bytes may be far away: [`load`](Self::load) brings them.
+/// A range of a file, which it keeps alive. Its bytes may be far away: `load` brings them.
 #[derive(Clone)]
 pub(crate) struct Region {
     owner: Arc<Owner>,
@@ -201,39 +201,14 @@ impl Region {
         Self { owner: self.owner.clone(), range: start..end }
     }
 
-    /// All of its bytes, fetched unless they are mapped or held.
-    pub(crate) fn load(&self) -> Result<Bytes> {
-        self.load_with_neighbours(0..self.len(), 0..self.len())
-    }
-
-    /// Its first `len` bytes or all that it has, and as many more as cost nothing.
-    pub(crate) fn head(&self, len: usize) -> Result<Bytes> {
-        self.load_with_neighbours(0..len.min(self.len()), 0..self.len())
-    }
-
-    /// Its last `len` bytes or all that it has, and as many more as cost nothing.
-    pub(crate) fn tail(&self, len: usize) -> Result<Bytes> {
-        self.load_with_neighbours(self.len().saturating_sub(len)..self.len(), 0..self.len())
-    }
-
-    /// A head that `is_enough`, or else everything. This is for a header that does not state its length.
-    pub(crate) fn head_until(&self, mut is_enough: impl FnMut(&[u8]) -> bool) -> Result<Bytes> {
-        let mut head = self.head(1)?;
-        while head.len() < self.len() && !is_enough(&head) {
-            head = self.head(head.len().saturating_mul(4))?;
-        }
-        Ok(head)
-    }
-
-    /// Bytes that cover `needed` and lie within `welcome`.
-    fn load_with_neighbours(&self, needed: Range<usize>, welcome: Range<usize>) -> Result<Bytes> {
-        let Some(ranged) = self.ranged() else { return Ok(Bytes::new(self.part(welcome))) };
+    /// A part that is in memory and covers `needed`, with as much around that as costs nothing.
+    pub(super) fn bring(&self, needed: Range<usize>) -> Result<Self> {
+        let Some(ranged) = self.ranged() else { return Ok(self.clone()) };
         let shift = |range: Range<usize>| self.range.start + range.start..self.range.start + range.end;
         let (start, part) = ranged.load(shift(needed)).map_err(|error| error.in_file(self.path()))?;
-        let welcome = shift(welcome);
         let fetched =
             Self::whole(self.context(), Contents::Held(Box::new(part)), self.owner.origin.clone(), start);
-        Ok(Bytes::new(fetched.part(welcome.start.saturating_sub(start)..welcome.end - start)))
+        Ok(fetched.part(self.range.start.saturating_sub(start)..self.range.end - start))
     }
 
     /// Says that each of `ranges` is about to be loaded, so that they can be fetched together.
@@ -268,11 +243,5 @@ impl Region {
         let listed = list();
         map.set_scattered(false);
         listed
-    }
-
-    /// Padding and line ends after a file's end are no data.
-    pub(crate) fn is_blank(&self) -> Result<bool> {
-        let is_blank = |bytes: &[u8]| bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace());
-        Ok(self.len() == 0 || is_blank(&self.head_until(|head| !is_blank(head))?))
     }
 }

@@ -3,7 +3,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::{Bytes, Cached, Fetched, Region, inflate};
+use super::at_hand::AtHand;
+use super::{Bytes, Cached, Region, inflate};
 use crate::{Error, Limit, Result};
 
 /// Compressed data that is read more often than this is kept. Crafted data can be slow to inflate however
@@ -139,16 +140,16 @@ impl Storage {
 
     /// Where in the frame the data starts.
     #[inline]
-    pub(crate) fn start(&self, fetched: &Fetched<'_>) -> Result<usize> {
-        self.known_start().map_or_else(|| self.check_header(fetched), Ok)
+    pub(super) fn start(&self, at_hand: AtHand<'_>) -> Result<usize> {
+        self.known_start().map_or_else(|| self.check_header(at_hand), Ok)
     }
 
-    fn check_header(&self, fetched: &Fetched<'_>) -> Result<usize> {
+    fn check_header(&self, at_hand: AtHand<'_>) -> Result<usize> {
         let room = 0..self.header_room();
-        let at_hand = fetched
+        let bytes = at_hand
             .piece(&self.frame, room.clone())
-            .or_else(|| fetched.find(&self.frame, 0..self.frame.len()));
-        let len = match at_hand {
+            .or_else(|| at_hand.find(&self.frame, 0..self.frame.len()));
+        let len = match bytes {
             Some(bytes) => self.framing.header_len(bytes),
             None if self.frame.source().is_some() => self.framing.header_len(&self.frame.head(room.end)?),
             None => {
@@ -185,33 +186,33 @@ impl Storage {
     }
 
     /// The data as it is stored.
-    pub(super) fn stored(&self, fetched: &Fetched<'_>) -> Result<Region> {
-        self.frame.claim(self.start(fetched)?, self.stored_len())
+    pub(super) fn stored(&self, at_hand: AtHand<'_>) -> Result<Region> {
+        self.frame.claim(self.start(at_hand)?, self.stored_len())
     }
 
     /// The data, without fetching it. Compressed data is inflated and kept.
     pub(crate) fn region(&self) -> Result<Region> {
         if self.is_packed {
-            self.keep(&Fetched::default()).map(|bytes| bytes.region().clone())
+            self.keep(AtHand::default()).map(|bytes| bytes.region().clone())
         } else {
-            self.stored(&Fetched::default())
+            self.stored(AtHand::default())
         }
     }
 
     /// The data, which is kept if it has to be inflated or fetched.
     pub(crate) fn bytes(&self) -> Result<&[u8]> {
         match self.frame.in_memory().filter(|_| !self.is_packed) {
-            Some(frame) => Ok(&frame[self.start(&Fetched::default())?..][..self.len]),
-            None => Ok(self.keep(&Fetched::default())?),
+            Some(frame) => Ok(&frame[self.start(AtHand::default())?..][..self.len]),
+            None => Ok(self.keep(AtHand::default())?),
         }
     }
 
-    pub(super) fn keep(&self, fetched: &Fetched<'_>) -> Result<&Bytes> {
+    pub(super) fn keep(&self, at_hand: AtHand<'_>) -> Result<&Bytes> {
         self.kept.get_or_make(|| {
             if !self.is_packed {
-                return self.stored(fetched)?.load();
+                return self.stored(at_hand)?.load();
             }
-            let stream = self.stream(fetched)?;
+            let stream = self.stream(at_hand)?;
             self.frame.context().check(Limit::Expansion, self.len as u64)?;
             inflate(self.frame.context(), stream).map_err(|error| self.here(error))
         })
@@ -219,23 +220,23 @@ impl Storage {
 
     /// Reads from the start, inflating only as far as is read, and keeping nothing.
     pub(crate) fn reader(&self) -> Result<Unpacked<'_>> {
-        self.stream(&Fetched::NOTHING)
+        self.stream(AtHand::default())
     }
 
-    pub(super) fn stream<'s>(&'s self, fetched: &'s Fetched<'_>) -> Result<Unpacked<'s>> {
+    pub(super) fn stream<'s>(&'s self, at_hand: AtHand<'s>) -> Result<Unpacked<'s>> {
         if let Some(kept) = self.kept() {
             return Ok(Box::new(&**kept));
         }
-        let start = self.start(fetched)?;
-        match fetched.find(&self.frame, start..start + self.stored_len()) {
+        let start = self.start(at_hand)?;
+        match at_hand.find(&self.frame, start..start + self.stored_len()) {
             Some(stored) => Ok(self.framing.unpack(Box::new(stored))),
-            None => self.own_stream(fetched),
+            None => self.own_stream(at_hand),
         }
     }
 
     /// A stream that outlives the storage.
-    pub(super) fn own_stream(&self, fetched: &Fetched<'_>) -> Result<Unpacked<'static>> {
-        Ok(self.framing.unpack(Box::new(self.stored(fetched)?.reader())))
+    pub(super) fn own_stream(&self, at_hand: AtHand<'_>) -> Result<Unpacked<'static>> {
+        Ok(self.framing.unpack(Box::new(self.stored(at_hand)?.reader())))
     }
 
     /// Whether to inflate `len` bytes straight into their destination and keep nothing. A smaller part is

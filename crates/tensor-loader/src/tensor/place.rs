@@ -100,7 +100,7 @@ impl Tensor {
         else {
             return Ok(None);
         };
-        let (region, offset) = (stored.storage.frame(), stored.storage.start(&Fetched::default()));
+        let (region, offset) = (stored.storage.frame(), Fetched::default().start(&stored.storage));
         let start = (region.start() + offset.map_err(|error| self.here(error))? + range.start) as u64;
         Ok(region
             .is_input()

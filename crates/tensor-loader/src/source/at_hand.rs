@@ -1,0 +1,40 @@
+//! The bytes that can be had without asking a disk or a source.
+
+use std::ops::Range;
+
+use super::region::Region;
+
+/// Consecutive bytes of a file that are at hand.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece<'f> {
+    pub(crate) file_id: usize,
+    pub(crate) start: usize,
+    pub(crate) bytes: &'f [u8],
+}
+
+/// Fetched pieces, and whatever is mapped or held.
+#[derive(Clone, Copy, Default)]
+pub(super) struct AtHand<'f> {
+    /// Sorted by file and start. None lies within another.
+    pub(super) pieces: &'f [Piece<'f>],
+    pub(super) avoids_maps: bool,
+}
+
+impl<'f> AtHand<'f> {
+    #[inline]
+    pub(super) fn piece(&self, region: &Region, range: Range<usize>) -> Option<&'f [u8]> {
+        let (file_id, start) = (region.file_id(), region.start() + range.start);
+        let before = self.pieces.partition_point(|piece| (piece.file_id, piece.start) <= (file_id, start));
+        let piece = self.pieces[..before].last().filter(|piece| piece.file_id == file_id)?;
+        piece.bytes.get(start - piece.start..)?.get(..range.len())
+    }
+
+    #[inline]
+    pub(super) fn find<'s>(&self, region: &'s Region, range: Range<usize>) -> Option<&'s [u8]>
+    where
+        'f: 's,
+    {
+        let is_avoided = self.avoids_maps && region.map().is_some();
+        self.piece(region, range.clone()).or_else(|| region.in_memory().filter(|_| !is_avoided)?.get(range))
+    }
+}
