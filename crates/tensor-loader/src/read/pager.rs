@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::source::memory::{Fresh, HUGE_PAGE, PageSize};
+use crate::source::memory::{Fresh, HUGE_PAGE, PageSize, take_just_freed};
 use crate::threads::lock;
 
 /// What is faulted in, and timed, at once.
@@ -70,7 +70,9 @@ impl Choice {
 impl Pager {
     /// `memory` has asked for huge pages, and outlives the pager.
     pub(super) fn new(memory: Vec<Fresh>) -> Self {
-        Self { memory, choice: Mutex::default() }
+        // A program that loads, frees and loads again gets the same huge pages each time, so even slow ones pay.
+        let is_reused = 2 * take_just_freed() >= memory.iter().map(Fresh::len).sum();
+        Self { memory: if is_reused { Vec::new() } else { memory }, choice: Mutex::default() }
     }
 
     /// Faults in the places that a batch is about to fill. Short ones are left to fault as they are written.

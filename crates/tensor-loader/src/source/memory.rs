@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use bytemuck::{NoUninit, Zeroable};
 use memmap2::MmapMut;
@@ -134,6 +135,29 @@ impl Buffer {
         let huge = if rounded - len <= len / 32 { rounded } else { len };
         Fresh::within(&pages[start..start + huge]).advise(PageSize::Huge);
         Ok(Self { memory: Memory::Pages(pages), start, len })
+    }
+}
+
+/// How many bytes of pages this process gave back in a row, and when it last did.
+static FREED: Mutex<Option<(usize, Instant)>> = Mutex::new(None);
+
+/// How many bytes of pages were freed just now. They count only once.
+pub(crate) fn take_just_freed() -> usize {
+    // Linux waits this long before it hands free pages to a host.
+    const JUST: Duration = Duration::from_secs(2);
+    // Never waits, because a forked child may have inherited the lock.
+    let freed = FREED.try_lock().ok().and_then(|mut freed| freed.take());
+    freed.filter(|(_, when)| when.elapsed() < JUST).map_or(0, |(len, _)| len)
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Memory::Pages(_) = self.memory {
+            let len = take_just_freed().saturating_add(self.len);
+            if let Ok(mut freed) = FREED.try_lock() {
+                *freed = Some((len, Instant::now()));
+            }
+        }
     }
 }
 
