@@ -19,7 +19,7 @@ pub struct Model<'a> {
     version: u32,
     spec: Box<str>,
     revision: u32,
-    variables: Vec<Variable<'a>>,
+    pub(crate) variables: Vec<Variable<'a>>,
     aliases: Vec<AliasEntry>,
     /// The first holder of each name: an index into `variables`, counting on into `aliases`. Its hash
     /// is kept beside it, so that neither growing nor probing has to fetch other names from memory.

@@ -15,7 +15,7 @@ use std::io::{BufReader, Cursor, Read, Seek};
 
 use crate::model::{FIRST_WITH_ALIASES, FIRST_WITH_SPEC, FIRST_WITH_TYPE_IDS, LATEST_VERSION};
 use crate::variable::{Shape, byte_len};
-use crate::{DType, Error, ErrorKind, Model, Result, Variable};
+use crate::{DType, Error, ErrorKind, Model, Outline, Result, Variable};
 
 /// Holds several headers, and little of the data that follows one.
 const HEADER_BUFFER_LEN: usize = 1024;
@@ -30,7 +30,7 @@ impl<'a> Model<'a> {
     /// If the file is cut short, has another version, holds an invalid string, type or size, or has an alias
     /// that does not resolve.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        Parser { bytes, stream: Cursor::new(bytes), position: 0 }.model()
+        Ok(Parser { stream: Cursor::new(bytes), position: 0, len: bytes.len() }.outline()?.with_data(bytes))
     }
 
     /// Like [`parse`](Self::parse), but reads the headers from a stream and never touches `bytes`.
@@ -49,20 +49,42 @@ impl<'a> Model<'a> {
     /// # Errors
     ///
     /// As for [`parse`](Self::parse), and if the stream fails.
-    pub fn parse_with(bytes: &'a [u8], mut headers: impl Read + Seek) -> Result<Self> {
-        headers.rewind().map_err(Error::reading)?;
-        Parser { bytes, stream: BufReader::with_capacity(HEADER_BUFFER_LEN, headers), position: 0 }.model()
+    pub fn parse_with(bytes: &'a [u8], headers: impl Read + Seek) -> Result<Self> {
+        Ok(Outline::parse(headers, bytes.len())?.with_data(bytes))
     }
 }
 
-struct Parser<'a, R> {
-    bytes: &'a [u8],
-    stream: R,
-    position: usize,
+impl Outline {
+    /// Reads the headers from a file of `len` bytes, and seeks past all data. It is rewound first, and needs no
+    /// buffer.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Model::parse`], and if the stream fails.
+    pub fn parse(mut file: impl Read + Seek, len: usize) -> Result<Self> {
+        file.rewind().map_err(Error::reading)?;
+        Parser { stream: BufReader::with_capacity(HEADER_BUFFER_LEN, file), position: 0, len }.outline()
+    }
+
+    /// `bytes` is the file that this was parsed from.
+    fn with_data(self, bytes: &[u8]) -> Model<'_> {
+        let mut model: Model<'_> = self.model;
+        for variable in &mut model.variables {
+            variable.data = &bytes[variable.offset..][..variable.byte_len()];
+        }
+        model.trailing_bytes = &bytes[self.end..];
+        model
+    }
 }
 
-impl<'a, R: Read + Seek> Parser<'a, R> {
-    fn model(mut self) -> Result<Model<'a>> {
+struct Parser<R> {
+    stream: R,
+    position: usize,
+    len: usize,
+}
+
+impl<R: Read + Seek> Parser<R> {
+    fn outline(mut self) -> Result<Outline> {
         let version = self.u32("the version")?;
         if !(1..=LATEST_VERSION).contains(&version) {
             let message = format!("unsupported binary version {version}: 1 to {LATEST_VERSION} can be read");
@@ -85,14 +107,13 @@ impl<'a, R: Read + Seek> Parser<'a, R> {
             start = self.position;
             Ok((self.string("an alias name")?, self.string("an alias target")?))
         });
-        let mut model = Model::new(version, spec, revision, variables)
+        let model = Model::new(version, spec, revision, variables)
             .with_aliases(aliases)
             .map_err(|error| if error.offset().is_some() { error } else { error.at(start) })?;
-        model.trailing_bytes = &self.bytes[self.position..];
-        Ok(model)
+        Ok(Outline { model, end: self.position })
     }
 
-    fn variable(&mut self, version: u32) -> Result<Variable<'a>> {
+    fn variable(&mut self, version: u32) -> Result<Variable<'static>> {
         let name = self.string("a variable name")?;
         match self.unnamed_variable(version) {
             Ok(variable) => Ok(Variable { name, ..variable }),
@@ -100,7 +121,7 @@ impl<'a, R: Read + Seek> Parser<'a, R> {
         }
     }
 
-    fn unnamed_variable(&mut self, version: u32) -> Result<Variable<'a>> {
+    fn unnamed_variable(&mut self, version: u32) -> Result<Variable<'static>> {
         let start = self.position;
         let [rank] = self.array("the rank")?;
         let shape = (0..rank).map(|_| Ok(self.u32("a dimension")? as usize)).collect::<Result<Shape>>()?;
@@ -122,8 +143,7 @@ impl<'a, R: Read + Seek> Parser<'a, R> {
             self.advance(len, "the data")?;
             self.stream.seek_relative(len as i64).map_err(|error| Error::reading(error).at(offset))?;
         }
-        let data = &self.bytes[offset..self.position];
-        Ok(Variable { name: Box::default(), dtype, shape, data, offset, scalar })
+        Ok(Variable { name: Box::default(), dtype, shape, data: &[], offset, scalar })
     }
 
     fn type_and_len(&mut self, version: u32) -> Result<(DType, u64)> {
@@ -192,7 +212,7 @@ impl<'a, R: Read + Seek> Parser<'a, R> {
     }
 
     fn remaining(&self) -> usize {
-        self.bytes.len() - self.position
+        self.len - self.position
     }
 }
 

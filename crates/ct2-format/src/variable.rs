@@ -50,6 +50,11 @@ impl<'a> Variable<'a> {
         self.offset
     }
 
+    /// The size of its data in the file.
+    pub fn byte_len(&self) -> usize {
+        self.shape.iter().product::<usize>() * self.dtype.size()
+    }
+
     /// Copies the elements as they are stored. [`Model::dequantize`](crate::Model::dequantize) converts them.
     ///
     /// # Errors

@@ -8,7 +8,6 @@ mod failure;
 mod inspect;
 mod output;
 mod reading;
-mod scales;
 mod scan;
 mod selection;
 mod show;

@@ -82,6 +82,13 @@ fn state_dict(weights: &Weights) -> Result<Weights> {
 }
 
 impl Selected {
+    /// With each quantized layer as one tensor of real values, whose name the filter then judges.
+    pub(crate) fn dequantized(self) -> Result<Self> {
+        let weights = self.weights.dequantized()?;
+        let tensors = weights.tensors().filter(|tensor| self.filter.takes(tensor.name())).collect();
+        Ok(Self { weights, tensors, ..self })
+    }
+
     /// The entries of a section, such as [`Weights::metadata`], that pass the filter.
     pub(crate) fn section<'s, T: 's>(
         &'s self,

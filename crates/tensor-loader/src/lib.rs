@@ -33,6 +33,7 @@ pub use catalog::{Map, MapIter, Skipped, Value};
 pub use container::SideFile;
 #[cfg(feature = "ctranslate2")]
 pub use ct2_format::Mode as QuantizeMode;
+pub use derive::QuantizedLayer;
 pub use dtype::DType;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
@@ -47,7 +48,7 @@ pub use read::{Chunk, ReadOptions, check_expansion, load};
 pub use scan::{Import, Scan, scan, scan_store};
 pub use source::memory::OwnedBytes;
 pub use source::{Source, Store, StoreEntry};
-pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId};
+pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes};
 pub use weights::{Tensors, Weights};
 pub use write::{Notice, PlannedFile, SaveFormat, SaveOptions, SavePlan, save};
 

@@ -9,13 +9,16 @@ use crate::context::Context;
 use crate::formats::FORMATS;
 use crate::source::{Address, Region};
 use crate::{
-    Error, Format, Map, OpenOptions, Result, SideFile, Skipped, Source, Store, Tensor, Value, derive,
+    Error, Format, Map, OpenOptions, QuantizedLayer, Result, SideFile, Skipped, Source, Store, Tensor, Value,
+    derive,
 };
 
 /// An opened file or folder: its tensors by name, and all else that it holds. Cheap to clone.
 #[derive(Clone)]
 pub struct Weights {
     catalog: Arc<Catalog>,
+    /// What this was selected from. A folder's settings speak of the names there.
+    origin: Option<Arc<Catalog>>,
 }
 
 impl OpenOptions {
@@ -66,7 +69,15 @@ impl OpenOptions {
 
 impl Weights {
     fn new(builder: Builder) -> Self {
-        Self { catalog: Arc::new(builder.finish()) }
+        Self { catalog: Arc::new(builder.finish()), origin: None }
+    }
+
+    fn selected(&self, builder: Builder) -> Self {
+        Self { origin: Some(self.origin.as_ref().unwrap_or(&self.catalog).clone()), ..Self::new(builder) }
+    }
+
+    fn model(&self) -> derive::Model<'_> {
+        derive::Model { catalog: &self.catalog, origin: self.origin.as_ref().unwrap_or(&self.catalog) }
     }
 
     fn of_file(file: &Region) -> Result<Self> {
@@ -194,7 +205,7 @@ impl Weights {
         if prefix.is_empty() {
             return Ok(self.clone());
         }
-        let subtree = Self::new(derive::subtree(&self.catalog, self.tensors(), prefix)?);
+        let subtree = self.selected(derive::subtree(&self.catalog, self.tensors(), prefix)?);
         if subtree.is_empty() && subtree.metadata().is_empty() && subtree.skipped().is_empty() {
             return Err(self.here(derive::nothing_under(&self.catalog, prefix)));
         }
@@ -212,7 +223,45 @@ impl Weights {
     /// pick one with [`subtree`](Self::subtree) and ask that for its state dict.
     pub fn state_dict(&self) -> Result<Self> {
         let tensors: Vec<_> = self.tensors().collect();
-        derive::state_dict(&self.catalog, &tensors).map(Self::new).map_err(|error| self.here(error))
+        derive::state_dict(&self.catalog, &tensors)
+            .map(|state| self.selected(state))
+            .map_err(|error| self.here(error))
+    }
+
+    /// The same model with each quantized layer as one lazy `float32` tensor, and without the scales.
+    ///
+    /// In a model folder, the parts of a layer `X` become `X.weight`. Everything else stays as it is, so a
+    /// plain model comes back unchanged. This reads the folder's settings and small parts such as `g_idx`,
+    /// but no codes.
+    ///
+    /// ```
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/quantized/awq-gemm");
+    /// use tensor_loader::{DType, Weights};
+    ///
+    /// let stored = Weights::open(path)?;
+    /// assert_eq!(stored.tensor("mlp.up.qweight")?.shape(), [96, 4]);
+    /// let weight = stored.dequantized()?.tensor("mlp.up.weight")?;
+    /// assert_eq!(weight.shape(), [32, 96]);
+    /// let columns = weight.narrow(1, 48..)?.cast(DType::BFloat16)?;
+    /// assert_eq!(columns.bytes()?.len(), 32 * 48 * 2);
+    /// # Ok::<(), tensor_loader::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the scheme is not supported, a layer lacks a part, or a shape does not fit. The message names it.
+    pub fn dequantized(&self) -> Result<Self> {
+        let real = self.model().dequantized().map_err(|error| self.here(error))?;
+        Ok(real.map_or_else(|| self.clone(), Self::new))
+    }
+
+    /// The layers that [`dequantized`](Self::dequantized) replaces, in the order of their codes.
+    ///
+    /// # Errors
+    ///
+    /// As `dequantized`.
+    pub fn quantized_layers(&self) -> Result<Vec<QuantizedLayer>> {
+        self.model().quantized_layers().map_err(|error| self.here(error))
     }
 
     fn here(&self, error: Error) -> Error {

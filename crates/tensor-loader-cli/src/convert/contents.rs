@@ -1,12 +1,11 @@
 //! Decides what goes into the target, and refuses to lose anything that the flags did not give up.
 
 use anyhow::{Result, bail, ensure};
-use tensor_loader::{DType, SaveFormat, Tensor};
+use tensor_loader::{DType, SaveFormat, Tensor, bare_codes};
 
 use super::{Convert, rename};
 use crate::failure::Failure;
 use crate::output::text::{a_few, shortened};
-use crate::scales::ListedScales;
 use crate::selection::Selected;
 
 const SKIP_HINT: &str = "--skip-unsupported leaves out what cannot be written";
@@ -23,6 +22,7 @@ impl Contents {
         ensure!(!selected.is_all_filtered_out(), "no tensor matches --filter");
         let mut contents = Self { tensors: Vec::new(), notes: Vec::new() };
         contents.check_scales(flags, selected, format)?;
+        contents.check_casts(flags, selected)?;
         contents.add_tensors(flags, selected, format)?;
         if !format.holds_several() && contents.tensors.len() > 1 {
             let several = format!("an {format} holds one tensor, not {}", contents.tensors.len());
@@ -67,15 +67,31 @@ impl Contents {
         Ok(())
     }
 
+    /// Codes and scales that are listed as plain floats would be cast as if they were weights.
+    fn check_casts(&mut self, flags: &Convert, selected: &Selected) -> Result<()> {
+        let Some(dtype) = flags.dtype.filter(|_| !flags.dequantize) else { return Ok(()) };
+        // Layers that cannot be dequantized can still be copied.
+        let mut layers = selected.weights.quantized_layers().unwrap_or_default();
+        layers.retain(|layer| {
+            !layer.stored()[0].is_quantized() && selected.get(layer.stored()[0].name()).is_some()
+        });
+        for layer in &layers {
+            let codes = &layer.stored()[0];
+            if codes.dtype().is_float() && codes.dtype() != dtype && codes.shape() != layer.shape() {
+                let name = shortened(codes.name());
+                let packed = Failure::refusal(format_args!(
+                    "\"{name}\" holds packed codes, which a cast would destroy"
+                ));
+                bail!(packed.hint("--dequantize writes their real values"));
+            }
+        }
+        self.note("still quantized, as --dequantize was not given", layers.iter().map(|layer| layer.name()));
+        Ok(())
+    }
+
     fn check_scales(&mut self, flags: &Convert, selected: &Selected, format: SaveFormat) -> Result<()> {
-        let scales = ListedScales::among(selected);
-        let bare = a_few(
-            selected
-                .tensors
-                .iter()
-                .filter(|tensor| !format.keeps_scales(tensor) && !scales.cover(tensor))
-                .map(Tensor::name),
-        );
+        let bare = bare_codes(&selected.tensors).into_iter().filter(|tensor| !format.keeps_scales(tensor));
+        let bare = a_few(bare.map(Tensor::name));
         if bare.is_empty() || flags.dequantize {
             return Ok(());
         }

@@ -101,7 +101,11 @@ impl Convert {
 
         let format = self.format(&target)?;
         let whole = options.open(&self.source)?;
-        let selected = self.selection.apply(&whole)?;
+        let mut selected = self.selection.apply(&whole)?;
+        // Tensors that know their own scales are dequantized one by one, so that listed scales stay.
+        if self.dequantize && !selected.weights.tensors().any(|tensor| tensor.is_quantized()) {
+            selected = selected.dequantized()?;
+        }
         let Contents { tensors, notes } = Contents::choose(self, &selected, format)?;
         let filtered_out = selected.filtered_out(&whole, matches!(target, Target::Folder(_)));
         let saving = filtered_out.fold(self.settings(saving, &whole), SaveOptions::leave_behind);

@@ -1,12 +1,13 @@
 //! Pairs the tensors of two files by name, and decides what to compare in each pair.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
-use tensor_loader::{Skipped, Tensor, check_expansion};
+use tensor_loader::{Skipped, Tensor, bare_codes, check_expansion};
 
 use super::values::{Difference, Tolerance, differences};
 use crate::elements::is_opaque;
 use crate::output;
-use crate::scales::ListedScales;
 use crate::selection::Selected;
 
 pub(super) struct Comparison<'s> {
@@ -54,9 +55,9 @@ impl<'s> Comparison<'s> {
             overall: Difference::default(),
         };
 
-        let scales = [a, b].map(ListedScales::among);
+        let bare = [a, b].into_iter().flat_map(|side| bare_codes(&side.tensors)).map(Tensor::name).collect();
         let pairs =
-            a.tensors.iter().filter_map(|tensor| Some(Pair::new(tensor, b.get(tensor.name())?, &scales)));
+            a.tensors.iter().filter_map(|tensor| Some(Pair::new(tensor, b.get(tensor.name())?, &bare)));
         let pairs = pairs.collect::<Result<Vec<_>>>()?;
         let differences = differences_of(&pairs, tolerance)?;
         for (pair, difference) in pairs.into_iter().zip(differences) {
@@ -82,8 +83,9 @@ impl<'s> Comparison<'s> {
 }
 
 impl<'s> Pair<'s> {
-    fn new(a: &'s Tensor, b: Tensor, scales: &[ListedScales<'_>; 2]) -> Result<Self> {
-        let scales_compare_by_name = || a.dtype() == b.dtype() && scales[0].cover(a) && scales[1].cover(&b);
+    /// `bare` names the tensors whose scales, on either side, are not compared under names of their own.
+    fn new(a: &'s Tensor, b: Tensor, bare: &HashSet<&str>) -> Result<Self> {
+        let scales_compare_by_name = || a.dtype() == b.dtype() && !bare.contains(a.name());
         let values = match (a.dequantized(), b.dequantized()) {
             (Ok(real_a), Ok(real_b)) if a.is_quantized() == b.is_quantized() => [real_a, real_b],
             // Such as a CTranslate2 model beside its copy in a format that knows no quantization.

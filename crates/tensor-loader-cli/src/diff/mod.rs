@@ -32,6 +32,9 @@ pub(crate) struct Diff {
     /// Count tensors of different types as equal if their values are
     #[arg(long)]
     ignore_dtype: bool,
+    /// Compare the real values of quantized layers, whatever they are stored as; implies --ignore-dtype
+    #[arg(long)]
+    dequantize: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -49,7 +52,8 @@ impl Diff {
     /// Whether the two are equal.
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
         let select = |path, prefix: &Option<String>| {
-            self.selection.apply_under(prefix.as_deref(), &options.open(path)?)
+            let selected = self.selection.apply_under(prefix.as_deref(), &options.open(path)?)?;
+            if self.dequantize { selected.dequantized() } else { Ok(selected) }
         };
         let (a, b) = (select(&self.a, &self.subtree_a)?, select(&self.b, &self.subtree_b)?);
         ensure!(!(a.is_all_filtered_out() && b.is_all_filtered_out()), "no tensor matches --filter");
@@ -57,7 +61,7 @@ impl Diff {
             [&a, &b].iter().any(|side| !side.tensors.is_empty() || side.skipped().next().is_some());
         ensure!(has_entries, "neither side has a tensor, so there is nothing to compare");
         let tolerance = Tolerance { absolute: self.atol, relative: self.rtol };
-        let comparison = Comparison::new(&a, &b, tolerance, self.ignore_dtype)?;
+        let comparison = Comparison::new(&a, &b, tolerance, self.ignore_dtype || self.dequantize)?;
         if self.json {
             output::json::print(&comparison)?;
         } else {

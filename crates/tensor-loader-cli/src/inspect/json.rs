@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 use tensor_loader::Weights;
 
-use super::Listing;
+use super::listing::{Listing, Totals};
+use super::quantized::{SchemeTotals, bits_per_weight};
 use crate::elements::Summary;
 use crate::output::json::{Array, Description, Metadata, Object};
 
@@ -15,12 +16,30 @@ struct TensorEntry<'l> {
     name: &'l str,
     #[serde(flatten)]
     description: Description<'l>,
+    #[serde(flatten)]
+    layer: Option<LayerEntry<'l>>,
     /// Absent unless asked for, and `null` for a tensor without data.
     #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<Option<String>>,
     /// Likewise, and `null` too for a packed or opaque type.
     #[serde(skip_serializing_if = "Option::is_none")]
     stats: Option<Option<&'l Summary>>,
+}
+
+/// What the codes of a quantized layer stand for.
+#[derive(Serialize)]
+struct LayerEntry<'l> {
+    scheme: &'l str,
+    value_name: &'l str,
+    value_shape: &'l [usize],
+    bits_per_weight: f64,
+}
+
+#[derive(Serialize)]
+struct QuantizationEntry<'l> {
+    parameters: u64,
+    bits_per_weight: f64,
+    schemes: Vec<SchemeTotals<'l>>,
 }
 
 #[derive(Serialize)]
@@ -41,6 +60,12 @@ impl Serialize for Listing {
         let tensors = selected.tensors.iter().enumerate().map(|(position, tensor)| TensorEntry {
             name: tensor.name(),
             description: Description::of(tensor),
+            layer: self.quantized.layer(tensor).map(|layer| LayerEntry {
+                scheme: layer.scheme(),
+                value_name: layer.name(),
+                value_shape: layer.shape(),
+                bits_per_weight: layer.bits_per_weight(),
+            }),
             sha256: self.has_digests().then(|| self.digest(position)),
             stats: self.has_summaries().then(|| self.summary(position)),
         });
@@ -53,6 +78,15 @@ impl Serialize for Listing {
         let mut object = serializer.serialize_map(None)?;
         object.serialize_entry("format", selected.weights.format().name())?;
         object.serialize_entry("tensors", &Array(tensors))?;
+        let schemes = self.schemes();
+        if !schemes.is_empty() {
+            let Totals { parameters, bytes } = self.totals();
+            let bits_per_weight = bits_per_weight(bytes, parameters);
+            object.serialize_entry(
+                "quantization",
+                &QuantizationEntry { parameters, bits_per_weight, schemes },
+            )?;
+        }
         object.serialize_entry("tied", &Array(self.tied_groups().values()))?;
         object.serialize_entry("aliases", &Object(selected.section(Weights::aliases)))?;
         object.serialize_entry("references", &Object(selected.section(Weights::references)))?;

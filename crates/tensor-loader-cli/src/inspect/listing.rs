@@ -4,14 +4,16 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 use tensor_loader::Tensor;
 
+use super::quantized::{Quantized, SchemeTotals};
 use crate::elements::{self, Block, Order, Summary};
-use crate::output::{self, text};
+use crate::output::{self, style, text};
 use crate::selection::Selected;
 
 pub(super) struct Listing {
     pub(super) selected: Selected,
     /// See [`Selected::originals`].
     pub(super) originals: Vec<usize>,
+    pub(super) quantized: Quantized,
     /// Filled in for originals that have data.
     digests: Option<Vec<[u8; 32]>>,
     /// Filled in for originals that have numbers.
@@ -26,10 +28,6 @@ pub(super) struct Totals {
 }
 
 impl Totals {
-    pub(super) fn of(tensor: &Tensor) -> Self {
-        Self { parameters: tensor.len() as u64, bytes: tensor.byte_len() as u64 }
-    }
-
     pub(super) fn sum(all: impl Iterator<Item = Self>) -> Self {
         all.fold(Self::default(), |sum, more| Self {
             parameters: sum.parameters.saturating_add(more.parameters),
@@ -40,7 +38,24 @@ impl Totals {
 
 impl Listing {
     pub(super) fn new(selected: Selected) -> Self {
-        Self { originals: selected.originals(), selected, digests: None, summaries: None }
+        // What is stored can be listed even if its meaning is unknown.
+        let quantized = Quantized::of(&selected.weights).unwrap_or_else(|error| {
+            output::message(style::WARNING, "note", format_args!("cannot be dequantized: {error}"));
+            Quantized::default()
+        });
+        Self { originals: selected.originals(), selected, quantized, digests: None, summaries: None }
+    }
+
+    pub(super) fn totals_of(&self, tensor: &Tensor) -> Totals {
+        Totals { parameters: self.quantized.parameters(tensor), bytes: tensor.byte_len() as u64 }
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        Totals::sum(self.distinct().map(|(_, tensor)| self.totals_of(tensor)))
+    }
+
+    pub(super) fn schemes(&self) -> Vec<SchemeTotals<'_>> {
+        self.quantized.by_scheme(self.distinct().map(|(_, tensor)| tensor))
     }
 
     /// The tensors that are not tied to an earlier one, with their positions.
@@ -54,8 +69,11 @@ impl Listing {
         let (positions, tensors): (Vec<_>, Vec<_>) =
             readable.map(|(position, tensor)| (position, tensor.clone())).unzip();
         tensor_loader::check_expansion(&tensors)?;
-        let progress = output::progress("reading", Totals::sum(tensors.iter().map(Totals::of)).bytes);
         let mut digests = wants_digests.then(|| vec![[0; 32]; self.originals.len()]);
+        let progress = output::progress(
+            "reading",
+            Totals::sum(tensors.iter().map(|tensor| self.totals_of(tensor))).bytes,
+        );
         let mut summaries =
             wants_summaries.then(|| self.selected.tensors.iter().map(Summary::of).collect::<Vec<_>>());
         let mut hasher = Sha256::new();
@@ -103,10 +121,14 @@ impl Listing {
             }
             None => None,
         };
+        let layer = self.quantized.layer(&tensors[position]).map(|layer| {
+            format!("{} {:?}, {:.2} bits per weight", layer.scheme(), layer.shape(), layer.bits_per_weight())
+        });
         text::special_kind(&tensors[position])
             .into_iter()
             .chain(tensors[position].time_type())
             .chain(tie.as_deref())
+            .chain(layer.as_deref())
             .collect::<Vec<_>>()
             .join(", ")
     }

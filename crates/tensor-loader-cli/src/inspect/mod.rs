@@ -2,6 +2,7 @@
 
 mod json;
 mod listing;
+mod quantized;
 mod text;
 mod tree;
 
@@ -29,6 +30,9 @@ pub(crate) struct Inspect {
     /// Add each tensor's count of NaNs and infinities, and the minimum, maximum and mean of its other values
     #[arg(long)]
     stats: bool,
+    /// List the real values of quantized layers in place of the tensors that they are stored as
+    #[arg(long)]
+    dequantize: bool,
     /// Group the tensors by module, with the parameters and bytes of each
     #[arg(long, conflicts_with_all = ["json", "sha256", "stats"])]
     tree: bool,
@@ -44,7 +48,8 @@ pub(crate) struct Inspect {
 
 impl Inspect {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
-        let mut listing = Listing::new(self.selection.apply(&options.open(&self.path)?)?);
+        let selected = self.selection.apply(&options.open(&self.path)?)?;
+        let mut listing = Listing::new(if self.dequantize { selected.dequantized()? } else { selected });
         if self.sha256 || self.stats {
             listing.read(self.sha256, self.stats)?;
         }

@@ -6,6 +6,7 @@ use anstyle::Style;
 use tensor_loader::Weights;
 
 use super::listing::{Listing, Totals};
+use super::quantized::bits_per_weight;
 use crate::output::style;
 use crate::output::table::{self, Cell};
 use crate::output::text::{counted, grouped, shortened, size};
@@ -83,6 +84,13 @@ pub(super) fn write_rest(out: &mut dyn Write, listing: &Listing, wants_all: bool
     write_section(out, ("references", style::HEADING), references, most)?;
     let files = selected.section(Weights::files).map(|(name, file)| (name, Cell::number(size(file.size()))));
     write_section(out, ("files", style::HEADING), files, most)?;
+    let schemes = listing.schemes();
+    let schemes = schemes.iter().map(|each| {
+        let (layers, parameters) = (counted(each.layers, "layer"), grouped(each.parameters));
+        let bits = each.bits_per_weight;
+        (each.scheme, Cell::new(format!("{layers}, {parameters} parameters, {bits:.2} bits per weight")))
+    });
+    write_section(out, ("quantization", style::HEADING), schemes, usize::MAX)?;
     let skipped = selected.skipped().map(|skipped| (skipped.name(), Cell::new(skipped.reason())));
     write_section(out, ("skipped", style::WARNING), skipped, usize::MAX)?;
     write_totals(out, listing)
@@ -119,9 +127,12 @@ fn write_totals(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
     if tied > 0 {
         write!(out, " ({} tied)", grouped(tied as u64))?;
     }
-    let Totals { parameters, bytes } = Totals::sum(listing.distinct().map(|(_, tensor)| Totals::of(tensor)));
+    let Totals { parameters, bytes } = listing.totals();
     let plural = if parameters == 1 { "" } else { "s" };
     write!(out, ", {} parameter{plural}, {}", grouped(parameters), size(bytes))?;
+    if !listing.schemes().is_empty() {
+        write!(out, ", {:.2} bits per weight", bits_per_weight(bytes, parameters))?;
+    }
     if listing.has_summaries() {
         let summaries = listing.distinct().filter_map(|(position, _)| listing.summary(position));
         match summaries.filter(|summary| summary.nans + summary.infinities > 0).count() {

@@ -72,7 +72,7 @@ fn rows(listing: &Listing, levels: usize) -> Vec<Row<'_>> {
     let all = tensors.map(|(position, tensor)| Member {
         position,
         rest_of_name: tensor.name(),
-        totals: Totals::of(tensor),
+        totals: listing.totals_of(tensor),
     });
     let mut pending: Vec<_> = children(all, Branch::default()).rev().collect();
     let mut rows = Vec::new();

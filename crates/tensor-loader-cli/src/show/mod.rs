@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
-use tensor_loader::{OpenOptions, Tensor, Value, Weights};
+use tensor_loader::{OpenOptions, QuantizedLayer, Tensor, Value, Weights};
 
 use self::slice::Slice;
 use crate::output::text::escaped;
@@ -52,14 +52,28 @@ impl Show {
                 return self.print_file(&file.read()?);
             }
         }
-        let (stored, in_name) = match (find(&weights, &self.name), self.sliced_name()) {
-            (Err(_), Some((name, slice))) => (find(&weights, name)?, Some(slice)),
+        let (real, in_name) = match (self.find(&weights, &self.name), self.sliced_name()) {
+            (Err(_), Some((name, slice))) => (self.find(&weights, name)?, Some(slice)),
             (found, _) => (found?, None),
         };
-        let real = if self.dequantize { stored.dequantized()? } else { stored };
         let shown = in_name.iter().chain(&self.slice).try_fold(real, |tensor, slice| slice.of(&tensor))?;
         tensor_loader::check_expansion([&shown])?;
         if self.json { tensor::print_json(&shown) } else { tensor::print_text(&shown) }
+    }
+
+    /// With `--dequantize`, a layer that is stored as several tensors goes by its own name or that of its codes.
+    fn find(&self, weights: &Weights, name: &str) -> Result<Tensor> {
+        let stored = find(weights, name);
+        if !self.dequantize {
+            return Ok(stored?);
+        }
+        if !weights.tensors().any(|tensor| tensor.is_quantized()) {
+            let is_named = |layer: &QuantizedLayer| [layer.name(), layer.stored()[0].name()].contains(&name);
+            if let Some(layer) = weights.quantized_layers()?.into_iter().find(is_named) {
+                return Ok(layer.dequantized().clone());
+            }
+        }
+        Ok(stored?.dequantized()?)
     }
 
     /// The two parts of a name such as `weight[0:4]`.

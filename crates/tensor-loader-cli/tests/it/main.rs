@@ -9,6 +9,7 @@ mod inspect;
 mod json_keys;
 mod measures;
 mod scan;
+mod schemes;
 mod serving;
 mod show;
 mod support;

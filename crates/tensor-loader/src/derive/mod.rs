@@ -1,10 +1,13 @@
 //! Makes one catalog from another.
 
+mod dequantize;
 mod holder;
 mod state_dict;
 mod subtree;
 mod suggest;
 
+pub(crate) use self::dequantize::Model;
+pub use self::dequantize::QuantizedLayer;
 pub(crate) use self::state_dict::state_dict;
 pub(crate) use self::subtree::subtree;
 pub(crate) use self::suggest::{miss, nothing_under};

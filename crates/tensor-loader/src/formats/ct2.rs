@@ -3,23 +3,20 @@
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use ct2_format::{Awq, Model, Variable};
+use ct2_format::{Awq, Outline, Variable};
 use foldhash::HashMap;
 
 use super::open::Site;
 use crate::catalog::{Array, Builder};
 use crate::context::Context;
 use crate::error::error;
-use crate::source::memory::zeroed_vec;
 use crate::source::{Region, Storage, parse_stream};
-use crate::view::{Quantization, View};
+use crate::view::{self, Quantization, View};
 use crate::{DType, Error, ErrorKind, Limit, Result, Value};
 
 pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
-    // The parser slices these bytes but never touches them, so untouched memory can stand for a far file.
-    let stand_in: Vec<u8> = zeroed_vec(if file.source().is_some() { file.len() } else { 0 })?;
     let headers = Metered { headers: file.reader(), payer: (!file.is_input()).then(|| file.context()) };
-    let parse = |headers: &mut _| Model::parse_with(file.in_memory().unwrap_or(&stand_in), headers);
+    let parse = |headers: &mut _| Outline::parse(headers, file.len());
     let model = file.scattered(|| parse_stream(headers, parse))?.map_err(convert_error)?;
     for (name, value) in [
         ("binary_version", Value::Int(model.version().into())),
@@ -49,8 +46,8 @@ pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>
             builder.add_tensor(reader.array(alias.name(), alias.variable()))
         })?;
     }
-    let len = model.trailing_bytes().len();
-    if !file.after(file.len() - len)?.is_blank()? {
+    let len = file.len() - model.end();
+    if !file.after(model.end())?.is_blank()? {
         builder
             .under("#2", |builder| builder.skip(format_args!("{len} bytes follow the end of the model")))?;
     }
@@ -108,12 +105,12 @@ fn view(file: &Region, variable: &Variable<'_>) -> Result<View> {
     View::row_major(
         dtype,
         variable.shape(),
-        Storage::new(file.claim(variable.offset(), variable.data().len())?),
+        Storage::new(file.claim(variable.offset(), variable.byte_len())?),
     )
 }
 
 struct Reader<'r> {
-    model: &'r Model<'r>,
+    model: &'r Outline,
     file: &'r Region,
     awq: Result<Option<Awq>>,
     /// By the variable's position in the file, so that an alias shares its target's storage.
@@ -138,9 +135,10 @@ impl Reader<'_> {
     fn quantization(&self, name: &str, variable: &Variable<'_>) -> Result<Option<Quantization>> {
         let awq = if variable.dtype() == ct2_format::DType::Int32 { self.awq.clone()? } else { None };
         let Some(found) = self.model.quantization(name, awq).map_err(convert_error)? else { return Ok(None) };
+        let scheme = self.view(variable).dtype().name();
         Ok(Some(match found {
             ct2_format::Quantization::Rows { scale } => {
-                Quantization::linear(variable.shape(), Some(0), self.view(scale), None)?
+                Quantization::linear(scheme, variable.shape(), Some(0), self.view(scale), None)?
             }
             ct2_format::Quantization::Whole { scale, variable: stored } => {
                 let listed = stored.and_then(|stored| self.view(stored).as_stored().cloned());
@@ -148,10 +146,14 @@ impl Reader<'_> {
                     Some(listed) => View::stored(DType::Float32, &[1], &[1], listed)?,
                     None => View::of_values(self.file.context(), vec![scale])?,
                 };
-                Quantization::linear(variable.shape(), None, scale, None)?
+                Quantization::linear(scheme, variable.shape(), None, scale, None)?
             }
             ct2_format::Quantization::Awq(weight) => Quantization::Awq {
-                layout: weight.layout(),
+                layout: view::Awq {
+                    is_gemm: weight.layout().is_gemm(),
+                    group_size: weight.layout().group_size(),
+                },
+                value_shape: weight.layout().shape(),
                 scale: self.view(weight.scale()),
                 zero: self.view(weight.zero()),
             },

@@ -1,9 +1,9 @@
-//! The little arithmetic that reading needs: sign bits, scales, and sums of repeated sparse entries.
+//! The little arithmetic that reading needs: sign bits, and sums of repeated sparse entries.
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use half::{bf16, f16};
 
-use super::{map, update};
+use super::update;
 use crate::DType;
 
 /// Applies PyTorch's conjugate and negative bits.
@@ -25,21 +25,6 @@ pub(crate) fn flip_signs(bytes: &mut [u8], dtype: DType, conjugate: bool, negate
     let (whole, tail) = bytes.split_at_mut(bytes.len() / 16 * 16);
     update(whole, move |block: u128| block ^ u128::from_le_bytes(mask));
     tail.iter_mut().zip(mask).for_each(|(byte, sign)| *byte ^= sign);
-}
-
-/// Turns quantized `f32` integers into real values: `(q - zero) * scale` if there is a zero point, as in
-/// PyTorch, or else `q / scale`, as in CTranslate2.
-pub(crate) fn rescale(values: &mut [u8], scale: f64, zero: Option<f64>) {
-    match zero {
-        // PyTorch keeps per-channel scales in `f64`, and rounds once.
-        Some(zero) => update(values, move |q: f32| (f64::from(q - zero as f32) * scale) as f32),
-        None => update(values, move |q: f32| q / scale as f32),
-    }
-}
-
-/// CTranslate2's `int8` in one pass, in which the division hides behind the wait for memory.
-pub(crate) fn divide_int8(source: &[u8], scale: f32, out: &mut [u8]) {
-    map(source, out, move |q: i8| f32::from(q) / scale);
 }
 
 /// Adds `values` to `sums`. Types that PyTorch cannot add are copied.

@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod cast;
+mod codes;
 mod gather;
 mod swap;
 mod transpose;
@@ -10,8 +11,9 @@ mod transpose;
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
-pub(crate) use arithmetic::{add, divide_int8, flip_signs, rescale};
+pub(crate) use arithmetic::{add, flip_signs};
 pub(crate) use cast::Caster;
+pub(crate) use codes::{Code, Group, Order, Packing, Rows, Spread};
 pub(crate) use gather::{Axis, gather, offsets};
 pub(crate) use swap::swap_bytes;
 

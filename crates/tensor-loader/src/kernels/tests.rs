@@ -106,19 +106,6 @@ proptest! {
         prop_assert_eq!(bytes, bytes_of(&expected));
     }
 
-    #[test]
-    fn rescale_divides_or_shifts_and_multiplies(codes in vec(any::<i8>(), 0..100), scale in 1e-3f32..1e3, zero: Option<i8>) {
-        let real = |&q: &i8| zero.map_or(f32::from(q) / scale, |zero| (f32::from(q) - f32::from(zero)) * scale);
-        let expected: Vec<f32> = codes.iter().map(real).collect();
-        let mut values = cast(DType::Int8, DType::Float32, bytes_of(&codes));
-        rescale(&mut values, scale.into(), zero.map(f64::from));
-        prop_assert_eq!(&values, bytes_of(&expected));
-        if zero.is_none() {
-            values.fill(0xaa);
-            divide_int8(bytes_of(&codes), scale, &mut values);
-            prop_assert_eq!(values, bytes_of(&expected));
-        }
-    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod create;
 mod distinct;
 mod place;
+mod scales;
 
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use self::distinct::Views;
 pub use self::place::{Location, StorageId, StoredBytes, ViewId};
+pub use self::scales::bare_codes;
 use crate::catalog::{Array, Entry, Extra, KeyPath, Names, Role, Table};
 use crate::context::Context;
 use crate::view::{Quantization, View};
@@ -57,6 +59,13 @@ impl Tensor {
             role: self.entry().role,
         };
         Ok(Self { table: Arc::new(Table { context, names, entries: vec![entry] }), position: 0 })
+    }
+
+    /// Another tensor of the same input.
+    pub(crate) fn with_view(&self, name: &str, view: View) -> Self {
+        let mut path = KeyPath::default();
+        path.push(name);
+        Self::named(self.context(), &path, view.into())
     }
 
     pub(crate) fn table(&self) -> &Table {
@@ -145,6 +154,19 @@ impl Tensor {
     /// Whether its elements are integers that stand for the values of [`dequantized`](Self::dequantized).
     pub fn is_quantized(&self) -> bool {
         self.quantization().is_some()
+    }
+
+    /// The name of its quantization, such as `"Q4_K"` or `"per_channel_affine"`. `None` for a plain tensor.
+    ///
+    /// The parts of a layer in a model folder are plain tensors; see
+    /// [`Weights::quantized_layers`](crate::Weights::quantized_layers).
+    pub fn scheme(&self) -> Option<&str> {
+        self.quantization().map(Quantization::scheme)
+    }
+
+    /// The shape of [`dequantized`](Self::dequantized). It differs from its own where codes are packed.
+    pub fn value_shape(&self) -> &[usize] {
+        self.quantization().and_then(Quantization::value_shape).unwrap_or(self.shape())
     }
 
     /// Whether it is stored as indices and values. It reads as its dense form.

@@ -1,16 +1,20 @@
 //! Lazy arrays. A view can fill any window of itself, on one thread; everything else is built on that.
 
+mod awq;
+mod bit_fields;
 mod cast;
 #[cfg(feature = "pytorch")]
 mod chunked;
 mod extent;
 #[cfg(feature = "pickle")]
 mod field;
+mod grouped;
 mod narrowed;
 #[cfg(feature = "pytorch")]
 mod packed;
 mod permuted;
 mod quantization;
+mod recoded;
 mod reshaped;
 #[cfg(feature = "pytorch")]
 mod sparse;
@@ -23,6 +27,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(crate) use self::awq::Awq;
+pub(crate) use self::grouped::{Grouped, WHOLE};
 pub(crate) use self::quantization::Quantization;
 pub(crate) use self::stored::{Encoding, Stored};
 use self::window::Window;
@@ -71,9 +77,8 @@ enum Tag {
     Permuted,
     Reshaped,
     Cast,
-    Rescaled,
-    #[cfg(feature = "ctranslate2")]
-    Awq,
+    BitFields,
+    Grouped,
 }
 
 /// Consecutive bytes of a storage.

@@ -19,6 +19,7 @@ mod producers;
 mod reading;
 mod saving;
 mod scanning;
+mod schemes;
 mod sharing;
 mod sources;
 mod streaming;

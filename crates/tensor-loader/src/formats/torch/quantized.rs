@@ -28,12 +28,12 @@ impl<'p> Rebuild<'_, '_, 'p> {
                 // PyTorch rounds this scale to `f32` before it multiplies.
                 let scale = View::of_values(&context, vec![number(scale)? as f32])?;
                 let zero = View::of_values(&context, vec![number(zero)? as i64])?;
-                Quantization::linear(view.shape(), None, scale, Some(zero))?
+                Quantization::linear("per_tensor_affine", view.shape(), None, scale, Some(zero))?
             }
             Some("per_channel_affine" | "per_channel_affine_float_qparams") => {
                 let axis = size(arguments::<4>(&quantizer)?[3], "the quantization axis")?;
                 let (scale, zero) = (self.per_channel(scale, depth)?, self.per_channel(zero, depth)?);
-                Quantization::linear(view.shape(), Some(axis), scale, Some(zero))?
+                Quantization::linear("per_channel_affine", view.shape(), Some(axis), scale, Some(zero))?
             }
             _ => Quantization::Unknown(error!(Unsupported, "its quantization scheme is not supported")),
         };

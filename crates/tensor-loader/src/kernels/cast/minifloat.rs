@@ -76,7 +76,7 @@ pub(super) fn to_bf16(value: f32, nan: u16) -> u16 {
 }
 
 #[inline(always)]
-pub(super) fn from_e4m3fn(code: u8) -> f32 {
+pub(crate) fn from_e4m3fn(code: u8) -> f32 {
     signed8(code, if code & 0x7f == 0x7f { 0x7ff0_0000 } else { widen::<3, 7>(u32::from(code & 0x7f)) })
 }
 

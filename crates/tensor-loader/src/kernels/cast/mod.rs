@@ -8,6 +8,7 @@ mod hub;
 mod minifloat;
 
 use self::hub::Hub;
+pub(super) use self::minifloat::from_e4m3fn;
 use self::minifloat::*;
 use super::map;
 use crate::DType;

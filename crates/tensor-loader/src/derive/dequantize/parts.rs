@@ -1,0 +1,160 @@
+//! What a scheme sees of one layer: its tensors by the ends of their names, and the settings.
+
+use bytemuck::Pod;
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::Model;
+use crate::error::{bail, error};
+use crate::source::Fetched;
+use crate::view::View;
+use crate::{DType, Element, Limit, Result, Tensor};
+
+pub(super) struct Parts<'p> {
+    pub(super) model: Model<'p>,
+    pub(super) settings: &'p Value,
+    /// What the names of all parts start with.
+    pub(super) stem: &'p str,
+    /// The stem as the settings and the metadata spell it.
+    pub(super) full_stem: String,
+    /// What a pipeline puts before all names of this layer's component, such as `unet.`.
+    pub(super) component_prefix: &'p str,
+    /// Small tensors that were fetched ahead, by name.
+    pub(super) at_hand: &'p HashMap<&'p str, &'p Tensor>,
+    /// Bytes read so far for all layers, which may share their parts.
+    pub(super) bytes_read: &'p mut u64,
+    /// Every part that was asked for. A scheme asks for the codes first.
+    pub(super) taken: Vec<Tensor>,
+}
+
+impl Parts<'_> {
+    pub(super) fn has(&self, suffix: &str) -> bool {
+        self.model.get(&[self.stem, suffix].concat()).is_some()
+    }
+
+    pub(super) fn optional(&mut self, suffix: &str) -> Option<View> {
+        let tensor = self.model.get(&[self.stem, suffix].concat())?;
+        if self.taken.iter().all(|taken| taken.name() != tensor.name()) {
+            self.taken.push(tensor.clone());
+        }
+        Some(tensor.view().clone())
+    }
+
+    pub(super) fn any(&mut self, suffix: &str) -> Result<View> {
+        self.optional(suffix).ok_or_else(|| error!(Malformed, "its part {:?} is missing", self.name(suffix)))
+    }
+
+    pub(super) fn typed(&mut self, suffix: &str, dtype: DType) -> Result<View> {
+        self.such_that(suffix, dtype.name(), |found| found == dtype)
+    }
+
+    pub(super) fn float(&mut self, suffix: &str) -> Result<View> {
+        self.such_that(suffix, "a float", DType::is_float)
+    }
+
+    pub(super) fn float8(&mut self, suffix: &str) -> Result<View> {
+        self.such_that(suffix, "an 8-bit float", is_float8)
+    }
+
+    /// Powers of two, which a `uint8` holds as the exponent of a `float32`.
+    pub(super) fn exponents(&mut self, suffix: &str) -> Result<View> {
+        let is_exponent = |dtype| matches!(dtype, DType::UInt8 | DType::Float8E8M0Fnu);
+        self.such_that(suffix, "uint8", is_exponent)?.reinterpret(DType::Float8E8M0Fnu)
+    }
+
+    /// One float, in any shape.
+    pub(super) fn scalar(&mut self, suffix: &str) -> Result<View> {
+        let part = self.float(suffix)?;
+        if part.len() == 1 { Ok(part) } else { Err(self.misfit(suffix, &part, "one number")) }
+    }
+
+    pub(super) fn such_that(
+        &mut self,
+        suffix: &str,
+        wanted: &str,
+        fits: impl Fn(DType) -> bool,
+    ) -> Result<View> {
+        let part = self.any(suffix)?;
+        if !fits(part.dtype()) {
+            bail!(Malformed, "{:?} is {}, not {wanted}", self.name(suffix), part.dtype());
+        }
+        Ok(part)
+    }
+
+    /// A part of this very shape.
+    pub(super) fn shaped(&self, suffix: &str, part: View, shape: &[usize]) -> Result<View> {
+        if part.shape() == shape {
+            Ok(part)
+        } else {
+            Err(self.misfit(suffix, &part, format_args!("{shape:?}")))
+        }
+    }
+
+    pub(super) fn misfit(&self, suffix: &str, part: &View, wanted: impl std::fmt::Display) -> crate::Error {
+        error!(
+            Malformed,
+            "{:?} has the shape {:?}, where {wanted} would fit",
+            self.name(suffix),
+            part.shape()
+        )
+    }
+
+    /// The elements of a small part.
+    pub(super) fn read<T: Element + Pod>(&mut self, suffix: &str) -> Result<Vec<T>> {
+        let stored = self.any(suffix)?;
+        *self.bytes_read = self.bytes_read.saturating_add(stored.len().saturating_mul(size_of::<T>()) as u64);
+        self.model.catalog.table.context.check(Limit::Expansion, *self.bytes_read)?;
+        let view = self.at_hand.get(&*self.name(suffix)).map_or(&stored, |tensor| tensor.view());
+        view.read_as(&view.whole(), &Fetched::default())
+    }
+
+    /// How `inputs` fall into `groups` by a part that gives the group of each. `None` if it says nothing.
+    pub(super) fn group_index(
+        &mut self,
+        suffix: &str,
+        inputs: usize,
+        groups: usize,
+    ) -> Result<Option<Grouping>> {
+        if self.optional(suffix).is_none_or(|index| index.len() == 0) {
+            return Ok(None);
+        }
+        let index = self.such_that(suffix, "an integer", DType::is_integer)?;
+        let index = self.shaped(suffix, index, &[inputs])?;
+        let numbers = self.read::<i64>(suffix)?;
+        if let Some(stray) =
+            numbers.iter().find(|&&group| !usize::try_from(group).is_ok_and(|group| group < groups))
+        {
+            bail!(Malformed, "{:?} names group {stray}, but there are {groups}", self.name(suffix));
+        }
+        let len = numbers.iter().take_while(|&&group| group == 0).count();
+        let is_in_order =
+            || numbers.chunks(len).zip(0..).all(|(run, group)| run.iter().all(|&found| found == group));
+        Ok(match len {
+            // Some producers leave zeros where they have no order to record.
+            _ if len == inputs && groups > 1 => None,
+            1.. if inputs.div_ceil(len) == groups && is_in_order() => Some(Grouping { len, index: None }),
+            _ => Some(Grouping { len: 1, index: Some(index) }),
+        })
+    }
+
+    pub(super) fn name(&self, suffix: &str) -> String {
+        [self.stem, suffix].concat()
+    }
+}
+
+/// The groups of a row: runs of `len`, unless an index scatters them.
+pub(super) struct Grouping {
+    pub(super) len: usize,
+    pub(super) index: Option<View>,
+}
+
+/// Whether it is a type of 8-bit codes, as opposed to one that only scales have.
+pub(super) fn is_float8(dtype: DType) -> bool {
+    use DType::*;
+    matches!(dtype, Float8E4M3Fn | Float8E5M2 | Float8E4M3Fnuz | Float8E5M2Fnuz)
+}
+
+/// The start of a tensor's name, if that ends in one of `suffixes`.
+pub(super) fn stem_before<'t>(tensor: &'t Tensor, suffixes: &[&str]) -> Option<&'t str> {
+    suffixes.iter().find_map(|suffix| tensor.name().strip_suffix(suffix))
+}

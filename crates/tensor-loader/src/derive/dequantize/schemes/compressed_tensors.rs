@@ -1,0 +1,213 @@
+//! compressed-tensors, the format of llm-compressor: `(code - zero) * scale`, in several containers.
+//!
+//! The settings are groups, each with a format, a strategy and targets. A target can be a regular expression or
+//! a class, which the tensors do not record. So a layer gets the group that its types and shapes fit.
+
+use serde_json::Value;
+
+use super::{Layer, Scheme, unpack_rows};
+use crate::derive::dequantize::parts::{Grouping, Parts, is_float8, stem_before};
+use crate::derive::dequantize::settings::{block, group_size, positive, quoted, require_known};
+use crate::error::{bail, error};
+use crate::kernels::{Code, Order};
+use crate::view::{Dims, Grouped, View, WHOLE};
+use crate::{DType, ErrorKind, Result, Tensor};
+
+pub(super) const SCHEME: Scheme = Scheme {
+    methods: &["compressed-tensors", "compressed_tensors"],
+    signs: &[(".weight_packed", ".weight_scale")],
+    needs_settings: true,
+    check,
+    stem_of,
+    output: ".weight",
+    read_ahead: &[".weight_shape", ".weight_g_idx"],
+    read,
+};
+
+const FORMATS: &[&str] = &[
+    "pack-quantized",
+    "int-quantized",
+    "float-quantized",
+    "naive-quantized",
+    "nvfp4-pack-quantized",
+    "mxfp4-pack-quantized",
+    "mxfp8-quantized",
+];
+/// Every layer is tried with each.
+const MOST_GROUPS: usize = 1024;
+
+fn check(settings: &Value) -> Result<()> {
+    let is_filled = |key: &str| settings[key].as_object().is_some_and(|section| !section.is_empty());
+    if is_filled("transform_config") {
+        bail!(Unsupported, "weights that a transform_config has rotated are not supported");
+    }
+    // The format `dense` only notes that many weights are zero.
+    if is_filled("sparsity_config") && settings["sparsity_config"]["format"] != "dense" {
+        bail!(Unsupported, "weights that a sparsity_config has compressed are not supported");
+    }
+    if groups(settings).count() > MOST_GROUPS {
+        bail!(Unsupported, "more than {MOST_GROUPS} config_groups are not supported");
+    }
+    groups(settings).try_for_each(|group| require_known(with_format(group, settings), "format", FORMATS))
+}
+
+fn groups(settings: &Value) -> impl Iterator<Item = &Value> {
+    let all = settings["config_groups"].as_object().into_iter().flat_map(|groups| groups.values());
+    all.filter(|group| group["weights"].is_object())
+}
+
+/// Older files have one format for all groups.
+fn with_format<'s>(group: &'s Value, settings: &'s Value) -> &'s Value {
+    if group["format"].is_null() { settings } else { group }
+}
+
+fn stem_of(tensor: &Tensor) -> Option<&str> {
+    let parts =
+        [".weight_packed", ".weight_scale", ".weight_shape", ".weight_zero_point", ".weight_global_scale"];
+    let is_codes = || tensor.dtype() == DType::Int8 || is_float8(tensor.dtype());
+    stem_before(tensor, &parts).or_else(|| stem_before(tensor, &[".weight"]).filter(|_| is_codes()))
+}
+
+fn read(parts: &mut Parts<'_>) -> Result<Layer> {
+    let names_it = |group: &&Value| {
+        group["targets"].as_array().is_some_and(|all| all.iter().any(|name| *name == parts.full_stem))
+    };
+    let named = groups(parts.settings).find(names_it);
+    let candidates: Vec<_> = named.map_or_else(|| groups(parts.settings).collect(), |group| vec![group]);
+    let (mut fitting, mut closest) = (None::<(Layer, Dims, Vec<Tensor>)>, None);
+    for group in candidates {
+        parts.taken.clear();
+        match (read_as(parts, group), &fitting) {
+            (Ok((layer, size)), None) => fitting = Some((layer, size, parts.taken.clone())),
+            (Ok((layer, size)), Some((first, first_size, _)))
+                if layer.0 == first.0 && size == *first_size => {}
+            (Ok(_), Some(_)) => {
+                bail!(Unsupported, "its shapes do not tell which of the config_groups it is in")
+            }
+            (Err(error), _) if error.kind() != ErrorKind::Malformed => return Err(error),
+            // The group that got furthest has the most telling complaint.
+            (Err(error), _) if closest.as_ref().is_none_or(|(found, _)| *found < parts.taken.len()) => {
+                closest = Some((parts.taken.len(), error));
+            }
+            (Err(_), _) => {}
+        }
+    }
+    let Some((layer, _, taken)) = fitting else {
+        return Err(
+            closest.map_or_else(|| error!(Malformed, "no config_groups describe it"), |(_, error)| error)
+        );
+    };
+    parts.taken = taken;
+    Ok(layer)
+}
+
+/// The layer as `group` describes it, and the size of a group of its values.
+fn read_as(parts: &mut Parts<'_>, group: &Value) -> Result<(Layer, Dims)> {
+    let format = with_format(group, parts.settings)["format"].as_str().unwrap_or_default().to_lowercase();
+    let (weights, bits) = (&group["weights"], positive(&group["weights"]["num_bits"], "num_bits")?);
+    let (label, codes) = match &*format {
+        "pack-quantized" => (format!("int{bits}"), packed_codes(parts, bits)?),
+        "nvfp4-pack-quantized" | "mxfp4-pack-quantized" => {
+            (format[..5].to_owned(), unpack_rows(&parts.typed(".weight_packed", DType::UInt8)?, 4)?)
+        }
+        "mxfp8-quantized" => ("mxfp8".to_owned(), parts.float8(".weight")?),
+        _ if weights["type"] == "float" => ("fp8".to_owned(), parts.float8(".weight")?),
+        _ => (format!("int{bits}"), parts.typed(".weight", DType::Int8)?),
+    };
+    let mut scales = if label.starts_with("mx") {
+        parts.exponents(".weight_scale")?
+    } else {
+        parts.float(".weight_scale")?
+    };
+    let mut size = group_of(weights, codes.shape())?;
+    let grid = Grouped::grid(codes.shape(), &size);
+    if weights["strategy"] == "tensor" && scales.len() == 1 {
+        scales = scales.reshape(&grid)?;
+    }
+    scales = parts.shaped(".weight_scale", scales, &grid)?;
+    if label == "nvfp4" {
+        scales = Grouped::whole(scales, &parts.scalar(".weight_global_scale")?)?.dividing().finish()?;
+    }
+    let zeros = zero_points(parts, weights, &grid, (format == "pack-quantized").then_some(bits))?;
+
+    let last = size.len() - 1;
+    let index = match parts.group_index(".weight_g_idx", codes.shape()[last], grid[last])? {
+        Some(Grouping { len, index: None }) => {
+            size[last] = len;
+            None
+        }
+        Some(Grouping { index, .. }) => index,
+        None if weights["actorder"] == "group" => {
+            bail!(Malformed, "actorder is group, but it has no weight_g_idx")
+        }
+        None => None,
+    };
+    let values = Grouped::new(codes, scales, &size).zero(zeros).index(index);
+    let values = if label.ends_with("fp4") { values.table(Code::e2m1()) } else { values };
+    Ok(((format!("compressed-tensors {label}"), values.finish()?), size))
+}
+
+/// `X.weight_packed` has the codes along its rows, which are padded, and `X.weight_shape` the true shape.
+fn packed_codes(parts: &mut Parts<'_>, bits: usize) -> Result<View> {
+    let words = parts.typed(".weight_packed", DType::Int32)?;
+    let stated = parts.such_that(".weight_shape", "an integer", DType::is_integer)?;
+    parts.shaped(".weight_shape", stated, &[words.shape().len()])?;
+    let stated = parts.read::<i64>(".weight_shape")?;
+    let mut shape: Dims = stated.iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX)).collect();
+    let Some(inputs) = shape.pop() else { bail!(Malformed, "its weight_shape is empty") };
+    let axis = shape.len();
+    shape.push(inputs.saturating_mul(bits).div_ceil(32));
+    if *words.shape() != *shape || bits > 8 {
+        bail!(
+            Malformed,
+            "weight_packed of {:?} is no stream of {bits} bits for the weight_shape {stated:?}",
+            words.shape()
+        );
+    }
+    // Earlier releases left the rest of each word empty.
+    if 32 % bits != 0 && inputs > 32 / bits && inputs.div_ceil(32 / bits) == shape[axis] {
+        bail!(Unsupported, "its shape does not tell whether codes of {bits} bits cross words");
+    }
+    words.unpack(axis, inputs, bits, Order::LowFirst)
+}
+
+fn group_of(weights: &Value, shape: &[usize]) -> Result<Dims> {
+    let Some(outer) = shape.len().checked_sub(2) else { bail!(Malformed, "its codes are no matrix") };
+    let mut size = Dims::from_elem(1, outer);
+    size.extend(match weights["strategy"].as_str() {
+        Some("tensor") => return Ok(Dims::from_elem(WHOLE, shape.len())),
+        Some("channel") => [1, WHOLE],
+        Some("group" | "tensor_group") => [1, group_size(&weights["group_size"])?],
+        Some("block") => block(&weights["block_structure"], "block_structure")?,
+        _ => bail!(Unsupported, "the strategy {} is not supported", quoted(&weights["strategy"])),
+    });
+    // Groups that take a whole axis are the same, however long they are said to be.
+    Ok(size.iter().zip(shape).map(|(&size, &len)| if size >= len { WHOLE } else { size }).collect())
+}
+
+/// Packed integers, and their zero points, are stored plus half of their range.
+fn zero_points(
+    parts: &mut Parts<'_>,
+    weights: &Value,
+    grid: &[usize],
+    packed_bits: Option<usize>,
+) -> Result<Option<View>> {
+    const ZERO: &str = ".weight_zero_point";
+    let middle = packed_bits.map(|bits| 1u8 << (bits - 1));
+    if weights["symmetric"] != false && !parts.has(ZERO) {
+        let context = &parts.model.catalog.table.context;
+        return middle.map(|middle| View::of_values(context, vec![middle])).transpose();
+    }
+    let zeros = parts.any(ZERO)?;
+    if let (Some(bits), DType::Int32) = (packed_bits, zeros.dtype()) {
+        let (mut shape, axis) = (Dims::from(grid), grid.len() - 2);
+        shape[axis] = (grid[axis] * bits).div_ceil(32);
+        return parts.shaped(ZERO, zeros, &shape)?.unpack(axis, grid[axis], bits, Order::LowFirst).map(Some);
+    }
+    let is_single = zeros.len() == 1 && grid.iter().all(|&len| len == 1);
+    let zeros = if is_single { zeros } else { parts.shaped(ZERO, zeros, grid)? };
+    let Some(middle) = middle else { return Ok(Some(zeros)) };
+    parts.typed(ZERO, DType::Int8)?;
+    let shift = move |zeros: &mut [u8]| zeros.iter_mut().for_each(|zero| *zero = zero.wrapping_add(middle));
+    zeros.reinterpret(DType::UInt8)?.changed(shift).map(Some)
+}

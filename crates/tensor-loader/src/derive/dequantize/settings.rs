@@ -1,0 +1,146 @@
+//! Finds the quantization settings of a model folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Model, pairing};
+use crate::Result;
+use crate::catalog::Config;
+use crate::error::{bail, error};
+
+const CONFIG: &str = "config.json";
+
+/// Where older folders keep their settings: the file, the part of it, and the method that it implies.
+const SIDE_FILES: &[(&str, &str, &str)] = &[
+    ("quantize_config.json", "", "gptq"),
+    ("quant_config.json", "", "awq"),
+    ("hf_quant_config.json", "/quantization", "modelopt"),
+];
+
+/// The parts of `config.json` that can hold them.
+const SECTIONS: &[&str] =
+    &["/quantization_config", "/text_config/quantization_config", "/compression_config"];
+
+/// What a model says about its quantization.
+#[derive(Default)]
+pub(super) struct Settings {
+    pub(super) method: String,
+    pub(super) json: Value,
+}
+
+impl Settings {
+    /// By the start of the names that they apply to: nothing, or the folder of a pipeline's component.
+    pub(super) fn of(model: Model<'_>) -> Result<BTreeMap<String, Self>> {
+        let is_settings = |file: &str| file == CONFIG || SIDE_FILES.iter().any(|(name, ..)| file == *name);
+        let names =
+            model.catalog.notes.files.iter().map(|(name, _)| name.rsplit_once('/').unwrap_or(("", name)));
+        let folders: BTreeSet<_> =
+            names.filter(|(_, file)| is_settings(file)).map(|(folder, _)| folder).collect();
+        if let Some(settings) = Self::read(model, "")? {
+            return Ok([(String::new(), settings)].into());
+        }
+        let table = &model.origin.table;
+        let first_key = |position| folders.get(component_of(table.name(position))).copied();
+        let components: BTreeSet<_> = (0..table.entries.len() as u32).filter_map(first_key).collect();
+        let mut scopes: Vec<_> = components.into_iter().map(|folder| (folder, folder)).collect();
+        // An archive of a model's folder has all files one level down.
+        if let Some(outermost) = folders.first().filter(|_| scopes.is_empty())
+            && folders.iter().all(|folder| folder.starts_with(outermost))
+        {
+            scopes.push(("", outermost));
+        }
+        scopes.retain(|(_, folder)| !folder.is_empty());
+        let read = |(scope, folder): (&str, &str)| {
+            let settings = Self::read(model, &format!("{folder}/")).transpose()?;
+            Some(settings.map(|settings| (scope.to_owned(), settings)))
+        };
+        scopes.into_iter().filter_map(read).collect()
+    }
+
+    fn read(model: Model<'_>, folder: &str) -> Result<Option<Self>> {
+        let read = |file: &str| -> Result<Value> {
+            let name = [folder, file].concat();
+            let Some(file) = model.catalog.notes.files.get(&name) else { return Ok(Value::Null) };
+            match Config::read(&name, file)?.require() {
+                // A model of plain floats has no need of the settings that were lost.
+                Err(_) if !model.tensors().any(|tensor| pairing::may_be_codes(&tensor)) => Ok(Value::Null),
+                json => json.cloned(),
+            }
+        };
+        let config = read(CONFIG)?;
+        // MLX names no method, and may keep the section of the model that it was converted from.
+        if config["quantization"].get("bits").is_some() {
+            return Ok(Some(Self { method: "mlx".into(), json: config["quantization"].clone() }));
+        }
+        let is_filled = |json: &&Value| json.as_object().is_some_and(|object| !object.is_empty());
+        let section = SECTIONS.iter().find_map(|section| config.pointer(section).filter(is_filled));
+        if let Some(json) = section {
+            let is_bitsandbytes = ["load_in_4bit", "load_in_8bit"].iter().any(|key| json[key] == true);
+            if let Some(method) = json["quant_method"].as_str().or(is_bitsandbytes.then_some("bitsandbytes"))
+            {
+                return Ok(Some(Self { method: method.to_lowercase(), json: json.clone() }));
+            }
+        }
+        for (file, part, implied) in SIDE_FILES {
+            if let Some(json) = read(file)?.pointer(part).filter(is_filled) {
+                let method = json["quant_method"].as_str().unwrap_or(implied).to_lowercase();
+                return Ok(Some(Self { method, json: json.clone() }));
+            }
+        }
+        if section.is_some() {
+            bail!(
+                Unsupported,
+                "the quantization settings in {:?} name no quant_method",
+                [folder, CONFIG].concat()
+            );
+        }
+        Ok(None)
+    }
+}
+
+/// The component of a pipeline that a tensor of this name would belong to.
+pub(super) fn component_of(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(first, _)| first)
+}
+
+/// The first of `keys` that is set. Producers have renamed many settings.
+pub(super) fn first_of<'j>(json: &'j Value, keys: &[&str]) -> &'j Value {
+    keys.iter().map(|key| &json[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+}
+
+/// A setting that must be a positive integer.
+pub(super) fn positive(value: &Value, what: &str) -> Result<usize> {
+    let number = value.as_u64().and_then(|number| usize::try_from(number).ok()).filter(|&number| number > 0);
+    number.ok_or_else(|| {
+        error!(Malformed, "the setting {what} must be a positive integer, not {}", quoted(value))
+    })
+}
+
+/// As [`positive`], where -1 means all inputs.
+pub(super) fn group_size(value: &Value) -> Result<usize> {
+    if *value == -1 { Ok(crate::view::WHOLE) } else { positive(value, "group_size") }
+}
+
+/// A setting that is a height and a width.
+pub(super) fn block(value: &Value, what: &str) -> Result<[usize; 2]> {
+    match value.as_array().map(Vec::as_slice) {
+        Some([height, width]) => Ok([positive(height, what)?, positive(width, what)?]),
+        _ => bail!(Malformed, "the setting {what} must be two integers, not {}", quoted(value)),
+    }
+}
+
+/// Refuses a setting that is present, but in no letter case one of `known`.
+pub(super) fn require_known(json: &Value, key: &str, known: &[&str]) -> Result<()> {
+    let value = &json[key];
+    let is_known = |text: &str| known.iter().any(|known| known.eq_ignore_ascii_case(text));
+    if value.is_null() || value.as_str().is_some_and(is_known) {
+        return Ok(());
+    }
+    bail!(Unsupported, "the {key} {} is not supported, only {}", quoted(value), known.join(", "))
+}
+
+/// Enough of a setting to recognize it in a message.
+pub(super) fn quoted(value: &Value) -> String {
+    value.to_string().chars().take(80).collect()
+}

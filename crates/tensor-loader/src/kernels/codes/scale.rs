@@ -1,0 +1,121 @@
+//! Brings each decoded number together with the parameters of its group.
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::Code;
+
+/// Numbers decoded at a time. So few that decoding goes on while the stores before it wait for memory.
+const STAGE: usize = 256;
+const LANES: usize = 16;
+
+/// The parameters of a group. Side by side, they take one load where an index picks them.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, align(8))]
+pub(crate) struct Group<Scale> {
+    pub(crate) scale: Scale,
+    /// A zero point or a bias.
+    pub(crate) offset: f32,
+}
+
+/// Which group each element of a row belongs to, counted from the row's first group.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Spread<'s> {
+    /// Runs of `len` elements, after one of `first`.
+    Runs {
+        first: usize,
+        len: usize,
+    },
+    Indexed(&'s [u32]),
+}
+
+/// Rows of codes, all of one length.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'r> {
+    pub(crate) code: &'r Code,
+    pub(crate) codes: &'r [u8],
+    /// For each row, where its groups start.
+    pub(crate) first_groups: &'r [usize],
+    pub(crate) spread: Spread<'r>,
+}
+
+impl Rows<'_> {
+    /// Fills `out` with the `f32` that `formula` makes of each number and its group.
+    pub(crate) fn scale<G: Copy + Default>(
+        self,
+        groups: &[G],
+        formula: impl Fn(f32, G) -> f32 + Copy,
+        out: &mut [u8],
+    ) {
+        dispatch!(Level::new(), simd => self.scale_with(simd, groups, formula, out));
+    }
+
+    #[inline(always)]
+    pub(super) fn scale_with<S: Simd, G: Copy + Default>(
+        self,
+        simd: S,
+        groups: &[G],
+        formula: impl Fn(f32, G) -> f32 + Copy,
+        out: &mut [u8],
+    ) {
+        let (out, width) = (out.as_chunks_mut::<4>().0, self.code.width());
+        let row_len = out.len() / self.first_groups.len();
+        let (mut numbers, mut picked) = ([0.0; STAGE], [G::default(); STAGE]);
+        let rows = self.codes.chunks_exact(row_len * width).zip(out.chunks_exact_mut(row_len));
+        for ((codes, out), &first_group) in rows.zip(self.first_groups) {
+            let groups = &groups[first_group..];
+            let (mut group, mut left) =
+                (0, if let Spread::Runs { first, .. } = self.spread { first } else { 0 });
+            for (stage, mut out) in out.chunks_mut(STAGE).enumerate() {
+                let (start, numbers) = (stage * STAGE, &mut numbers[..out.len()]);
+                self.code.decode(simd, &codes[start * width..][..out.len() * width], numbers);
+                match self.spread {
+                    Spread::Runs { len: 1, .. } => each_its_own(numbers, &groups[start..], formula, out),
+                    Spread::Runs { len, .. } => {
+                        let mut numbers = &*numbers;
+                        while !out.is_empty() {
+                            let (run, rest) = numbers.split_at(left.min(numbers.len()));
+                            let (run_out, out_rest) = out.split_at_mut(run.len());
+                            all_in_one(run, groups[group], formula, run_out);
+                            (numbers, out, left) = (rest, out_rest, left - run.len());
+                            if left == 0 {
+                                (group, left) = (group + 1, len);
+                            }
+                        }
+                    }
+                    Spread::Indexed(index) => {
+                        for (picked, &group) in picked.iter_mut().zip(&index[start..]) {
+                            *picked = groups[group as usize];
+                        }
+                        each_its_own(numbers, &picked, formula, out);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Goes by whole vectors, since a group can be shorter than the loop that the compiler would unroll.
+#[inline(always)]
+fn all_in_one<G: Copy>(numbers: &[f32], group: G, formula: impl Fn(f32, G) -> f32, out: &mut [[u8; 4]]) {
+    let ((vectors, rest), (outs, out_rest)) = (numbers.as_chunks::<LANES>(), out.as_chunks_mut::<LANES>());
+    for (&numbers, out) in vectors.iter().zip(outs) {
+        for lane in 0..LANES {
+            out[lane] = formula(numbers[lane], group).to_le_bytes();
+        }
+    }
+    for (&number, out) in rest.iter().zip(out_rest) {
+        *out = formula(number, group).to_le_bytes();
+    }
+}
+
+#[inline(always)]
+fn each_its_own<G: Copy>(
+    numbers: &[f32],
+    groups: &[G],
+    formula: impl Fn(f32, G) -> f32,
+    out: &mut [[u8; 4]],
+) {
+    for ((&number, &group), out) in numbers.iter().zip(groups).zip(out) {
+        *out = formula(number, group).to_le_bytes();
+    }
+}
