@@ -48,9 +48,7 @@ fn load_share(weights: Weights) -> Result<Loaded> {
 }
 
 fn cast(weights: Weights, dtype: DType) -> Result<Loaded> {
-    // CTranslate2 lists the scales of its int8 matrices as tensors of their own.
-    let tensors = weights.tensors().filter(|tensor| !tensor.name().ends_with("_scale"));
-    let wide = tensors.map(|tensor| tensor.dequantized()?.cast(dtype));
+    let wide = weights.dequantized()?.tensors().map(|tensor| tensor.cast(dtype));
     Ok((tensor_loader::load(wide.collect::<tensor_loader::Result<Vec<_>>>()?)?, weights))
 }
 

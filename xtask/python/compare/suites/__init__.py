@@ -14,6 +14,7 @@ TABLE = {
     "memory": "what listing and loading cost in memory",
     "large": "the memory that streaming and converting 8 GB take; needs 16 GB of disk",
     "objects": "pickled models whose objects share much",
+    "schemes": "dequantizing GPTQ, AWQ, FP8 and NF4 model folders",
 }
 
 

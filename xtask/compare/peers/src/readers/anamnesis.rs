@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use anamnesis::{PthDtype, parse_npz, parse_pth};
+use anamnesis::{PthDtype, TargetDtype, parse_npz, parse_pth};
 use harness::{Result, Trial, Workload};
 
 use super::{Format, digest_each, digest_with_file, format_of, widen};
@@ -8,6 +8,8 @@ use super::{Format, digest_each, digest_with_file, format_of, widen};
 pub fn run(trial: &Trial) -> Result {
     let path = trial.path;
     match (trial.workload, format_of(path)) {
+        (Workload::Cast, _) if path.is_dir() => dequantize_folder(trial, TargetDtype::F32),
+        (Workload::CastBf16, _) if path.is_dir() => dequantize_folder(trial, TargetDtype::BF16),
         (Workload::Open, Format::Torch) => trial.run(
             || Ok(parse_pth(path).map(|file| (file.tensor_info(), file))?),
             |(tensors, _), digest| {
@@ -50,6 +52,19 @@ pub fn run(trial: &Trial) -> Result {
         }
         _ => trial.unsupported(),
     }
+}
+
+/// Its one call for this also puts the result into the form of a safetensors file.
+fn dequantize_folder(trial: &Trial, dtype: TargetDtype) -> Result {
+    trial.run(
+        || Ok(anamnesis::parse(trial.path.join("model.safetensors"))?.remember_to_bytes(dtype)?),
+        |file, digest| {
+            let tensors = safetensors::SafeTensors::deserialize(file)?;
+            let weights = tensors.iter().filter(|(name, _)| name.ends_with("weight"));
+            weights.for_each(|(_, tensor)| digest.add_bytes(tensor.data()));
+            Ok(())
+        },
+    )
 }
 
 pub fn convert(source: &Path, target: &Path) -> Result {
