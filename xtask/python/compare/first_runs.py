@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from compare import programs
+from compare import page_cache, programs
 from compare.bench import Bench
 from compare.processes import Failure, Figures, Process, ask
 from compare.programs import OURS
@@ -16,6 +16,9 @@ from compare.rows import Row
 IDLE_SECONDS = 6
 # A bare limit whose best run takes this many times as long as another's is not run again.
 BEATEN = 1.25
+ATTEMPTS = 5
+# What a contestant may read of its own code.
+PROGRAM_BYTES = 4 << 20
 # The workload whose result a stream must equal.
 LOADING = {"stream": "load", "stream-cast": "cast"}
 
@@ -33,7 +36,25 @@ def digest(workload: str, path: Path) -> str:
         return process.read_digest()
 
 
-def measure(bench: Bench, row: Row, before: Callable[[Path], None], idle_seconds: int = IDLE_SECONDS) -> None:
+def cached(row: Row, contestant: str, path: Path) -> Figures:
+    """One run from the page cache. It is repeated if the system has dropped the file meanwhile."""
+    for _ in range(ATTEMPTS):
+        page_cache.fill(path)
+        time.sleep(IDLE_SECONDS)
+        figures = ask([*programs.command(contestant), "once", row.workload, path])
+        if figures["disk_bytes"] <= max(0.01 * path.stat().st_size, PROGRAM_BYTES):
+            return figures
+        print(f"{row}: {contestant} read {figures['disk_bytes']:,} bytes from the disk, and runs again")
+    raise Failure(f"{path} does not stay in the page cache")
+
+
+def evicted(row: Row, contestant: str, path: Path, idle_seconds: int = IDLE_SECONDS) -> Figures:
+    page_cache.evict(path)
+    time.sleep(idle_seconds)
+    return ask([*programs.command(contestant), "once", row.workload, path])
+
+
+def measure(bench: Bench, row: Row, run_once: Callable[[Row, str, Path], Figures]) -> None:
     """Records each contestant's medians. They take turns, so that a slow minute hurts all alike."""
     path = bench.inputs / row.input
     if row.workload in LOADING and digest(row.workload, path) != digest(LOADING[row.workload], path):
@@ -41,9 +62,7 @@ def measure(bench: Bench, row: Row, before: Callable[[Path], None], idle_seconds
     runs: dict[str, list[Figures]] = {name: [] for name in row.contestants}
     for _ in range(bench.runs):
         for name, figures in runs.items():
-            before(path)
-            time.sleep(idle_seconds)
-            figures.append(ask([*programs.command(name), "once", row.workload, path]))
+            figures.append(run_once(row, name, path))
         limits = {name: min(run["seconds"] for run in runs[name]) for name in row.limits if name in runs}
         for name, seconds in limits.items():
             if seconds > BEATEN * min(limits.values()):

@@ -1,8 +1,9 @@
 """Files that are not in the page cache: how long they take, and how much of them is read."""
 
+import functools
 from collections.abc import Iterator
 
-from compare import first_runs, page_cache, programs
+from compare import first_runs, programs
 from compare.bench import Bench
 from compare.markdown import Cells, megabytes, milliseconds, paragraphs, speed_ups, table, times, title
 from compare.processes import Failure, ask
@@ -24,7 +25,7 @@ PARTS = [SHARE, *(Row("open", name) for name in LISTED)]
 
 def measure(bench: Bench) -> None:
     for row in bench.chosen(WHOLE):
-        first_runs.measure(bench, row, page_cache.evict)
+        first_runs.measure(bench, row, first_runs.evicted)
         path = bench.inputs / row.input
         if any(
             run["disk_bytes"] < 0.99 * path.stat().st_size for run in bench.results.figures[str(row)].values()
@@ -32,7 +33,7 @@ def measure(bench: Bench) -> None:
             raise Failure(f"{path} stays in the page cache; is it on a disk, and mapped by no other process?")
     for row in bench.chosen(PARTS):
         path = bench.inputs / row.input
-        first_runs.measure(bench, row, page_cache.evict, idle_seconds=0)
+        first_runs.measure(bench, row, functools.partial(first_runs.evicted, idle_seconds=0))
         sizes = ask([*programs.command(OURS), "share-sizes", path]) if row == SHARE else {}
         bench.record(row, "sizes", sizes | {"file_bytes": path.stat().st_size})
 

@@ -1,6 +1,6 @@
 """The first run of the other formats, and of casts, from the page cache."""
 
-from compare import first_runs, page_cache
+from compare import first_runs
 from compare.bench import Bench
 from compare.markdown import speed_ups
 from compare.results import Results
@@ -17,7 +17,7 @@ ROWS = [
 
 def measure(bench: Bench) -> None:
     for row in bench.chosen(ROWS):
-        first_runs.measure(bench, first_runs.with_rival(row), page_cache.fill)
+        first_runs.measure(bench, first_runs.with_rival(row), first_runs.cached)
 
 
 def report(results: Results) -> str:

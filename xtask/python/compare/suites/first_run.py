@@ -1,6 +1,6 @@
 """The first load and the first stream of 1 GB, from the page cache."""
 
-from compare import first_runs, page_cache
+from compare import first_runs
 from compare.bench import Bench
 from compare.markdown import speed_ups
 from compare.results import Results
@@ -17,7 +17,7 @@ ROWS = [LOAD, Row("stream", MODEL, "limit:map-reuse limit:pread-reuse"), Row("st
 def measure(bench: Bench) -> None:
     for row in bench.chosen(ROWS):
         entry = first_runs.with_rival(row, INTO_FRESH_MEMORY) if row == LOAD else row
-        first_runs.measure(bench, entry, page_cache.fill)
+        first_runs.measure(bench, entry, first_runs.cached)
 
 
 def report(results: Results) -> str:
