@@ -5,12 +5,14 @@
 //! the jobs places in memory, and `stream` a ring of buffers.
 
 mod access;
+mod chunk;
 mod expansion;
 mod fetch;
 mod load;
 mod options;
 mod pager;
 mod plan;
+mod ring;
 mod schedule;
 mod slabs;
 mod stream;
@@ -22,8 +24,8 @@ mod whole;
 mod work;
 mod worker;
 
+pub use self::chunk::Chunk;
 pub use self::expansion::check_expansion;
 pub use self::load::load;
 pub use self::options::ReadOptions;
-pub use self::stream::Chunk;
 pub(crate) use self::work::Work;

@@ -17,6 +17,8 @@ use crate::{Result, Tensor, threads};
 
 /// Bytes that a thread takes at a time. Less than two of these is not worth starting a thread for.
 pub(super) const BATCH: usize = 4 << 20;
+/// For a buffer that is used again: so little that it stays in the processor's cache.
+const CACHED_BATCH: usize = 512 << 10;
 const SMALLEST_BATCH: usize = 4 << 10;
 
 /// A window of a tensor that is consecutive in the output.
@@ -96,8 +98,9 @@ impl<'t> Schedule<'t> {
             // Slices can be small and yet lie far apart.
             let batches = total.div_ceil(batch).max(tensors.len().min(total / SMALLEST_BATCH));
             threads = batches.min(access.requests().max(threads::cores())).min(work.in_flight_bytes / batch);
-        } else if threads > 1 {
-            threads = threads.min(threads::cores());
+        } else {
+            batch = buffer.map_or(batch, |len| len.min(CACHED_BATCH));
+            threads = if threads > 1 { threads.min(threads::cores()) } else { 1 };
         }
         let manner =
             Manner { is_cold: access.is_cold, direct_io: work.direct_io, avoids_maps: buffer.is_some() };
@@ -151,7 +154,7 @@ impl<'t> Schedule<'t> {
         // A job fetches about a batch, also if it makes fewer bytes than that, or more while it waits.
         let in_proportion = (self.batch as u128 * len as u128 / survey.fetched.max(1) as u128)
             .min(usize::MAX as u128) as usize;
-        let most = self.buffer.unwrap_or(if self.waits { 8 * self.batch } else { self.batch });
+        let most = if self.waits { self.buffer.unwrap_or(8 * self.batch) } else { self.batch };
         let wanted = (in_proportion.max(self.batch / 64).min(most) / width).max(1);
         survey.block_len = if len <= wanted * width { wanted } else { view.block_len(&whole, wanted) };
         survey.block_len = survey.block_len.min(self.buffer.map_or(usize::MAX, |buffer| buffer / width));
