@@ -15,7 +15,7 @@ use zipview::{EntryOptions, Writer, Zip};
 use crate::process::CommandExt;
 use crate::workspace;
 
-const TARGETS: [&str; 6] = ["structured", "weights", "pickle", "zipview", "npy", "ct2"];
+const TARGETS: [&str; 7] = ["structured", "weights", "pickle", "zipview", "npy", "ct2", "gguf"];
 /// Longer fixtures add time and no new paths.
 const LONGEST_SEED: usize = 128 << 10;
 
@@ -116,6 +116,7 @@ fn is_seed(target: &str, file: &[u8]) -> bool {
             "zipview" => is_archive,
             "npy" => file.starts_with(b"\x93NUMPY"),
             "ct2" => matches!(file, [1..=6, 0, 0, 0, _, 0, b'A'..=b'Z', ..]),
+            "gguf" => file.starts_with(b"GGUF"),
             "weights" => true,
             // The input of `structured` is choices, not a file.
             _ => false,

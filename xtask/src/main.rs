@@ -6,6 +6,7 @@ mod differential;
 mod fixtures;
 mod fuzz;
 mod layers;
+mod llama;
 mod models;
 mod process;
 mod python;
@@ -34,6 +35,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Check that no modules use each other, and that the facade keeps to its layers.
     Layers,
+    /// Have llama.cpp quantize a downloaded model, and run it after we rewrite it. Needs micromamba.
+    Llama(llama::Options),
     /// Compare the command with PyTorch and CTranslate2 on downloaded models.
     Models,
     /// Read what we write with safetensors, PyTorch and NumPy.
@@ -58,6 +61,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Fixtures(options) => fixtures::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Layers => layers::run(),
+        Task::Llama(options) => llama::run(&options),
         Task::Models => models::run(),
         Task::Readback(options) => readback::run(&options),
         Task::Semver(options) => semver::run(&options),

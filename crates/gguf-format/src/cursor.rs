@@ -111,7 +111,10 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// The count has been checked.
     pub(crate) fn skip_strings(&mut self, count: u64) -> Result<()> {
+        // A reader that fetches the header in pieces learns from this how long a vocabulary is at least.
+        { *self }.take(count * self.length_width(), "an array")?;
         let mut cursor = *self;
         for _ in 0..count {
             cursor.string("a string")?;

@@ -17,5 +17,5 @@ pub use error::{Error, ErrorKind, Result};
 pub use header::{Header, MAGIC, TensorInfo};
 pub use split::{PartName, Split};
 pub use tensor_type::TensorType;
-pub use value::{Array, Items, Text, Value, ValueType};
+pub use value::{Array, Bookmark, Items, Text, Value, ValueType};
 pub use writer::{Layout, Writer};

@@ -106,6 +106,14 @@ impl<'a> Header<'a> {
     }
 }
 
+impl ByteOrder {
+    /// The order of the file that starts with these 8 bytes or more, if it is GGUF of a known version.
+    pub fn of_file(start: &[u8]) -> Option<Self> {
+        let mut cursor = Cursor::new(start, start.len() as u64);
+        read_version(&mut cursor).ok().map(|_| cursor.order)
+    }
+}
+
 /// Reads the magic and the version, which also tells `cursor` how to read the rest.
 fn read_version(cursor: &mut Cursor<'_>) -> Result<u32> {
     if cursor.take(4, "the magic")? != MAGIC {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use crate::cursor::Cursor;
-use crate::{Error, ErrorKind, Result};
+use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// Arrays within arrays, the outermost included. llama.cpp allows 1, and the `gguf` package any number.
 const MAX_DEPTH: usize = 32;
@@ -308,6 +308,35 @@ impl<'a> Array<'a> {
     /// Its items, in order.
     pub fn iter(&self) -> Items<'a> {
         Items(*self)
+    }
+
+    /// Its place in the file, which borrows nothing. `None` for one from [`new`](Self::new).
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let Place::File(cursor) = self.items else { return None };
+        let offset = cursor.position() - 4 - cursor.length_width() as usize;
+        Some(Bookmark { offset, order: cursor.order, has_short_lengths: cursor.has_short_lengths })
+    }
+}
+
+/// Finds an [`Array`] again without parsing the whole header, for a caller that owns the bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Bookmark {
+    offset: usize,
+    order: ByteOrder,
+    has_short_lengths: bool,
+}
+
+impl Bookmark {
+    /// The array, given the bytes that it was parsed from.
+    ///
+    /// # Errors
+    ///
+    /// If there is no array at its place.
+    pub fn array(self, file: &[u8]) -> Result<Array<'_>> {
+        let mut cursor = Cursor::new(file, file.len() as u64);
+        (cursor.order, cursor.has_short_lengths) = (self.order, self.has_short_lengths);
+        cursor.take(self.offset as u64, "the header")?;
+        Array::read(&mut cursor, 1)
     }
 }
 

@@ -106,7 +106,7 @@ impl Writer {
             file_len = padded(start, *byte_len)?;
             ranges.push(start..start + byte_len);
         }
-        Ok(Layout { header: header.bytes, ranges, file_len })
+        Ok(Layout { header: header.bytes, ranges, alignment: self.alignment, file_len })
     }
 }
 
@@ -115,6 +115,7 @@ impl Writer {
 pub struct Layout {
     header: Vec<u8>,
     ranges: Vec<Range<u64>>,
+    alignment: u64,
     file_len: u64,
 }
 
@@ -127,6 +128,11 @@ impl Layout {
     /// The place of each tensor's data, in the order in which they were added.
     pub fn ranges(&self) -> &[Range<u64>] {
         &self.ranges
+    }
+
+    /// What the header and each tensor are padded to a multiple of.
+    pub fn alignment(&self) -> u64 {
+        self.alignment
     }
 
     /// The length of the file, with the padding after the last tensor.

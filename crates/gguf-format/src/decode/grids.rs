@@ -3,9 +3,8 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u32x8, u64x4};
-use half::f16;
 
-use super::run::{Run, choose, f16_at, field, u16_at, u32_at, with_signs};
+use super::run::{Run, choose, f16_at, field, u16_at, u32_at, widen_f16, with_signs};
 use super::tables::{IQ1_GRID, IQ2_S_GRID, IQ2_XS_GRID, IQ2_XXS_GRID, IQ3_S_GRID, IQ3_XXS_GRID};
 
 /// The four rows of `grid` whose numbers `row` gives.
@@ -109,7 +108,7 @@ pub(super) fn iq1_s<S: Simd>(simd: S, block: &[u8; 50], run: usize) -> Run<S> {
 #[inline(always)]
 pub(super) fn iq1_m<S: Simd>(simd: S, block: &[u8; 56], run: usize) -> Run<S> {
     let quarter = |index: usize| u16_at(block, 48 + 2 * index) >> 12 << (4 * index);
-    let scale = f16::from_bits(quarter(0) | quarter(1) | quarter(2) | quarter(3)).to_f32_const();
+    let scale = widen_f16(quarter(0) | quarter(1) | quarter(2) | quarter(3));
     let factors = (u16_at(block, 48 + run / 2 * 2) >> (run % 2 * 6)) as u8;
 
     let tops = u16_at(block, 32 + 2 * run);

@@ -122,9 +122,10 @@ macro_rules! kernels {
                     const RUNS: usize = TensorType::$name.block_values() / run::LEN;
                     let blocks = blocks.as_chunks::<BYTES>().0;
                     let out = out.as_chunks_mut().0.as_chunks_mut::<RUNS>().0;
-                    dispatch!(level, simd => for (block, out) in blocks.iter().zip(out) {
+                    dispatch!(level, simd => for (&block, out) in blocks.iter().zip(out) {
+                        // The block is a copy, or the compiler would read its scales again after each store.
                         for (run, out) in out.iter_mut().enumerate() {
-                            $unpack(simd, block, run).store(out);
+                            $unpack(simd, &block, run).store(out);
                         }
                     })
                 },)*

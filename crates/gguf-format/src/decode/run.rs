@@ -2,9 +2,10 @@
 //!
 //! All of this must be inlined, or it would not be compiled for the instruction set that was picked.
 
+use std::hint::select_unpredictable;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i8x32, i16x16, mask8x32, u8x16, u8x32};
-use half::f16;
 
 pub(super) const LEN: usize = 32;
 
@@ -61,8 +62,17 @@ pub(super) fn u32_at(block: &[u8], at: usize) -> u32 {
 
 #[inline(always)]
 pub(super) fn f16_at(block: &[u8], at: usize) -> f32 {
-    // `to_f32` would ask the processor for its features each time.
-    f16::from_bits(u16_at(block, at)).to_f32_const()
+    widen_f16(u16_at(block, at))
+}
+
+/// Unlike that of `half`, this has no branch, so the compiler does it once for all the runs of a block.
+#[inline(always)]
+pub(super) fn widen_f16(code: u16) -> f32 {
+    let magnitude = u32::from(code & 0x7fff);
+    let subnormal = (magnitude as f32 / 16_777_216.0).to_bits();
+    let rebias = select_unpredictable(magnitude < 0x7c00, 127 - 15, 255 - 31);
+    let bits = select_unpredictable(magnitude < 0x400, subnormal, (magnitude << 13) + (rebias << 23));
+    f32::from_bits(u32::from(code & 0x8000) << 16 | bits)
 }
 
 /// The `width` bits with this index among the bytes from `at` on, lowest first.

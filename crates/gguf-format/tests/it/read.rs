@@ -47,6 +47,8 @@ fn every_version_gives_the_same() {
         assert_eq!(header.version(), version);
         let tokens = ["a".into(), Value::String(b"\xff"[..].into())];
         assert_eq!(header.get("tokens"), Some(Array::new(ValueType::String, &tokens).unwrap().into()));
+        let array = header.get("tokens").unwrap().as_array().unwrap();
+        assert_eq!(array.bookmark().unwrap().array(&file).unwrap(), array);
         let tensor = header.tensor("w").unwrap();
         assert_eq!((tensor.tensor_type(), tensor.shape()), (Some(TensorType::I8), &[2, 3][..]));
         assert_eq!(tensor.data(&file).unwrap(), [1, 2, 3, 4, 5, 6]);

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
+use super::map::Slot;
 use super::{Array, Catalog, Entry, Index, KeyPath, MIXED, Map, Names, Notes, Role, Skipped, Table, Value};
 use crate::container::{Folder, SideFile};
 use crate::context::Context;
@@ -74,6 +75,7 @@ impl Builder {
         let mut builder =
             Self { format: Some(catalog.format), is_charged: false, ..Self::new(&catalog.table.context) };
         builder.notes.origin.clone_from(&catalog.notes.origin);
+        builder.notes.typed_header.clone_from(&catalog.notes.typed_header);
         builder.notes.globals.clone_from(&catalog.notes.globals);
         builder.notes.files.clone_from(&catalog.notes.files);
         builder
@@ -204,14 +206,14 @@ impl Builder {
     pub(super) fn add_note<T>(
         &mut self,
         map: fn(&mut Notes) -> &mut Map<T>,
-        item: T,
+        item: impl Into<Slot<T>>,
         bytes: usize,
     ) -> Result<()> {
         let text = self.path.text();
         self.charge(STEPS_PER_ENTRY, text.len() + bytes)?;
         let map = &mut map(&mut self.notes).0;
         let suffix = free_suffix(&mut self.last_suffixes[1], text, |name| map.contains_key(name));
-        map.insert([text, &suffix].concat().into(), item);
+        map.insert([text, &suffix].concat().into(), item.into());
         Ok(())
     }
 
@@ -219,6 +221,12 @@ impl Builder {
     pub(crate) fn add_metadata(&mut self, value: Value) -> Result<()> {
         let bytes = value.text_len();
         self.add_note(|notes| &mut notes.metadata, value, bytes)
+    }
+
+    /// For a value that is made when it is first asked for. The caller has charged what it will take.
+    #[cfg(feature = "gguf")]
+    pub(crate) fn add_lazy_metadata(&mut self, make: impl FnOnce() -> Value + Send + 'static) -> Result<()> {
+        self.add_note(|notes| &mut notes.metadata, Slot::lazy(make), 0)
     }
 
     pub(crate) fn add_class(&mut self, class: String) -> Result<()> {
@@ -269,9 +277,13 @@ impl Builder {
         fn kept<T>(map: &Map<T>, rename: impl Fn(&str) -> Option<&str>) -> impl Iterator<Item = (&str, &T)> {
             map.iter().filter_map(move |(name, item)| Some((rename(name)?, item)))
         }
-        for (name, value) in kept(&notes.metadata, &rename) {
-            if self.path.depth() > 0 || self.notes.metadata.get(name) != Some(value) {
-                self.under_name(name, |this| this.add_metadata(value.clone()))?;
+        for (name, value) in notes.metadata.0.iter().filter_map(|(name, value)| Some((rename(name)?, value)))
+        {
+            if self.path.depth() > 0 || self.notes.metadata.get(name).is_none_or(|known| *known != **value) {
+                let bytes = if let Slot::Ready(value) = value { value.text_len() } else { 0 };
+                self.under_name(name, |this| {
+                    this.add_note(|notes| &mut notes.metadata, value.clone(), bytes)
+                })?;
             }
         }
         for (name, class) in kept(&notes.classes, &rename) {

@@ -24,7 +24,7 @@ pub(crate) use self::state::{MOST_RESPELLED_KEYS, Setting, StateNotes};
 pub(crate) use self::table::{Array, Entry, Extra, Role, Table};
 pub use self::value::Value;
 use crate::container::SideFile;
-use crate::source::Region;
+use crate::source::{Bytes, Region};
 
 /// The name of the format of an input that holds several.
 pub(crate) const MIXED: &str = "archive";
@@ -63,6 +63,8 @@ pub(crate) struct Notes {
     pub(crate) globals: IndexSet<String, RandomState>,
     /// The file that all of this was read from, if it is just one, for a writer of the same format.
     pub(crate) file: Option<Region>,
+    /// The header that the metadata came from, if its types are finer than those of a [`Value`].
+    pub(crate) typed_header: Option<Bytes>,
 }
 
 /// Something in a file that holds data, but that cannot be given as a tensor.

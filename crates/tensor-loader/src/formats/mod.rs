@@ -4,6 +4,8 @@
 mod archive;
 #[cfg(feature = "ctranslate2")]
 mod ct2;
+#[cfg(feature = "gguf")]
+mod gguf;
 mod nemo;
 #[cfg(feature = "pickle")]
 mod numpy;

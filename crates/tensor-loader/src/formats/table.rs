@@ -51,6 +51,10 @@ formats! {
     /// A safetensors file.
     // First, because the length of its header can spell any other signature.
     Safetensors = 9, "safetensors".file(is_safetensors, with!("safetensors", super::safetensors::read));
+    /// A GGUF file, or a model that is split into several.
+    Gguf = 15, "gguf"
+        .file(|head| head.starts_with(b"GGUF"), with!("gguf", super::gguf::read))
+        .folder(|name| name.ends_with(".gguf") && name.contains("-of-0"), with!("gguf", super::gguf::read_folder));
     /// A NumPy array.
     Npy = 11, "npy"
         .member(|head| head.starts_with(b"\x93NUMPY"), with!("numpy", read_npy));

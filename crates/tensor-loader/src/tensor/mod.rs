@@ -14,7 +14,7 @@ pub use self::place::{Location, StorageId, StoredBytes, ViewId};
 pub use self::scales::bare_codes;
 use crate::catalog::{Array, Entry, Extra, KeyPath, Names, Role, Table};
 use crate::context::Context;
-use crate::view::{Quantization, View};
+use crate::view::{Blocks, Quantization, View};
 use crate::{DType, Error, Result};
 
 /// A named array. Making or cloning one reads nothing, and it keeps the bytes behind it alive.
@@ -167,6 +167,15 @@ impl Tensor {
     /// The shape of [`dequantized`](Self::dequantized). It differs from its own where codes are packed.
     pub fn value_shape(&self) -> &[usize] {
         self.quantization().and_then(Quantization::value_shape).unwrap_or(self.shape())
+    }
+
+    /// Whether its bytes are blocks of a big-endian GGUF file, whose scales other kernels would misread.
+    pub fn has_big_endian_blocks(&self) -> bool {
+        self.blocks().is_some_and(|blocks| blocks.block().is_big_endian)
+    }
+
+    pub(crate) fn blocks(&self) -> Option<&Blocks> {
+        if let Some(Quantization::Blocks(blocks)) = self.quantization() { Some(blocks) } else { None }
     }
 
     /// Whether it is stored as indices and values. It reads as its dense form.

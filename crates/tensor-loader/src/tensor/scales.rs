@@ -15,7 +15,7 @@ pub fn bare_codes(tensors: &[Tensor]) -> Vec<&Tensor> {
         let is_listed = |part: &Tensor| part.storage().is_some_and(|storage| storages.contains(&storage));
         quantized.retain(|tensor| match &*tensor.parts() {
             // Its scales lie among its codes, or else are not known and so cannot be lost.
-            [] => tensor.dequantized().is_ok(),
+            [] => tensor.blocks().is_some() || tensor.dequantized().is_ok(),
             parts => !parts.iter().all(is_listed),
         });
     }

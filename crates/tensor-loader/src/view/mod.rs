@@ -2,6 +2,8 @@
 
 mod awq;
 mod bit_fields;
+#[cfg_attr(not(feature = "gguf"), allow(dead_code))]
+mod blocks;
 mod cast;
 #[cfg(feature = "pytorch")]
 mod chunked;
@@ -28,6 +30,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub(crate) use self::awq::Awq;
+pub(crate) use self::blocks::Blocks;
+#[cfg(feature = "gguf")]
+pub(crate) use self::blocks::{BlockType, Decode};
 pub(crate) use self::grouped::{Grouped, WHOLE};
 pub(crate) use self::quantization::Quantization;
 pub(crate) use self::stored::{Encoding, Stored};
@@ -77,6 +82,7 @@ enum Tag {
     Permuted,
     Reshaped,
     Cast,
+    Blocks,
     BitFields,
     Grouped,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Awq, Dims, Grouped, View, WHOLE};
+use super::{Awq, Blocks, Dims, Grouped, View, WHOLE};
 use crate::error::{bail, error};
 use crate::{Error, Result};
 
@@ -15,6 +15,8 @@ pub(crate) enum Quantization {
         scale: View,
         zero: View,
     },
+    #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
+    Blocks(Blocks),
     /// The integers can be read, but what they mean is not known, for this reason.
     Unknown(Error),
 }
@@ -77,6 +79,7 @@ impl Quantization {
         match self {
             Self::Linear(linear) => linear.scheme,
             Self::Awq { .. } => Awq::SCHEME,
+            Self::Blocks(blocks) => blocks.block().name,
             Self::Unknown(_) => "unknown",
         }
     }
@@ -86,6 +89,7 @@ impl Quantization {
         match self {
             Self::Linear(_) | Self::Unknown(_) => None,
             Self::Awq { value_shape, .. } => Some(value_shape),
+            Self::Blocks(blocks) => Some(blocks.value_shape()),
         }
     }
 
@@ -94,7 +98,7 @@ impl Quantization {
         let (scale, zero) = match self {
             Self::Linear(linear) => (Some(&linear.scale), linear.zero.as_ref()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
-            Self::Unknown(_) => (None, None),
+            Self::Blocks(_) | Self::Unknown(_) => (None, None),
         };
         [("scale", scale), ("zero_point", zero)]
             .into_iter()
@@ -108,7 +112,7 @@ impl Quantization {
         let (scale, zero) = match &mut changed {
             Self::Linear(linear) => (Some(&mut linear.scale), linear.zero.as_mut()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
-            Self::Unknown(_) => (None, None),
+            Self::Blocks(_) | Self::Unknown(_) => (None, None),
         };
         for part in scale.into_iter().chain(zero) {
             *part = change(part)?;
@@ -121,6 +125,7 @@ impl Quantization {
             Self::Linear(linear) if linear.axis == Some(axis) => {
                 self.map(|part| part.narrow(0, range.clone()))
             }
+            Self::Blocks(blocks) => Ok(blocks.narrow(axis, range).map_or_else(Self::Unknown, Self::Blocks)),
             _ => Ok(self.unless_packed()),
         }
     }
@@ -132,6 +137,7 @@ impl Quantization {
             Self::Awq { .. } => {
                 Self::Unknown(error!(Unsupported, "dequantize an AWQ weight before narrowing or casting it"))
             }
+            Self::Blocks(_) => Self::Unknown(error!(Unsupported, "dequantize blocks before casting them")),
         }
     }
 
@@ -140,6 +146,7 @@ impl Quantization {
         match self {
             Self::Linear(linear) => linear.apply(integers),
             Self::Awq { layout, scale, zero, .. } => layout.values(integers, scale, zero),
+            Self::Blocks(blocks) => blocks.apply(integers),
             Self::Unknown(reason) => Err(reason.clone()),
         }
     }

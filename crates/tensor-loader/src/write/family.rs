@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use crate::Result;
 use crate::error::bail;
 use crate::source::folder_of;
+use crate::{Result, Weights};
 
 /// The stems that `transformers`, `diffusers` and PEFT look for, also with a variant after them.
 const USUAL_STEMS: [&str; 4] = ["model", "pytorch_model", "diffusion_pytorch_model", "adapter_model"];
@@ -44,6 +44,23 @@ impl Family {
         let indexes = self.variant_index().into_iter().chain([self.plain_index()]);
         let all = indexes.chain(shards).chain([self.single.clone()]);
         all.filter(|path| path.symlink_metadata().is_ok()).collect()
+    }
+
+    /// Leaves the parts that are being merged, or the file that is being split, out of `existing`. This is for
+    /// formats without an index, where a single file does not hide the shards beside it.
+    pub(super) fn spare_source(&self, existing: &mut Vec<PathBuf>, count: usize, source: Option<&Weights>) {
+        let opened =
+            source.and_then(|source| source.catalog().table.context.path.as_ref()?.canonicalize().ok());
+        let Some(opened) = opened else { return };
+        let is_other_form = |path: &PathBuf| (*path == self.single) != (count == 1);
+        let is_source = |path: &PathBuf| {
+            [path, folder_of(path)]
+                .iter()
+                .any(|place| place.canonicalize().is_ok_and(|place| place == opened))
+        };
+        if existing.iter().any(|path| is_other_form(path) && is_source(path)) {
+            existing.retain(|path| !is_other_form(path));
+        }
     }
 
     fn name(&self) -> &OsStr {

@@ -92,7 +92,7 @@ impl SaveOptions {
     /// of the dictionary, in the first shard.
     #[must_use]
     pub fn metadata(mut self, name: &str, value: Value) -> Self {
-        self.metadata.0.insert(name.into(), value);
+        self.metadata.0.insert(name.into(), value.into());
         self
     }
 

@@ -118,7 +118,11 @@ impl SaveOptions {
         })?;
         let (mut model, family) = (Model::new(self, format, tensors)?, Family::of(path)?);
         model.notices.extend(folder::left_behind(self));
-        let plan = SavePlan::new(model.files_of(&family)?, family.existing(), self.overwrite)?;
+        let mut existing = family.existing();
+        if !format.writer()?.has_index() {
+            family.spare_source(&mut existing, model.shards.len(), self.source.as_ref());
+        }
+        let plan = SavePlan::new(model.files_of(&family)?, existing, self.overwrite)?;
         Ok(model.complete(plan))
     }
 
@@ -192,6 +196,11 @@ impl Model {
         let times = tensors.iter().filter(|tensor| tensor.time_type().is_some() && !writer.keeps_times());
         notices
             .extend(Notice::about("dates and durations written without their unit", times.map(Tensor::name)));
+        let is_kept = |tensor: &&Tensor| {
+            tensor.dtype().is_float() && options.dtype.is_some_and(|dtype| dtype != tensor.dtype())
+        };
+        let kept = tensors.iter().filter(is_kept).map(Tensor::name);
+        notices.extend(Notice::about("not cast, as the model would not run", kept));
         for notice in layouts.iter().flat_map(|layout| layout.notices()) {
             if !notices.contains(notice) {
                 notices.push(notice.clone());

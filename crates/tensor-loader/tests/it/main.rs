@@ -11,6 +11,10 @@ mod conventions;
 mod craft;
 mod far;
 mod folders;
+#[cfg(feature = "gguf")]
+mod gguf_reading;
+#[cfg(feature = "gguf")]
+mod gguf_writing;
 mod honest_limits;
 mod hostile;
 mod mutated;

@@ -15,6 +15,7 @@ TABLE = {
     "large": "the memory that streaming and converting 8 GB take; needs 16 GB of disk",
     "objects": "pickled models whose objects share much",
     "schemes": "dequantizing GPTQ, AWQ, FP8 and NF4 model folders",
+    "gguf": "listing and dequantizing GGUF files",
 }
 
 

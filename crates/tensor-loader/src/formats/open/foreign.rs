@@ -18,7 +18,6 @@ const STAND_INS: Signs = &[
 
 /// Formats that are not ours.
 const FOREIGN: Signs = &[
-    (0, b"GGUF", "a GGUF file, which is not supported"),
     (0, b"\x89HDF\r\n", "an HDF5 file, which is not supported"),
     (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
 ];
@@ -51,6 +50,6 @@ pub(super) fn unknown<'f>(bytes: &[u8], missing_features: impl Iterator<Item = &
     let start = bytes[..bytes.len().min(24)].escape_ascii();
     error!(
         UnknownFormat,
-        "unknown format: not a PyTorch, NumPy, CTranslate2 or safetensors file (it starts with \"{start}\"){hint}"
+        "unknown format: not a PyTorch, NumPy, CTranslate2, GGUF or safetensors file (it starts with \"{start}\"){hint}"
     )
 }

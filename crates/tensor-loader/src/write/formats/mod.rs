@@ -1,5 +1,7 @@
 //! The formats that can be written: one module and one row of [`TABLE`] each.
 
+#[cfg(feature = "gguf")]
+mod gguf;
 #[cfg(feature = "pytorch")]
 mod module_settings;
 #[cfg(feature = "numpy")]
@@ -69,6 +71,9 @@ table! {
     Npz = "npz", ["npz"], "numpy", numpy::Npz;
     /// One NumPy array, without its name.
     Npy = "npy", ["npy"], "numpy", numpy::Npy;
+    /// A GGUF file. With a GGUF [`source`](crate::SaveOptions::source) it keeps blocks and the types of metadata,
+    /// and so stays a model that llama.cpp runs. From any other it is only a container of plain tensors.
+    Gguf = "gguf", ["gguf"], "gguf", gguf::Gguf;
 }
 
 impl SaveFormat {

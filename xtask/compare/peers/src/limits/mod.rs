@@ -47,11 +47,14 @@ pub fn run(probe: &str, trial: &Trial) -> Result {
             narrow.convert_to_f32_slice(cast_slice_mut(out));
         }),
         "int8" => fill(trial, 4 * length, PIECE, |input, index, out| {
-            let scale = black_box(1900.0);
-            for (wide, &byte) in cast_slice_mut::<_, f32>(out).iter_mut().zip(&input[index * PIECE / 4..]) {
-                *wide = f32::from(byte as i8) / scale;
-            }
+            widen_int8(&input[index * PIECE / 4..], out);
         }),
+        // As `int8`, for so many values whatever the length of the input, which it reads round and round.
+        _ if probe.starts_with("int8=") => {
+            fill(trial, 4 * probe[5..].parse::<usize>()?, PIECE, |input, index, out| {
+                widen_int8(&input[index % (length / (PIECE / 4)) * PIECE / 4..], out);
+            })
+        }
         "transpose" => {
             let matrix = SIDE * SIDE * size_of::<f32>();
             fill(trial, length / matrix * matrix, matrix, |input, index, out| {
@@ -70,11 +73,18 @@ pub fn run(probe: &str, trial: &Trial) -> Result {
     }
 }
 
-fn cores() -> usize {
+fn widen_int8(input: &[u8], out: &mut [u8]) {
+    let scale = black_box(1900.0);
+    for (wide, &byte) in cast_slice_mut::<_, f32>(out).iter_mut().zip(input) {
+        *wide = f32::from(byte as i8) / scale;
+    }
+}
+
+pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
-fn share<T>(threads: usize, jobs: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+pub fn share<T>(threads: usize, jobs: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync) {
     let jobs = Mutex::new(jobs);
     let next = || jobs.lock().expect("no job panics").next();
     let drain = || std::iter::from_fn(next).for_each(&work);

@@ -54,7 +54,7 @@ fn cast(path: &Path) -> Result<Vec<Tensor>> {
     file.tensor_infos().keys().map(widen).collect()
 }
 
-fn digest_tensors(tensors: &[Tensor], digest: &mut Digest) -> Result {
+pub fn digest_tensors(tensors: &[Tensor], digest: &mut Digest) -> Result {
     let mut bytes = Vec::new();
     for tensor in tensors {
         bytes.clear();

@@ -5,6 +5,7 @@
 mod anamnesis;
 mod burn;
 mod candle;
+mod gguf;
 mod ndarray_npy;
 mod npyz;
 mod safetensors;
@@ -20,6 +21,7 @@ use harness::{Digest, Result, Trial};
 
 pub fn run(peer: &str, trial: &Trial) -> Result {
     match peer {
+        _ if trial.path.extension() == Some("gguf".as_ref()) => gguf::run(peer, trial),
         "anamnesis" => anamnesis::run(trial),
         "burn" => burn::run(trial),
         "candle" => candle::run(trial),

@@ -1,0 +1,22 @@
+//! GGUF, the format of llama.cpp: one file, or a model split into several.
+
+mod metadata;
+mod part;
+mod split;
+mod tensors;
+
+use self::part::Part;
+pub(super) use self::split::read_folder;
+use super::open::Site;
+use crate::Result;
+use crate::catalog::Builder;
+use crate::source::Region;
+
+pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+    let name = file.path().and_then(|path| path.file_name()?.to_str());
+    let part = Part::read(builder, file)?;
+    match part.split {
+        Some(split) => split::read_parts(builder, part, split, name.zip(site.folder()?.as_mut())),
+        None => part.add_to(builder),
+    }
+}

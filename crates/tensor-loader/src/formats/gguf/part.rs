@@ -1,0 +1,62 @@
+//! One file, which may be only a part of a model.
+
+use gguf_format::{ErrorKind as Cause, Header, Split};
+
+use super::{metadata, tensors};
+use crate::catalog::{Builder, Catalog};
+use crate::source::{Bytes, Region};
+use crate::{Error, ErrorKind, Limit, Result};
+
+/// A header does not state its length, so this many times its least is asked of a far file.
+const GROWTH: usize = 3;
+
+pub(super) struct Part {
+    pub(super) split: Option<Split>,
+    pub(super) catalog: Catalog,
+    header: Bytes,
+}
+
+impl Part {
+    pub(super) fn read(whole: &Builder, file: &Region) -> Result<Self> {
+        let most = usize::try_from(whole.context.allowed(Limit::HeaderBytes)).unwrap_or(usize::MAX);
+        let mut head = file.head(1)?;
+        loop {
+            let prefix = &head[..head.len().min(most)];
+            let least = match Header::parse_prefix(prefix, file.len() as u64) {
+                Ok(header) => {
+                    return Self::of(whole, file, &header, head.share(&prefix[..header.byte_len()]));
+                }
+                Err(error) => match error.kind() {
+                    Cause::NeedMore(least) => least,
+                    _ => return Err(convert_error(error)),
+                },
+            };
+            whole.context.check(Limit::HeaderBytes, least)?;
+            let more = file.part(head.len()..(least as usize).saturating_mul(GROWTH).min(most)).load()?;
+            head = Bytes::held(&whole.context, [&*head, &*more].concat());
+        }
+    }
+
+    fn of(whole: &Builder, file: &Region, header: &Header<'_>, bytes: Bytes) -> Result<Self> {
+        let mut builder = whole.for_part();
+        builder.context.charge_header(bytes.len())?;
+        metadata::add(&mut builder, header, &bytes)?;
+        tensors::add(&mut builder, header, file)?;
+        Ok(Self { split: header.split().map_err(convert_error)?, catalog: builder.finish(), header: bytes })
+    }
+
+    /// Adds its tensors, and its metadata as that of the model.
+    pub(super) fn add_to(&self, builder: &mut Builder) -> Result<()> {
+        if builder.path.depth() == 0 {
+            builder.notes.typed_header = Some(self.header.clone());
+        }
+        builder.absorb(&self.catalog)
+    }
+}
+
+pub(super) fn convert_error(cause: gguf_format::Error) -> Error {
+    match cause.kind() {
+        Cause::Unsupported => Error::new(ErrorKind::Unsupported, cause),
+        _ => Error::malformed(cause),
+    }
+}

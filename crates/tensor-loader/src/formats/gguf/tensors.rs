@@ -1,0 +1,73 @@
+//! The table of a header, as views of the file.
+
+use std::sync::Arc;
+
+use gguf_format::{ByteOrder, Decoder, Header, TensorInfo, TensorType};
+
+use super::part::convert_error;
+use crate::catalog::{Array, Builder};
+use crate::error::error;
+use crate::source::{Region, Storage};
+use crate::view::{
+    BlockType, Blocks, Decode, Dims, Quantization, Stored, View, check_rank, row_major_strides,
+};
+use crate::{DType, Result};
+
+/// The types that are not stored in blocks.
+const PLAIN_TYPES: &[(TensorType, DType)] = &[
+    (TensorType::F32, DType::Float32),
+    (TensorType::F16, DType::Float16),
+    (TensorType::BF16, DType::BFloat16),
+    (TensorType::F64, DType::Float64),
+    (TensorType::I8, DType::Int8),
+    (TensorType::I16, DType::Int16),
+    (TensorType::I32, DType::Int32),
+    (TensorType::I64, DType::Int64),
+];
+
+pub(super) fn add(builder: &mut Builder, header: &Header<'_>, file: &Region) -> Result<()> {
+    builder.reserve_tensors(header.tensors().len());
+    for tensor in header.tensors() {
+        builder.under(tensor.name().to_string_lossy(), |builder| {
+            match array(tensor, header.byte_order(), file).map_err(|error| builder.here(error))? {
+                Some(array) => builder.add_tensor(array),
+                None => builder.skip(format_args!(
+                    "its GGUF type {} is unknown: it is newer than this reader, removed from ggml, or a fork's",
+                    tensor.type_id()
+                )),
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// `None` for an unknown type.
+fn array(tensor: &TensorInfo<'_>, byte_order: ByteOrder, file: &Region) -> Result<Option<Array>> {
+    let Some((tensor_type, range)) = tensor.tensor_type().zip(tensor.range()) else { return Ok(None) };
+    check_rank(tensor.shape().len())?;
+    let shape = tensor.shape().iter().map(|&len| usize::try_from(len)).collect::<Result<Dims, _>>();
+    let shape = shape.map_err(|_| error!(Unsupported, "its shape is too large for this machine"))?;
+    // The range lies within the file.
+    let storage = Storage::new(file.part(range.start as usize..range.end as usize));
+    if let Some(&(_, dtype)) = PLAIN_TYPES.iter().find(|(plain, _)| *plain == tensor_type) {
+        let mut stored = Stored::new(storage, 0);
+        stored.encoding.big_endian = byte_order == ByteOrder::Big;
+        return Ok(Some(View::stored(dtype, &shape, &row_major_strides(&shape), stored)?.into()));
+    }
+    let blocks = Blocks::new(block_type(tensor_type, byte_order), &shape);
+    let bytes = View::row_major(DType::UInt8, &blocks.byte_shape(), storage)?;
+    Ok(Some(Array::quantized(bytes, Some(Quantization::Blocks(blocks)))))
+}
+
+fn block_type(tensor_type: TensorType, byte_order: ByteOrder) -> BlockType {
+    let decode = |decoder: Decoder| -> Decode {
+        Arc::new(move |blocks, out| decoder.decode_to_bytes(blocks, out).map_err(convert_error))
+    };
+    BlockType {
+        name: tensor_type.name(),
+        values: tensor_type.block_values(),
+        bytes: tensor_type.block_bytes(),
+        is_big_endian: byte_order == ByteOrder::Big,
+        decode: Decoder::new(tensor_type, byte_order).map(decode).map_err(convert_error),
+    }
+}

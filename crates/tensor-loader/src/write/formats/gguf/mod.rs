@@ -1,0 +1,161 @@
+//! GGUF. Blocks, the types of metadata and the byte order stay as a GGUF source has them.
+
+mod big_endian;
+mod metadata;
+mod typing;
+
+use gguf_format::{ByteOrder, Header, Split, TensorType};
+
+use self::big_endian::BigEndian;
+use self::metadata::refusal;
+use crate::error::{bail, error};
+use crate::write::notice::Notice;
+use crate::write::writer::{Flat, HEADER_PREFIX, Layout, Part, Writer, lacks_type};
+use crate::{DType, Result, Tensor, Value, Weights};
+
+const ARCHITECTURE: &str = "general.architecture";
+/// What ggml can load.
+const MAX_NAME_LEN: usize = 63;
+const MAX_RANK: usize = 4;
+
+pub(super) struct Gguf;
+
+fn plain_type(dtype: DType) -> Option<TensorType> {
+    Some(match dtype {
+        DType::Float32 => TensorType::F32,
+        DType::Float16 => TensorType::F16,
+        DType::BFloat16 => TensorType::BF16,
+        DType::Float64 => TensorType::F64,
+        DType::Int8 => TensorType::I8,
+        DType::Int16 => TensorType::I16,
+        DType::Int32 => TensorType::I32,
+        DType::Int64 => TensorType::I64,
+        _ => return None,
+    })
+}
+
+fn block_type(tensor: &Tensor) -> Option<TensorType> {
+    TensorType::from_name(tensor.blocks()?.block().name)
+}
+
+/// The bytes of its header, if `source` was read from GGUF.
+fn header_of(source: &Weights) -> Option<&[u8]> {
+    source.catalog().notes.typed_header.as_deref()
+}
+
+impl Writer for Gguf {
+    fn supports(&self, dtype: DType) -> bool {
+        plain_type(dtype).is_some()
+    }
+
+    fn holds(&self, tensor: &Tensor) -> bool {
+        self.supports(tensor.dtype()) || self.keeps_scales(tensor)
+    }
+
+    fn keeps_scales(&self, tensor: &Tensor) -> bool {
+        block_type(tensor).is_some()
+    }
+
+    /// llama.cpp aborts on a norm or a bias that is not `float32`. Where a model has narrower matrices, its
+    /// converter left the others wide for the same reason.
+    fn float_type(&self, tensor: &Tensor, wanted: DType, source: Option<&Weights>) -> DType {
+        let model = source.filter(|source| header_of(source).is_some()).map(Weights::metadata);
+        let Some(model) = model.filter(|model| model.get(ARCHITECTURE).is_some()) else { return wanted };
+        let is_mixed = model.get(metadata::FILE_TYPE).is_some_and(|file_type| *file_type != Value::Int(0));
+        let was_left_wide = is_mixed && tensor.storage().is_some();
+        let must_be_wide = tensor.shape().len() < 2 || tensor.name().contains("norm") || was_left_wide;
+        if tensor.dtype() == DType::Float32 && must_be_wide { DType::Float32 } else { wanted }
+    }
+
+    fn has_index(&self) -> bool {
+        false
+    }
+
+    fn holds_metadata(&self, value: &Value) -> bool {
+        typing::is_held(value)
+    }
+
+    fn carried_key<'n>(&self, name: &'n str, source: &Weights) -> Option<&'n str> {
+        if header_of(source).is_some() {
+            return Some(name);
+        }
+        let key = name.strip_prefix(HEADER_PREFIX).unwrap_or(name);
+        // ggml refuses an empty key, and the others would say how to read this file.
+        Some(key).filter(|key| !matches!(*key, "" | "general.alignment") && !Split::KEYS.contains(key))
+    }
+
+    fn needs_metadata_of(&self, source: &Weights) -> bool {
+        header_of(source).is_some()
+    }
+
+    fn lay_out(&self, part: &Part<'_>) -> Result<Box<dyn Layout>> {
+        // Only the first shard has metadata, and the header of a source can be long.
+        let typed = part.source.and_then(header_of);
+        let original =
+            typed.filter(|_| part.position == 0).map(|bytes| Header::parse_prefix(bytes, u64::MAX));
+        let original = original.transpose().map_err(refusal)?;
+        let byte_order = byte_order(part, typed)?;
+        let mut writer = gguf_format::Writer::new(byte_order);
+        metadata::add(&mut writer, part, original.as_ref())?;
+        for tensor in part.tensors {
+            let (tensor_type, shape) = match block_type(tensor) {
+                Some(block_type) => (block_type, tensor.value_shape()),
+                None => {
+                    (plain_type(tensor.dtype()).ok_or_else(|| lacks_type("gguf", tensor))?, tensor.shape())
+                }
+            };
+            let shape: Vec<_> = shape.iter().map(|&len| len as u64).collect();
+            writer.add_tensor(tensor.name(), tensor_type, &shape).map_err(refusal)?;
+        }
+        let layout = writer.finish().map_err(refusal)?;
+        let alignment = layout.alignment() as usize;
+        // Every tensor is padded, and a few bytes of a source can ask for gigabytes.
+        if alignment > 1 << 24 {
+            bail!(
+                InvalidArgument,
+                "an alignment of {alignment} bytes is more than the 16 MiB that are written"
+            );
+        }
+        let mut header = layout.header().to_vec();
+        header.resize(header.len().next_multiple_of(alignment), 0);
+        let flat =
+            Flat { header, tensors: part.tensors.to_vec(), alignment, notices: notices(part, byte_order) };
+        Ok(if byte_order == ByteOrder::Big { Box::new(BigEndian(flat)) } else { Box::new(flat) })
+    }
+}
+
+/// That of the source, or else of the blocks, which are copied as they are.
+fn byte_order(part: &Part<'_>, header: Option<&[u8]>) -> Result<ByteOrder> {
+    let mut all_blocks = part.shards.iter().flatten().filter(|tensor| tensor.blocks().is_some());
+    let is_big = match header.and_then(ByteOrder::of_file) {
+        Some(order) => order == ByteOrder::Big,
+        None => all_blocks.next().is_some_and(Tensor::has_big_endian_blocks),
+    };
+    let is_odd = |tensor: &&Tensor| tensor.blocks().is_some() && tensor.has_big_endian_blocks() != is_big;
+    match part.tensors.iter().find(is_odd) {
+        Some(odd) => {
+            Err(odd.here(error!(InvalidArgument, "its blocks have another byte order than the rest")))
+        }
+        None => Ok(if is_big { ByteOrder::Big } else { ByteOrder::Little }),
+    }
+}
+
+fn notices(part: &Part<'_>, byte_order: ByteOrder) -> Vec<Notice> {
+    if part.position > 0 {
+        return Vec::new();
+    }
+    let is_model = part.source.and_then(header_of).is_some()
+        && part.metadata.iter().any(|(key, _)| *key == ARCHITECTURE);
+    let too_large = |tensor: &&Tensor| tensor.name().len() > MAX_NAME_LEN || tensor.shape().len() > MAX_RANK;
+    let notices = [
+        (!is_model).then(|| {
+            Notice::new("this GGUF file is only a container: llama.cpp runs a model only with its own tensor names, settings and tokenizer")
+        }),
+        (byte_order == ByteOrder::Big).then(|| Notice::new("this GGUF file is big-endian, as its source is")),
+        Notice::about(
+            "llama.cpp refuses names over 63 bytes and more than 4 axes",
+            part.shards.iter().flatten().filter(too_large).map(Tensor::name),
+        ),
+    ];
+    notices.into_iter().flatten().collect()
+}
