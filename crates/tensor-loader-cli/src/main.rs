@@ -5,6 +5,7 @@ mod convert;
 mod diff;
 mod elements;
 mod failure;
+mod input;
 mod inspect;
 mod output;
 mod reading;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use tensor_loader::OpenOptions;
 
 use crate::failure::hint_for;
+use crate::input;
 use crate::output::table::{self, Cell};
 use crate::output::text::{counted, escaped};
 use crate::output::{self, json, style};
@@ -16,7 +17,7 @@ use crate::output::{self, json, style};
 #[derive(Args)]
 #[command(after_help = "A clean scan does not prove that a file is safe to load in Python.")]
 pub(crate) struct Scan {
-    /// A weight file or a folder
+    /// A weight file or a folder, by path or URL
     path: PathBuf,
     /// Print one JSON object
     #[arg(long)]
@@ -41,7 +42,7 @@ struct Import<'s> {
 impl Scan {
     /// Whether the file is clean.
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
-        let scan = tensor_loader::scan(&self.path, options)?;
+        let scan = input::scan(&self.path, options)?;
         let imports = scan.imports().iter();
         let report = Report {
             clean: scan.is_clean(),
@@ -58,7 +59,7 @@ impl Scan {
         if self.json {
             json::print(&report)?;
         } else {
-            output::text(|out| report.write(out, &self.path.display().to_string()))?;
+            output::text(|out| report.write(out, &input::label(&self.path)))?;
         }
         if let Some(hint) = scan.problems().iter().find_map(hint_for) {
             output::message(style::ACCENT, "hint", hint);

@@ -3,7 +3,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use object_store::ObjectStore;
-use tensor_loader::{OpenOptions, Result, Weights};
+use tensor_loader::{OpenOptions, Result, Scan, Weights};
 
 use crate::net::{Cancel, Patience};
 use crate::settings::Settings;
@@ -106,6 +106,16 @@ impl RemoteOptions {
         options: &OpenOptions,
     ) -> Result<Weights> {
         options.open_store(Bucket::given(store, path, &self.settings()), path)
+    }
+
+    /// As [`tensor_loader::scan`], for a URL.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](crate::open).
+    pub fn scan(&self, url: &str, options: &OpenOptions) -> Result<Scan> {
+        let (store, path) = self.connect(url)?;
+        tensor_loader::scan_store(store, &path, options)
     }
 
     fn connect(&self, url: &str) -> io::Result<Found> {

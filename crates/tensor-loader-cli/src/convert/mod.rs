@@ -23,13 +23,14 @@ use self::rename::Rule;
 use self::target::Target;
 use self::watch::Watch;
 use crate::failure::Failure;
+use crate::input;
 use crate::output::text::counted;
 use crate::reading::parse_size;
 use crate::selection::Selection;
 
 #[derive(Args)]
 pub(crate) struct Convert {
-    /// A weight file or a folder
+    /// A weight file or a folder, by path or URL
     source: PathBuf,
     /// The file to write, whose extension chooses the format; FOLDER/ for a folder that is ready to serve; - for stdout
     target: PathBuf,
@@ -84,14 +85,17 @@ where
 
 impl Convert {
     pub(crate) fn run(&self, options: OpenOptions) -> Result<()> {
-        let (watch, target) = (Watch::default(), Target::of(&self.target)?);
+        let (watch, target) = (
+            Watch::default(),
+            Target::of(input::local(&self.target, "the target must be a local path, not a URL")?)?,
+        );
         let options = watch.attach(options.scratch_folder(target.scratch_folder()));
         let saving = SaveOptions::default().overwrite(self.force);
         if let Some(mode) = self.quantize {
             let Some(path) = target.path() else {
                 bail!(Failure::usage("--quantize cannot write to stdout"))
             };
-            let whole = options.open(&self.source)?;
+            let whole = watch.open(&self.source, &options)?;
             let plan = saving.plan_requantize(&whole, path, mode)?;
             source::protect(&self.source, &whole, plan.replaced())?;
             self.carry_out(&plan, &target, &watch)?;
@@ -100,7 +104,7 @@ impl Convert {
         }
 
         let format = self.format(&target)?;
-        let whole = options.open(&self.source)?;
+        let whole = watch.open(&self.source, &options)?;
         let mut selected = self.selection.apply(&whole)?;
         // Tensors that know their own scales are dequantized one by one, so that listed scales stay.
         if self.dequantize && !selected.weights.tensors().any(|tensor| tensor.is_quantized()) {

@@ -2,14 +2,16 @@
 
 use std::ffi::c_int;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use tensor_loader::OpenOptions;
+use tensor_loader::{OpenOptions, Weights};
 
 use super::signals;
+use crate::input;
 use crate::output::{self, style};
 
 #[derive(Clone, Default)]
@@ -28,6 +30,11 @@ impl Watch {
             bar.set_position(progress.done());
             if signal.load(Relaxed) == 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })
+    }
+
+    pub(super) fn open(&self, source: &Path, options: &OpenOptions) -> Result<Weights> {
+        let signal = self.signal.clone();
+        input::open_until(source, options, move || signal.load(Relaxed) != 0)
     }
 
     /// Signals are caught only from here on, and only for a write that `leaves_files`. With nothing to clean

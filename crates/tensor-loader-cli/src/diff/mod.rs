@@ -13,13 +13,14 @@ use tensor_loader::OpenOptions;
 
 use self::comparison::Comparison;
 use self::values::Tolerance;
+use crate::input;
 use crate::output;
 use crate::selection::Selection;
 
 #[derive(Args)]
 #[command(after_help = "Two values are equal if |a - b| <= atol + rtol * |b|, or if both are NaN.")]
 pub(crate) struct Diff {
-    /// A weight file or a folder
+    /// A weight file or a folder, by path or URL
     a: PathBuf,
     /// The one to compare it with
     b: PathBuf,
@@ -52,7 +53,7 @@ impl Diff {
     /// Whether the two are equal.
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
         let select = |path, prefix: &Option<String>| {
-            let selected = self.selection.apply_under(prefix.as_deref(), &options.open(path)?)?;
+            let selected = self.selection.apply_under(prefix.as_deref(), &input::open(path, options)?)?;
             if self.dequantize { selected.dequantized() } else { Ok(selected) }
         };
         let (a, b) = (select(&self.a, &self.subtree_a)?, select(&self.b, &self.subtree_b)?);

@@ -14,12 +14,13 @@ use clap::Args;
 use tensor_loader::OpenOptions;
 
 use self::listing::Listing;
+use crate::input;
 use crate::output;
 use crate::selection::Selection;
 
 #[derive(Args)]
 pub(crate) struct Inspect {
-    /// A weight file or a folder
+    /// A weight file or a folder, by path or URL
     path: PathBuf,
     /// Print one JSON object
     #[arg(long)]
@@ -48,7 +49,7 @@ pub(crate) struct Inspect {
 
 impl Inspect {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
-        let selected = self.selection.apply(&options.open(&self.path)?)?;
+        let selected = self.selection.apply(&input::open(&self.path, options)?)?;
         let mut listing = Listing::new(if self.dequantize { selected.dequantized()? } else { selected });
         if self.sha256 || self.stats {
             listing.read(self.sha256, self.stats)?;

@@ -15,12 +15,13 @@ use serde::Serialize;
 use tensor_loader::{OpenOptions, QuantizedLayer, Tensor, Value, Weights};
 
 use self::slice::Slice;
+use crate::input;
 use crate::output::text::escaped;
 use crate::output::{self, json};
 
 #[derive(Args)]
 pub(crate) struct Show {
-    /// A weight file or a folder
+    /// A weight file or a folder, by path or URL
     path: PathBuf,
     /// The name of a tensor, a metadata value or a side file, as `inspect` lists it
     name: String,
@@ -43,7 +44,7 @@ struct Named<'n, T> {
 
 impl Show {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
-        let weights = options.open(&self.path)?;
+        let weights = input::open(&self.path, options)?;
         if weights.get(&self.name).is_none() && self.slice.is_none() {
             if let Some(value) = weights.metadata().get(&self.name) {
                 return self.print_value(value);

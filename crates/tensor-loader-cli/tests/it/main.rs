@@ -8,6 +8,8 @@ mod general;
 mod inspect;
 mod json_keys;
 mod measures;
+#[cfg(feature = "remote")]
+mod remote;
 mod scan;
 mod schemes;
 mod serving;

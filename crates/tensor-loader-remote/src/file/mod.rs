@@ -54,8 +54,9 @@ pub(crate) fn open(
     path: Path,
 ) -> Result<Box<dyn Source>, Fault> {
     let object = Object { store, path, shortcut: Shortcut::default() };
+    let longest = link.patience.total() + link.patience.slow_start();
     link.wait(link.in_turn(async {
-        Ok::<Box<dyn Source>, _>(match timeout(link.patience.total(), object.start()).await? {
+        Ok::<Box<dyn Source>, _>(match timeout(longest, object.start()).await? {
             Ok(Some(start)) => Box::new(Ranged::new(link.clone(), object, start).await?),
             Ok(None) => Box::new(Download::empty()),
             Err(fault) => Box::new(Download::after(fault, &object, link.patience).await?),

@@ -78,7 +78,7 @@ impl Ranged {
         while !run.is_full() {
             let answer = match answer.take() {
                 Some(answer) => answer,
-                None => timeout_at(deadline, self.ask(&run)).await??,
+                None => timeout_at(deadline + patience.slow_start(), self.ask(&run)).await??,
             };
             let before = run.offset;
             match self.receive(answer, &mut run).await {

@@ -29,7 +29,12 @@ impl Patience {
 
     /// Without a byte for this long, retries included, the work fails.
     pub(crate) fn total(self) -> Duration {
-        self.total + self.slow_start
+        self.total
+    }
+
+    /// On top of that, for a request that has no answer yet.
+    pub(crate) fn slow_start(self) -> Duration {
+        self.slow_start
     }
 
     /// A request is repeated for this long.

@@ -123,6 +123,18 @@ fn a_bad_url_is_refused_before_any_request() {
 }
 
 #[test]
+fn a_scan_reads_files_and_folders() {
+    let server = serve_fixtures();
+    for path in ["torch/dill.pt", "torch/shards-bin"] {
+        let local = tensor_loader::scan(fixtures().join(path), &Weights::options()).unwrap();
+        let fetched = remote(&server).scan(&format!("s3://{path}"), &Weights::options()).unwrap();
+        let summary = |scan: &tensor_loader::Scan| (scan.pickles(), scan.imports().len(), scan.is_clean());
+        assert_eq!(summary(&fetched), summary(&local));
+        assert!(fetched.pickles() > 0);
+    }
+}
+
+#[test]
 fn a_store_of_the_callers_is_read_from_inside_a_runtime() {
     let shelf = Shelf::new();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();

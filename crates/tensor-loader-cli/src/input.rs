@@ -1,0 +1,60 @@
+//! What a command reads: a path, or a URL.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use tensor_loader::{OpenOptions, Scan, Weights};
+#[cfg(feature = "remote")]
+use tensor_loader_remote::RemoteOptions;
+
+use crate::failure::Failure;
+
+pub(crate) fn open(path: &Path, options: &OpenOptions) -> Result<Weights> {
+    open_until(path, options, || false)
+}
+
+/// For a command that catches signals: no wait for a store outlasts `is_stopped`.
+#[cfg_attr(not(feature = "remote"), allow(unused_variables))]
+pub(crate) fn open_until(
+    path: &Path,
+    options: &OpenOptions,
+    is_stopped: impl Fn() -> bool + Send + Sync + 'static,
+) -> Result<Weights> {
+    #[cfg(feature = "remote")]
+    if let Some(url) = as_url(path) {
+        return Ok(RemoteOptions::new().cancel_when(is_stopped).open(url, options)?);
+    }
+    Ok(options.open(local(path, NO_URLS)?)?)
+}
+
+pub(crate) fn scan(path: &Path, options: &OpenOptions) -> Result<Scan> {
+    #[cfg(feature = "remote")]
+    if let Some(url) = as_url(path) {
+        return Ok(RemoteOptions::new().scan(url, options)?);
+    }
+    Ok(tensor_loader::scan(local(path, NO_URLS)?, options)?)
+}
+
+/// What the library's messages call `path`.
+pub(crate) fn label(path: &Path) -> String {
+    #[cfg(feature = "remote")]
+    if let Some(url) = as_url(path) {
+        return tensor_loader_remote::redact(url);
+    }
+    path.display().to_string()
+}
+
+const NO_URLS: &str = "a URL needs the Cargo feature `remote`, which this build of the command lacks";
+
+/// Refuses a URL, without quoting it.
+pub(crate) fn local<'p>(path: &'p Path, reason: &str) -> Result<&'p Path> {
+    if as_url(path).is_some() {
+        bail!(Failure::usage(reason));
+    }
+    Ok(path)
+}
+
+/// A path that only looks like a URL, such as `runs://a.pt` for a folder `runs:`, stays one if it exists.
+fn as_url(path: &Path) -> Option<&str> {
+    path.to_str().filter(|text| text.contains("://") && !path.exists())
+}

@@ -1,0 +1,125 @@
+//! URLs in place of paths. The server is that of `tensor-loader-remote`'s tests.
+
+#[path = "../../../tensor-loader-remote/tests/it/server/mod.rs"]
+#[allow(dead_code)]
+mod server;
+
+use std::path::Path;
+use std::process::Command;
+
+use self::server::{Reply, Server, folder};
+use crate::support::{Run, Scratch, command, fixture, inspect, run};
+
+fn serve_fixtures() -> Server {
+    Server::new(|request| folder::answer(Path::new(&fixture("")), request))
+}
+
+/// The command, with `server` as its S3 and with none of this machine's settings.
+fn against(server: &Server, arguments: &[&str]) -> Command {
+    let mut command = command(arguments);
+    // Windows opens no socket without this one.
+    command.env_clear().envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
+    command.envs([
+        ("AWS_ENDPOINT_URL", &*server.url),
+        ("AWS_ACCESS_KEY_ID", "a"),
+        ("AWS_SECRET_ACCESS_KEY", "b"),
+    ]);
+    command
+}
+
+#[test]
+fn every_command_reads_a_url() {
+    let (server, scratch) = (serve_fixtures(), Scratch::new());
+    let remotely = |arguments: &[&str]| Run::of(&mut against(&server, arguments));
+    let (url, path) = ("s3://torch/shards-bin", fixture("torch/shards-bin"));
+    let tensors = &inspect(&path)["tensors"];
+    assert_eq!(&remotely(&["inspect", "--json", "--sha256", url]).exits(0).json()["tensors"], tensors);
+    let name = tensors[0]["name"].as_str().unwrap();
+    assert_eq!(remotely(&["show", url, name]).exits(0).stdout, run(&["show", &path, name]).stdout);
+    remotely(&["diff", url, &format!("{}/torch/shards-bin/", server.url)]).exits(0);
+    remotely(&["scan", url]).exits(0).prints("clean");
+    let target = scratch.path("model.safetensors");
+    // The second replaces a file, and so looks whether that is its source.
+    for _ in 0..2 {
+        remotely(&["convert", url, &target, "--force"]).exits(0);
+        run(&["diff", &path, &target]).exits(0);
+    }
+}
+
+#[test]
+fn a_target_cannot_be_a_url() {
+    let server = serve_fixtures();
+    let arguments = ["convert", &fixture("torch/mlp.pt"), "s3://torch/new.safetensors?key=s3cr3t"];
+    let done = Run::of(&mut against(&server, &arguments)).exits(2).says("local");
+    assert!(!done.stderr.contains("s3cr3t"), "{}", done.stderr);
+}
+
+#[test]
+fn no_output_quotes_a_signed_query() {
+    let (server, refusing, scratch) =
+        (serve_fixtures(), Server::new(|_| Reply::new(403, "")), Scratch::new());
+    let target = scratch.path("model.safetensors");
+    for (server, file) in
+        [(&server, "torch/dill.pt"), (&server, "broken/cut-zip.pt"), (&refusing, "torch/mlp.pt")]
+    {
+        let url = &format!("{}/{file}?signature=s3cr3t", server.url);
+        let other = &fixture("torch/mlp.pt");
+        for arguments in [
+            &["inspect", url][..],
+            &["inspect", "--json", url],
+            &["show", url, "absent"],
+            &["scan", url],
+            &["scan", "--json", url],
+            &["diff", url, other],
+            &["diff", "--json", other, url],
+            &["convert", "--force", url, &target],
+        ] {
+            let Run { stdout, stderr, .. } = Run::of(&mut against(server, arguments));
+            assert!(!(stdout + &stderr).contains("s3cr3t"), "{arguments:?}");
+            assert!(!server.take_log().requests.is_empty(), "{arguments:?}: {stderr}");
+        }
+    }
+}
+
+#[test]
+fn a_proxy_is_used() {
+    let server = serve_fixtures();
+    let proxy = Server::new(|request| {
+        let mut request = request.clone();
+        request.target = format!("/{}", request.target.splitn(4, '/').last().unwrap());
+        folder::answer(Path::new(&fixture("")), &request)
+    });
+    Run::of(against(&server, &["inspect", "s3://torch/mlp.pt"]).env("HTTP_PROXY", &proxy.url)).exits(0);
+    assert!(server.take_log().requests.is_empty());
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_ends_a_stalled_conversion_and_leaves_nothing() {
+    use std::os::unix::process::ExitStatusExt;
+
+    let (source, scratch) = (Scratch::new(), Scratch::new());
+    source.save("model.safetensors", &[crate::support::vector("w", &vec![1f32; 1 << 20])]);
+    let (root, (stalled, stall)) = (source.path(""), std::sync::mpsc::channel());
+    let server = Server::new(move |request| {
+        let reply = folder::answer(Path::new(&root), request);
+        if request.number == 1 {
+            reply
+        } else {
+            stalled.send(()).map_or(reply, |()| Reply::new(0, "").ending(server::Ending::Mute))
+        }
+    });
+    let url = format!("{}/model.safetensors", server.url);
+    let mut converting = against(&server, &["convert", &url, &scratch.path("new.safetensors")]);
+    let child = converting.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    stall.recv().unwrap();
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success()
+    );
+    assert_eq!(child.wait_with_output().unwrap().status.signal(), Some(2));
+    assert_eq!(scratch.names(), [""; 0]);
+    // It did not sit out the stall, which ends in the same request being sent again.
+    let ranges: Vec<_> =
+        server.take_log().requests.into_iter().map(|request| request.headers["range"].clone()).collect();
+    assert_eq!(ranges.iter().collect::<std::collections::HashSet<_>>().len(), ranges.len());
+}
