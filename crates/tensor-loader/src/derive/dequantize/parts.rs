@@ -121,6 +121,11 @@ impl Parts<'_> {
         let index = self.such_that(suffix, "an integer", DType::is_integer)?;
         let index = self.shaped(suffix, index, &[inputs])?;
         let numbers = self.read::<i64>(suffix)?;
+        // Where they have no order to record, some producers leave the index as they made it.
+        if numbers.iter().all(|&group| group == -1) || (groups > 1 && numbers.iter().all(|&group| group == 0))
+        {
+            return Ok(None);
+        }
         if let Some(stray) =
             numbers.iter().find(|&&group| !usize::try_from(group).is_ok_and(|group| group < groups))
         {
@@ -130,8 +135,6 @@ impl Parts<'_> {
         let is_in_order =
             || numbers.chunks(len).zip(0..).all(|(run, group)| run.iter().all(|&found| found == group));
         Ok(match len {
-            // Some producers leave zeros where they have no order to record.
-            _ if len == inputs && groups > 1 => None,
             1.. if inputs.div_ceil(len) == groups && is_in_order() => Some(Grouping { len, index: None }),
             _ => Some(Grouping { len: 1, index: Some(index) }),
         })

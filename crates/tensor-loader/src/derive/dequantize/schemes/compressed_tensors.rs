@@ -137,7 +137,7 @@ fn read_as(parts: &mut Parts<'_>, group: &Value) -> Result<(Layer, Dims)> {
             None
         }
         Some(Grouping { index, .. }) => index,
-        None if weights["actorder"] == "group" => {
+        None if weights["actorder"] == "group" && !parts.has(".weight_g_idx") => {
             bail!(Malformed, "actorder is group, but it has no weight_g_idx")
         }
         None => None,
