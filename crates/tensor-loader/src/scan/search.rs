@@ -259,10 +259,7 @@ impl Search {
     fn contents_of(member: &Storage, expect: Expect) -> Result<Option<Bytes>> {
         let mut start = Vec::new();
         member.reader()?.take(START as u64).read_to_end(&mut start).map_err(Error::of_stream)?;
-        // Raw numbers can spell a short signature by chance.
-        hides_contents(&start)
-            .filter(|_| expect != Expect::Anything || start.is_ascii())
-            .map_or(Ok(()), Err)?;
+        hides_contents(&start).map_or(Ok(()), Err)?;
         let is_whole = start.len() == member.len();
         let is_searched = expect == Expect::Pickle || signs::may_hold_pickles(&start, is_whole);
         is_searched.then(|| member.region()?.load()).transpose()

@@ -101,10 +101,13 @@ pub(super) fn may_hold_pickles(start: &[u8], is_whole: bool) -> bool {
     let has_pickles_by_sign = match Container::of(start) {
         Container::Zip | Container::Compressed(_) | Container::Pickle => true,
         Container::Npy => !npy_format::Header::read(start).is_ok_and(|header| header.data_len().is_some()),
-        Container::Json | Container::Other | Container::Unmarked => container::is_tar(start),
+        Container::Json | Container::Other | Container::Unmarked => false,
     };
     let import = first_import(start);
-    has_pickles_by_sign || import == Import::Found || (import == Import::Unknown && !is_whole)
+    has_pickles_by_sign
+        || container::is_tar(start)
+        || import == Import::Found
+        || (import == Import::Unknown && !is_whole)
 }
 
 #[derive(PartialEq, Eq)]
@@ -129,6 +132,8 @@ pub(super) fn first_import(bytes: &[u8]) -> Import {
     ];
     for instruction in pickle_vm::instructions(bytes) {
         match instruction {
+            // It takes its name from the stack, and is also the first byte of every npy file.
+            Ok(first) if first.offset() == 0 && first.opcode() == Opcode::STACK_GLOBAL => break,
             Ok(instruction) if TELLING.contains(&instruction.opcode()) => return Import::Found,
             Err(error) if *error.kind() == PickleErrorKind::Truncated => return Import::Unknown,
             _ => {}

@@ -97,6 +97,13 @@ fn call_with_a_dtype_a_shape_and_bytes_is_reported() {
         ("a", call("lib.make", &[ints(&[2]), dtype, data.clone()])),
         ("b", call("lib.make", &[data.clone(), global("torch.uint8"), ints(&[2])])),
         ("c", with_state(call("lib.Array", &[]), attributes)),
+        (
+            "function",
+            call(
+                "types.CodeType",
+                &[vec![data.clone(), tuple(&[]), text("float32")], vec![int(0); 13]].concat(),
+            ),
+        ),
         ("no array", call("lib.Tokenizer", &[text("model"), ints(&[1, 2]), data])),
     ]);
     let weights = Weights::from_bytes(pickle(&root)).unwrap();

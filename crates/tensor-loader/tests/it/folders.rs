@@ -77,14 +77,19 @@ fn what_is_not_the_whole_model_is_never_taken_for_it() {
 fn component_of_a_pipeline_without_its_weights_is_reported() {
     let index =
         br#"{"_class_name": "P", "unet": ["d", "UNet"], "vae": ["d", "Autoencoder"], "checker": [null, null],
-        "scheduler": ["d", "DDIMScheduler"], "../outside": ["d", "UNet"]}"#;
-    let files =
-        [("model_index.json", &index[..]), ("unet/model.bin", &model("w")), ("vae/config.json", b"{}")];
+        "scheduler": ["d", "DDIMScheduler"], "../outside": ["d", "UNet"], "codec": ["d", "AudioTokenizer"]}"#;
+    let files = [
+        ("model_index.json", &index[..]),
+        ("unet/model.bin", &model("w")),
+        ("vae/config.json", b"{}"),
+        ("codec/model.bin", &model("w")),
+    ];
     let weights = Weights::open(folder(&files)).unwrap();
-    assert_eq!(weights.names().collect::<Vec<_>>(), ["unet.w"]);
+    assert!(weights.len() == 2 && weights.get("unet.w").is_some() && weights.get("codec.w").is_some());
     let mut skipped: Vec<_> = weights.skipped().iter().map(|skipped| skipped.name()).collect();
     skipped.sort_unstable();
     assert_eq!(skipped, ["../outside", "vae"]);
+    assert!(refusal(&[("model_index.json", b"{broken"), files[1]]).contains("invalid JSON"));
 }
 
 fn scanned(path: impl AsRef<Path>) -> Scan {

@@ -1,6 +1,6 @@
 //! The limits leave room for the files that people bring, and say what to raise them to.
 
-use tensor_loader::{Limit, Weights, check_expansion, scan};
+use tensor_loader::{Limit, Tensor, Weights, check_expansion, save, scan};
 use zipview::EntryOptions;
 
 use crate::craft::{self, call, checkpoint, ints, pickle, text, tuple, view};
@@ -81,4 +81,15 @@ fn scan_neither_inflates_nor_evaluates_raw_data() {
         let options = Weights::options().limit(limit, 10_000);
         assert!(options.open(&path).is_ok() && scan(&path, &options).unwrap().is_clean(), "{limit}");
     }
+}
+
+#[test]
+fn scan_inflates_only_the_header_of_an_array() {
+    let folder = tempfile::tempdir().unwrap();
+    let (volume, path) =
+        (Tensor::from_vec("volume", vec![0u8; 1 << 20], &[1 << 20]).unwrap(), folder.path().join("a.npy"));
+    save(&path, [&volume]).unwrap();
+    let archive = craft::zip(EntryOptions::deflated(), &[("volume.npy", &std::fs::read(&path).unwrap())]);
+    std::fs::write(&path, archive).unwrap();
+    assert!(scan(&path, &Weights::options().limit(Limit::Expansion, 10_000)).unwrap().is_clean());
 }

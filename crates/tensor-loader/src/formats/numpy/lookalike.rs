@@ -10,6 +10,8 @@ use crate::{DType, Result};
 
 /// The parts of an array lie close together, so the search of one call is short.
 const MOST_SEARCHED: usize = 64;
+/// A pickled function has more: among them its code as bytes, empty tuples, and names of all kinds.
+const MOST_ARGUMENTS: usize = 12;
 const MAX_NESTING: usize = 2;
 
 #[derive(Default)]
@@ -25,7 +27,9 @@ struct Found {
 /// Adds `object` to the skipped entries if it receives a dtype, a shape and bytes.
 pub(super) fn report(walker: &mut Walker<'_, '_>, object: Object<'_>) -> Result<()> {
     let mut received = Found::default();
-    object.arguments().take(MOST_SEARCHED).for_each(|argument| received.search(argument, 0));
+    if object.arguments().len() <= MOST_ARGUMENTS {
+        object.arguments().for_each(|argument| received.search(argument, 0));
+    }
     object.keywords().into_iter().for_each(|keywords| received.search_entries(keywords, 0));
     match object.state().map(|state| (state, attribute_dicts(state))) {
         Some((_, Some(dicts))) => dicts.for_each(|attributes| received.search_attributes(attributes)),
@@ -86,8 +90,9 @@ fn is_shape(value: Value<'_>) -> bool {
     sequence(value).is_some_and(|lens| lens.len() <= 32 && lens.clone().all(|len| len.as_i64() >= Some(0)))
 }
 
-/// `float32`, `torch.float32` or `<f4`.
+/// `float32`, `torch.float32` or `<f4`. NumPy also takes single letters and words that anything may be called.
 fn names_dtype(text: &str) -> bool {
     let is_name = |text: &str| DType::named(text.rsplit('.').next().unwrap_or(text)).is_some();
-    (1..32).contains(&text.len()) && (is_name(text) || text.parse::<TypeStr>().is_ok())
+    let is_code = || text.contains(|letter: char| letter.is_ascii_digit()) && text.parse::<TypeStr>().is_ok();
+    text.len() < 32 && (is_name(text) || is_code())
 }

@@ -2,9 +2,10 @@
 
 use super::file::HEAD;
 use super::foreign::hides_contents;
+use super::hub_cache;
+use super::pipeline::{self, Component};
 use super::row::Formats;
 use super::weight_names::{self, INDEX};
-use super::{hub_cache, pipeline};
 use crate::Result;
 use crate::catalog::{Builder, Config, MIXED};
 use crate::container::Folder;
@@ -100,7 +101,11 @@ impl Formats {
     }
 
     fn read_model(self, builder: &mut Builder, mut folder: Folder<'_>) -> Result<()> {
-        if !self.read_pipeline(builder, &mut folder)? && !self.read_weights(builder, &mut folder)? {
+        let components = pipeline::components(&mut folder)?;
+        if !self.read_pipeline(builder, &folder, components.as_deref().unwrap_or_default())?
+            && !self.read_weights(builder, &mut folder)?
+        {
+            components?;
             // A pointer in place of the weights is the likeliest reason that there are none.
             let heads = self.heads(&folder)?;
             let hidden = heads
@@ -115,11 +120,16 @@ impl Formats {
     }
 
     /// Reads each component under its name, and says whether any had weights.
-    fn read_pipeline(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
+    fn read_pipeline(
+        self,
+        builder: &mut Builder,
+        folder: &Folder<'_>,
+        components: &[Component],
+    ) -> Result<bool> {
         let (mut has_weights, mut missing) = (false, Vec::new());
-        for name in pipeline::models(folder)? {
+        for Component { name, needs_weights } in components {
             let mut part = builder.for_part();
-            let is_read = folder.subfolder(&name)?.map_or(Ok(false), |mut component| {
+            let is_read = folder.subfolder(name)?.map_or(Ok(false), |mut component| {
                 try_usual_names(&mut component)?;
                 let is_read = self.read_weights(&mut part, &mut component)?;
                 part.add_unopened(&mut component).map(|()| is_read)
@@ -127,8 +137,8 @@ impl Formats {
             if is_read.map_err(|error| error.at(format_args!("component {name:?}")))? {
                 has_weights = true;
                 builder.set_format(MIXED);
-                builder.under(&name, |builder| builder.absorb(&part.finish()))?;
-            } else {
+                builder.under(name, |builder| builder.absorb(&part.finish()))?;
+            } else if *needs_weights {
                 missing.push(name);
             }
         }

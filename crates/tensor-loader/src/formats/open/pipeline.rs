@@ -1,24 +1,33 @@
 //! The folder of a diffusers pipeline, which has a subfolder for each component.
 
+use serde_json::Value;
+
 use crate::Result;
 use crate::catalog::Config;
 use crate::container::Folder;
 
 pub(super) const INDEX: &str = "model_index.json";
 
-/// Words in the names of the classes that have no weights.
+/// Words in the names of the classes that seldom have weights.
 const WEIGHTLESS: &[&str] = &["Scheduler", "Tokenizer", "Processor", "FeatureExtractor", "Guid"];
 
-/// The names of the components that should have weights. There are none if the folder is no pipeline.
-pub(super) fn models(folder: &mut Folder<'_>) -> Result<Vec<String>> {
-    let Some(file) = folder.get(INDEX)? else { return Ok(Vec::new()) };
-    let config = Config::read(INDEX, &file)?;
+pub(super) struct Component {
+    pub(super) name: String,
+    pub(super) needs_weights: bool,
+}
+
+/// There are none if the folder is no pipeline. The inner error says that its index is damaged.
+pub(super) fn components(folder: &mut Folder<'_>) -> Result<Result<Vec<Component>>> {
+    let Some(file) = folder.get(INDEX)? else { return Ok(Ok(Vec::new())) };
     // A component is `[library, class]`, or two nulls if it is absent. All else is a setting.
-    let entries = config.require().ok().and_then(|index| index.as_object()).into_iter().flatten();
-    let models = entries.filter_map(|(name, entry)| {
+    let component = |(name, entry): (&String, &Value)| {
         let [library, class] = entry.as_array()?.as_slice() else { return None };
         let class = class.as_str().filter(|_| library.is_string() && !name.starts_with('_'))?;
-        (!WEIGHTLESS.iter().any(|word| class.contains(word))).then(|| name.clone())
-    });
-    Ok(models.collect())
+        Some(Component {
+            name: name.clone(),
+            needs_weights: !WEIGHTLESS.iter().any(|word| class.contains(word)),
+        })
+    };
+    let index = Config::read(INDEX, &file)?;
+    Ok(index.require().map(|index| index.as_object().into_iter().flatten().filter_map(component).collect()))
 }
