@@ -41,9 +41,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         return Ok(());
     }
     let tools = workspace::target_folder()?.join("tools");
-    // Optimizing it would take longer than all the runs that it speeds up.
+    // Optimizing it would take longer than all the runs that it speeds up. Its own debug profile
+    // optimizes its dependencies.
     workspace::cargo()
-        .args(["install", "--locked", "--debug", "--config", "profile.dev.debug=false", CHECKER, "--root"])
+        .args(["install", "--locked", "--debug", "--config", "profile.dev.debug=false"])
+        .args(["--config", r#"profile.dev.package."*".opt-level=0"#, CHECKER, "--root"])
         .arg(&tools)
         .run()?;
     let checker = tools.join(format!("bin/cargo-semver-checks{}", env::consts::EXE_SUFFIX));

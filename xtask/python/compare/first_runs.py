@@ -37,10 +37,12 @@ def digest(workload: str, path: Path) -> str:
 
 
 def cached(row: Row, contestant: str, path: Path) -> Figures:
-    """One run from the page cache. It is repeated if the system has dropped the file meanwhile."""
+    """One run from the page cache. It is repeated if the system drops the file even so."""
     for _ in range(ATTEMPTS):
         page_cache.fill(path)
         time.sleep(IDLE_SECONDS)
+        # Some systems drop idle pages within seconds. This takes no memory unless they have.
+        page_cache.fill(path)
         figures = ask([*programs.command(contestant), "once", row.workload, path])
         if figures["disk_bytes"] <= max(0.01 * path.stat().st_size, PROGRAM_BYTES):
             return figures

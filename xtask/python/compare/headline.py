@@ -29,6 +29,6 @@ def write() -> str | None:
         return None
     first.figures |= others.figures
     peer = "fastest Rust peer|speed-up:"
-    header = f"workload|input|first run:|{peer}|best run:|{peer}|over Python:"
+    header = f"workload|input|first run:|{peer}|best run:|{peer}|best over Python:"
     machine = ", ".join(best.machine.split(", ")[:2])
     return paragraphs(table(header, lines(best, first)), f"Measured on {machine}.")
