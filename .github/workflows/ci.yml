@@ -21,6 +21,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
+        with:
+          # Compatibility is checked against the released commit.
+          fetch-depth: 0
       # Pinned, so that a new release's lints do not fail an unrelated change.
       - uses: dtolnay/rust-toolchain@master
         with:
@@ -48,7 +51,7 @@ jobs:
         with:
           toolchain: ${{ matrix.rust }}
       - uses: Swatinem/rust-cache@v2
-      - run: cargo test --workspace --locked ${{ matrix.flags }}
+      - run: cargo test --workspace --locked --features tensor-loader/ndarray ${{ matrix.flags }}
 
   wasm:
     name: Libraries on wasm32
