@@ -1,13 +1,14 @@
 //! Reading many tensors into memory at once.
 
 use std::borrow::Borrow;
+use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use super::access::Access;
 use super::options::ReadOptions;
 use super::pager::Pager;
 use super::schedule::Schedule;
-use super::slabs::Slabs;
+use super::slabs::{self, Slabs};
 use super::work::{OnPanic, Work};
 use super::worker::Worker;
 use crate::error::error;
@@ -56,7 +57,10 @@ impl ReadOptions {
         let (tensors, mut views) = (collect(tensors), Views::default());
         let numbers: Vec<_> =
             tensors.iter().map(|tensor| tensor.has_data().then(|| views.number(tensor) as u32)).collect();
-        self.load_slabs(&views.distinct)?.assemble(&tensors, &numbers)
+        // Scales are small, and no part of the progress.
+        let scales =
+            self.clone().on_progress(|_| ControlFlow::Continue(())).load_owned(slabs::scales(&tensors)?)?;
+        self.load_slabs(&views.distinct)?.assemble(&tensors, &numbers, scales)
     }
 
     /// Reads each tensor into memory that is its alone and may be written, such as a runtime takes over.

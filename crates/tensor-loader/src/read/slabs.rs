@@ -1,15 +1,16 @@
 //! The memory that loaded tensors lie in.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
+use std::vec;
 
 use super::pager::Pager;
 use crate::catalog::{Array, Entry, Table};
 use crate::source::memory::{Buffer, Fresh, OwnedBytes, aligned_start, cut};
-use crate::source::{Fetched, Region, Storage};
+use crate::source::{Region, Storage};
 use crate::view::{Stored, View};
-use crate::{Limit, Result, Tensor};
+use crate::{Result, Tensor};
 
 /// Neighbouring tensors share an allocation until it is this large, so that small ones get huge pages too.
 const SLAB: usize = 64 << 20;
@@ -65,12 +66,18 @@ impl Slabs {
             .collect()
     }
 
-    /// `tensors` as views of the slabs. Each that has data has the number of its place in `numbers`.
-    pub(super) fn assemble(self, tensors: &[Tensor], numbers: &[Option<u32>]) -> Result<Vec<Tensor>> {
+    /// `tensors` as views of the slabs. Each that has data has the number of its place in `numbers`, and
+    /// `scales` are the bytes of their [`scales`].
+    pub(super) fn assemble(
+        self,
+        tensors: &[Tensor],
+        numbers: &[Option<u32>],
+        scales: Vec<OwnedBytes>,
+    ) -> Result<Vec<Tensor>> {
         let Some(context) = tensors.first().map(Tensor::context) else { return Ok(Vec::new()) };
         let slabs =
             self.buffers.into_iter().map(|buffer| Storage::new(Region::held(context, buffer))).collect();
-        let filled = Filled { places: self.places, slabs, parameter_bytes: Cell::new(0) };
+        let filled = Filled { places: self.places, slabs, scales: RefCell::new(scales.into_iter()) };
         let slab_of = |index: usize| numbers[index].map(|number| filled.places[number as usize].slab);
         let mut loaded = Vec::with_capacity(tensors.len());
         // A table keeps all of its slabs alive, so each run of tensors within one slab gets its own.
@@ -92,10 +99,23 @@ impl Slabs {
     }
 }
 
+/// The scales and zero points of those `tensors` that have data, in the order in which they are assembled.
+pub(super) fn scales(tensors: &[Tensor]) -> Result<Vec<Tensor>> {
+    let scales = RefCell::new(Vec::new());
+    for tensor in tensors.iter().filter(|tensor| tensor.has_data()) {
+        let note = |scale: &View| {
+            scales.borrow_mut().push(tensor.with_array(Ok(scale.clone().into()))?);
+            Ok(scale.clone())
+        };
+        tensor.entry().array.quantization().map(|quantization| quantization.map(note)).transpose()?;
+    }
+    Ok(scales.into_inner())
+}
+
 struct Filled {
     places: Vec<Place>,
     slabs: Vec<Arc<Storage>>,
-    parameter_bytes: Cell<u64>,
+    scales: RefCell<vec::IntoIter<OwnedBytes>>,
 }
 
 impl Filled {
@@ -104,12 +124,10 @@ impl Filled {
         let Place { slab, bytes } = &self.places[part as usize];
         let view =
             tensor.view().copied_to(Stored { part, ..Stored::new(self.slabs[*slab].clone(), bytes.start) });
-        let own = |parameter: &View| {
-            // Many names can share scales, and each gets its own.
-            self.parameter_bytes.set(self.parameter_bytes.get().saturating_add(parameter.byte_len() as u64));
-            tensor.context().check(Limit::Expansion, self.parameter_bytes.get())?;
-            let bytes = parameter.bytes(&parameter.whole(), &Fetched::default())?.into_owned();
-            Ok(parameter.copied_to(Stored::new(Storage::new(Region::held(tensor.context(), bytes)), 0)))
+        let own = |scale: &View| {
+            let bytes = self.scales.borrow_mut().next().map(|bytes| Region::held(tensor.context(), bytes));
+            Ok(bytes
+                .map_or_else(|| scale.clone(), |bytes| scale.copied_to(Stored::new(Storage::new(bytes), 0))))
         };
         Ok(Array::quantized(
             view,

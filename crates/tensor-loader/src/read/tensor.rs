@@ -77,7 +77,7 @@ impl Tensor {
     ///
     /// As [`bytes`](Self::bytes), and if writing fails.
     pub fn write_to(&self, mut out: impl Write) -> Result<()> {
-        let options = ReadOptions::new().buffer_bytes(32 << 20);
+        let options = ReadOptions::new().buffer_bytes(8 << 20);
         options.stream([self], |chunk| Ok(out.write_all(chunk.bytes()).map_err(Error::io)?))
     }
 

@@ -10,7 +10,7 @@ use crate::threads::lock;
 use crate::{Error, Result};
 
 /// More than this of local files is taken from their maps, even by a call that avoids them.
-const LONGEST_COPY: usize = 48 << 20;
+const LONGEST_COPY: usize = 24 << 20;
 
 /// Memory that one tensor is done with, for the next. Fresh memory costs more than the copy.
 pub(super) type Spares = Arc<Mutex<Vec<Scratch>>>;
@@ -71,7 +71,7 @@ impl Drop for Whole {
                 map.release(start.saturating_sub(AROUND)..(end + AROUND).min(file.len()));
             }
         }
-        if self.scratch.capacity() <= 2 * LONGEST_COPY {
+        if self.scratch.capacity() <= 4 * LONGEST_COPY {
             lock(&self.spares).push(std::mem::take(&mut self.scratch));
         }
     }

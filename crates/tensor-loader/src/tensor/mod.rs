@@ -51,7 +51,7 @@ impl Tensor {
         }
     }
 
-    fn with_array(&self, array: Result<Array>) -> Result<Self> {
+    pub(crate) fn with_array(&self, array: Result<Array>) -> Result<Self> {
         let (context, names) = (self.context().clone(), self.table.names.clone());
         let entry = Entry {
             array: array.map_err(|error| self.here(error))?,

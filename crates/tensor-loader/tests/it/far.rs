@@ -159,10 +159,12 @@ pub(crate) fn all_cases() -> Vec<PathBuf> {
     cases
 }
 
-/// The tensors that have data, and the real values of those that are quantized.
+/// The tensors that have data, and the real values of those that are quantized, alone or as a layer.
 pub(crate) fn readable(weights: &Weights) -> Vec<Tensor> {
     let real = weights.tensors().filter(Tensor::is_quantized).filter_map(|tensor| tensor.dequantized().ok());
-    weights.tensors().chain(real).filter(Tensor::has_data).collect()
+    let layers = weights.dequantized().into_iter().flat_map(|layers| layers.tensors());
+    let layers = layers.filter(|layer| layer.storage().is_none());
+    weights.tensors().chain(real).chain(layers).filter(Tensor::has_data).collect()
 }
 
 /// Bytes that neither repeat nor compress to nothing.
