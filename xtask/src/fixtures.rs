@@ -13,6 +13,7 @@ use crate::workspace;
 
 /// The modules of `xtask/python/fixtures`, with the environments that run them.
 const MODULES: &[(&str, &[Environment])] = &[
+    ("adapters", &[Newest]),
     ("broken", &[Newest]),
     ("casts", &[Newest]),
     ("conventions", &[Newest]),
@@ -23,6 +24,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("pickles", &[Newest]),
     ("quantized_floats", &[Quantizers]),
     ("quantized_integers", &[Quantizers]),
+    ("split_checkpoints", &[Newest]),
     ("torch_containers", &[Old, Newest]),
     ("torch_early", &[Newest]),
     ("torch_folders", &[Newest]),

@@ -9,6 +9,7 @@ use tensor_loader::{ErrorKind, Map, Skipped, Tensor, Weights};
 use wildmatch::WildMatch;
 
 use crate::failure::Failure;
+use crate::output::{self, style};
 
 #[derive(Args)]
 #[command(next_help_heading = "Selection, in this order")]
@@ -66,12 +67,26 @@ impl Selection {
 
     /// `prefix` stands in for `--subtree`.
     pub(crate) fn apply_under(&self, prefix: Option<&str>, whole: &Weights) -> Result<Selected> {
+        self.choose(prefix, whole).map(|weights| self.filter(weights))
+    }
+
+    /// The steps before the filter.
+    pub(crate) fn choose(&self, prefix: Option<&str>, whole: &Weights) -> Result<Weights> {
+        note_part(whole);
         let subtree = whole.subtree(prefix.or(self.subtree.as_deref()).unwrap_or_default())?;
-        let weights = if self.state_dict { state_dict(&subtree)? } else { subtree };
+        if self.state_dict { state_dict(&subtree) } else { Ok(subtree) }
+    }
+
+    pub(crate) fn filter(&self, weights: Weights) -> Selected {
         let filter = Filter::new(&self.filter);
         let tensors = weights.tensors().filter(|tensor| filter.takes(tensor.name())).collect();
-        Ok(Selected { weights, tensors, filter })
+        Selected { weights, tensors, filter }
     }
+}
+
+/// Says so if `weights` is only one rank's file.
+pub(crate) fn note_part(weights: &Weights) {
+    weights.part_of().into_iter().for_each(|part| output::message(style::WARNING, "note", part));
 }
 
 fn state_dict(weights: &Weights) -> Result<Weights> {

@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use foldhash::HashMap;
+
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 
 /// What all parts of one opened input share: its settings, and what it has spent of its limits.
@@ -20,6 +22,22 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn new(path: Option<PathBuf>, options: &OpenOptions) -> Arc<Self> {
         Arc::new(Self { path, options: options.clone(), ..Self::default() })
+    }
+
+    /// For a tensor that is joined from `first` and from other inputs, whose sizes raise its limits too.
+    pub(crate) fn spanning<'c>(first: &Arc<Self>, all: impl Iterator<Item = &'c Arc<Self>>) -> Arc<Self> {
+        let distinct: HashMap<_, _> =
+            all.map(|each| (Arc::as_ptr(each), each.input_bytes.load(Relaxed))).collect();
+        if distinct.len() == 1 {
+            return first.clone();
+        }
+        let input_bytes = distinct.into_values().fold(0, u64::saturating_add).into();
+        Arc::new(Self {
+            path: first.path.clone(),
+            options: first.options.clone(),
+            input_bytes,
+            ..Self::default()
+        })
     }
 
     /// Counts a file toward the defaults that grow with the input. Gives how many came before it.

@@ -18,6 +18,7 @@ mod error;
 mod formats;
 mod kernels;
 mod limits;
+mod merge;
 mod options;
 mod read;
 #[cfg(feature = "pickle")]
@@ -29,7 +30,7 @@ mod view;
 mod weights;
 mod write;
 
-pub use catalog::{Map, MapIter, Skipped, Value};
+pub use catalog::{Map, MapIter, Part, Skipped, Value};
 pub use container::SideFile;
 #[cfg(feature = "ctranslate2")]
 pub use ct2_format::Mode as QuantizeMode;
@@ -40,6 +41,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use formats::Format;
 pub use half;
 pub use limits::Limit;
+pub use merge::Merge;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
 pub use options::{OpenOptions, Progress};

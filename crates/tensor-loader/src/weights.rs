@@ -9,8 +9,8 @@ use crate::context::Context;
 use crate::formats::FORMATS;
 use crate::source::{Address, Region};
 use crate::{
-    Error, Format, Map, OpenOptions, QuantizedLayer, Result, SideFile, Skipped, Source, Store, Tensor, Value,
-    derive,
+    Error, Format, Map, OpenOptions, Part, QuantizedLayer, Result, SideFile, Skipped, Source, Store, Tensor,
+    Value, derive,
 };
 
 /// An opened file or folder: its tensors by name, and all else that it holds. Cheap to clone.
@@ -44,8 +44,10 @@ impl OpenOptions {
 
     fn open_address(&self, address: &Address) -> Result<Weights> {
         let mut builder = Builder::new(&Context::new(Some(address.label()), self));
-        FORMATS.read_address(&mut builder, address).map_err(|error| error.in_file(Some(&address.label())))?;
-        Ok(Weights::new(builder))
+        let opened = FORMATS
+            .read_address(&mut builder, address)
+            .and_then(|()| Weights::opened(builder, Some(address)));
+        opened.map_err(|error| error.in_file(Some(&address.label())))
     }
 
     /// Opens one file that is read by range, and fetches only headers to do so.
@@ -72,18 +74,24 @@ impl Weights {
         Self { catalog: Arc::new(builder.finish()), origin: None }
     }
 
-    fn selected(&self, builder: Builder) -> Self {
+    pub(crate) fn selected(&self, builder: Builder) -> Self {
         Self { origin: Some(self.origin.as_ref().unwrap_or(&self.catalog).clone()), ..Self::new(builder) }
     }
 
-    fn model(&self) -> derive::Model<'_> {
+    pub(crate) fn model(&self) -> derive::Model<'_> {
         derive::Model { catalog: &self.catalog, origin: self.origin.as_ref().unwrap_or(&self.catalog) }
     }
 
     fn of_file(file: &Region) -> Result<Self> {
         let mut builder = Builder::new(file.context());
         FORMATS.read(&mut builder, file)?;
-        Ok(Self::new(builder))
+        Self::opened(builder, None)
+    }
+
+    fn opened(builder: Builder, address: Option<&Address>) -> Result<Self> {
+        let mut catalog = builder.finish();
+        catalog.notes.part = FORMATS.part(&catalog, address)?;
+        Ok(Self { catalog: Arc::new(catalog), origin: None })
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
@@ -119,6 +127,12 @@ impl Weights {
     /// What the input turned out to be.
     pub fn format(&self) -> Format {
         Format::named(self.catalog.format).unwrap_or(Format::Archive)
+    }
+
+    /// Set if this is just one rank's file of a split checkpoint, or a selection from one. Such a file opens as
+    /// what it is, and the model only by its folder.
+    pub fn part_of(&self) -> Option<&Part> {
+        self.catalog.notes.part.as_ref()
     }
 
     /// The number of tensors.

@@ -20,6 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["read"],
     &["derive"],
     &["weights"],
+    &["merge"],
     &["write", "scan"],
 ];
 
@@ -47,7 +48,7 @@ const NEVER: &[(&str, &[&str])] = &[
 ];
 
 /// The modules of `formats` that are no format, but the vocabulary that all formats share.
-const SHARED_BY_FORMATS: &[&str] = &["open", "python"];
+const SHARED_BY_FORMATS: &[&str] = &["open", "python", "ranks"];
 /// The one module of `formats` that knows every format.
 const TABLE: &str = "table";
 
@@ -55,7 +56,7 @@ const TABLE: &str = "table";
 const EXCEPTIONS: &[(&str, &[&str])] = &[
     // One pickle can hold the arrays of several libraries, each of which supplies a hook.
     ("formats::pickle", &["formats::numpy::hook", "formats::numpy::joblib", "formats::torch::hook"]),
-    ("formats::torch::hook", &["formats::numpy::hook"]),
+    ("formats::torch", &["formats::numpy::hook"]),
     // A format's writer and its reader agree on its names for types and errors.
     ("write::ctranslate2", &["formats::ct2::convert_error", "formats::table::Format"]),
     ("write::formats::pytorch", &["formats::torch::storage::CLASSIC"]),

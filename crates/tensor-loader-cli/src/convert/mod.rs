@@ -1,6 +1,7 @@
 //! `convert`: from anything that is read to anything that is written.
 
 mod contents;
+mod merging;
 mod rename;
 mod report;
 mod signals;
@@ -10,7 +11,7 @@ mod watch;
 
 use std::error::Error;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
@@ -19,6 +20,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensor_loader::{DType, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, SavePlan, Weights};
 
 use self::contents::Contents;
+use self::merging::Merging;
 use self::rename::Rule;
 use self::target::Target;
 use self::watch::Watch;
@@ -62,7 +64,7 @@ pub(crate) struct Convert {
     #[arg(long, value_name = "MODE", value_parser = one_of::<QuantizeMode>(QuantizeMode::ALL.iter().map(|mode| mode.name())))]
     #[arg(conflicts_with_all = [
         "format", "dtype", "dequantize", "keep_integers", "skip_unsupported", "rename", "max_shard_size",
-        "compress", "subtree", "state_dict", "filter",
+        "compress", "subtree", "state_dict", "filter", "average", "lora",
     ])]
     quantize: Option<QuantizeMode>,
     /// Replace the target if it exists
@@ -73,6 +75,8 @@ pub(crate) struct Convert {
     dry_run: bool,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    merging: Merging,
 }
 
 /// Parses as the library does, and tells the choices to the help and to completion scripts.
@@ -104,26 +108,42 @@ impl Convert {
         }
 
         let format = self.format(&target)?;
-        let whole = watch.open(&self.source, &options)?;
-        let mut selected = self.selection.apply(&whole)?;
-        // Tensors that know their own scales are dequantized one by one, so that listed scales stay.
-        if self.dequantize && !selected.weights.tensors().any(|tensor| tensor.is_quantized()) {
-            selected = selected.dequantized()?;
-        }
+        let mut inputs = Vec::new();
+        let mut open = |path: &Path| {
+            let weights = watch.open(path, &options)?;
+            inputs.push((path.to_owned(), weights.clone()));
+            Ok(weights)
+        };
+        let whole = open(&self.source)?;
+        let merged =
+            self.merging.apply(self.choose(&whole)?, self.dtype, open, |other| self.choose(other))?;
+        let selected = self.selection.filter(merged);
         let Contents { tensors, notes } = Contents::choose(self, &selected, format)?;
         let filtered_out = selected.filtered_out(&whole, matches!(target, Target::Folder(_)));
-        let saving = filtered_out.fold(self.settings(saving, &whole), SaveOptions::leave_behind);
+        let saving = filtered_out.fold(self.settings(saving, &selected.weights), SaveOptions::leave_behind);
         let saving = saving.format(format).source(&selected.weights);
         let plan = match target.path() {
             Some(path) => saving.plan(path, tensors)?,
             None => saving.plan_stream(tensors)?,
         };
-        source::protect(&self.source, &whole, plan.replaced())?;
+        inputs.iter().try_for_each(|(path, weights)| source::protect(path, weights, plan.replaced()))?;
         self.carry_out(&plan, &target, &watch)?;
         report::notes(notes);
         let count = plan.files().iter().map(|file| file.tensors().len()).sum();
         report::outcome(&counted(count, "tensor"), &plan, self.dry_run);
         Ok(())
+    }
+
+    /// What the flags take of the source, or of a checkpoint that is averaged with it.
+    fn choose(&self, whole: &Weights) -> Result<Weights> {
+        if let Some(part) = whole.part_of().filter(|_| self.selection.state_dict) {
+            bail!(Failure::refusal(format_args!("there is no state dict: {part}")));
+        }
+        let chosen = self.selection.choose(None, whole)?;
+        // Unless they are merged, tensors that know their own scales are dequantized one by one, so that listed
+        // scales stay.
+        let is_by_tensor = self.merging.is_empty() && chosen.tensors().any(|tensor| tensor.is_quantized());
+        Ok(if self.dequantize && !is_by_tensor { chosen.dequantized()? } else { chosen })
     }
 
     fn format(&self, target: &Target) -> Result<SaveFormat> {

@@ -77,6 +77,10 @@ impl Serialize for Listing {
 
         let mut object = serializer.serialize_map(None)?;
         object.serialize_entry("format", selected.weights.format().name())?;
+        if let Some(part) = selected.weights.part_of() {
+            let folder = part.folder().map(|folder| folder.to_string_lossy());
+            object.serialize_entry("part_of", &Object([("folder", folder)].into_iter()))?;
+        }
         object.serialize_entry("tensors", &Array(tensors))?;
         let schemes = self.schemes();
         if !schemes.is_empty() {

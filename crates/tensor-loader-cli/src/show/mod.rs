@@ -45,6 +45,7 @@ struct Named<'n, T> {
 impl Show {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
         let weights = input::open(&self.path, options)?;
+        crate::selection::note_part(&weights);
         if weights.get(&self.name).is_none() && self.slice.is_none() {
             if let Some(value) = weights.metadata().get(&self.name) {
                 return self.print_value(value);

@@ -8,6 +8,7 @@ mod general;
 mod inspect;
 mod json_keys;
 mod measures;
+mod merging;
 #[cfg(feature = "remote")]
 mod remote;
 mod scan;

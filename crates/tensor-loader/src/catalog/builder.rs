@@ -78,6 +78,7 @@ impl Builder {
         builder.notes.typed_header.clone_from(&catalog.notes.typed_header);
         builder.notes.globals.clone_from(&catalog.notes.globals);
         builder.notes.files.clone_from(&catalog.notes.files);
+        builder.notes.part.clone_from(&catalog.notes.part);
         builder
     }
 

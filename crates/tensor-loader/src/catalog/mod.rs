@@ -4,6 +4,7 @@ mod builder;
 mod config;
 mod map;
 mod names;
+mod part;
 mod savepoint;
 mod state;
 mod table;
@@ -20,11 +21,13 @@ pub(crate) use self::builder::Builder;
 pub(crate) use self::config::{Config, parse_json, read_json};
 pub use self::map::{Map, MapIter};
 pub(crate) use self::names::{KeyPath, Mark, Name, Names};
+pub use self::part::Part;
 pub(crate) use self::state::{MOST_RESPELLED_KEYS, Setting, StateNotes};
 pub(crate) use self::table::{Array, Entry, Extra, Role, Table};
 pub use self::value::Value;
 use crate::container::SideFile;
 use crate::source::{Bytes, Region};
+use crate::view::View;
 
 /// The name of the format of an input that holds several.
 pub(crate) const MIXED: &str = "archive";
@@ -38,6 +41,15 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    /// Each tensor, with its name.
+    pub(crate) fn arrays(&self) -> impl Iterator<Item = (&str, &Array)> {
+        self.table.entries.iter().map(|entry| (self.table.names.text(entry.name), &entry.array))
+    }
+
+    pub(crate) fn view(&self, name: &str) -> Option<&View> {
+        self.position(name).map(|position| &self.table.entries[position as usize].array.view)
+    }
+
     pub(crate) fn position(&self, name: &str) -> Option<u32> {
         self.index.find(name, |position| self.table.name(position))
     }
@@ -60,6 +72,8 @@ pub(crate) struct Notes {
     pub(crate) state: StateNotes,
     pub(crate) files: Map<SideFile>,
     pub(crate) skipped: Vec<Skipped>,
+    /// Set if the input is one rank's file of a split checkpoint.
+    pub(crate) part: Option<Part>,
     pub(crate) globals: IndexSet<String, RandomState>,
     /// The file that all of this was read from, if it is just one, for a writer of the same format.
     pub(crate) file: Option<Region>,

@@ -147,6 +147,20 @@ impl<'z> Folder<'z> {
             .transpose()
     }
 
+    /// Makes the files of `subfolder`, which ends with a slash, part of the names, if there is such a folder.
+    pub(crate) fn list_subfolder(&mut self, subfolder: &str) -> Result<()> {
+        let Listing::Files { files, home: Some(home) } = &mut self.listing else { return Ok(()) };
+        let path = normalized(&[&self.prefix, subfolder].concat());
+        if home.subfolders.contains(&path) {
+            for entry in home.address.join(&path).list()?.into_iter().flatten() {
+                let Some(size) = entry.size else { continue };
+                let file = SideFile::at(&self.context, entry.address, size);
+                Arc::make_mut(files).entry(format!("{path}/{}", entry.name)).or_insert(file);
+            }
+        }
+        Ok(())
+    }
+
     /// Runs `work` on each item, several at once if that is how this folder's files are best read.
     pub(crate) fn side_by_side<I: Sync, T: Send>(
         &self,

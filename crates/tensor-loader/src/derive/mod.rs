@@ -2,12 +2,14 @@
 
 mod dequantize;
 mod holder;
+mod merge;
 mod state_dict;
 mod subtree;
 mod suggest;
 
 pub(crate) use self::dequantize::Model;
 pub use self::dequantize::QuantizedLayer;
+pub(crate) use self::merge::Draft;
 pub(crate) use self::state_dict::state_dict;
 pub(crate) use self::subtree::subtree;
 pub(crate) use self::suggest::{miss, nothing_under};

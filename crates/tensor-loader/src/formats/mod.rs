@@ -4,8 +4,10 @@
 mod archive;
 #[cfg(feature = "ctranslate2")]
 mod ct2;
+mod deepspeed;
 #[cfg(feature = "gguf")]
 mod gguf;
+mod meta;
 mod nemo;
 #[cfg(feature = "pickle")]
 mod numpy;
@@ -14,8 +16,10 @@ mod open;
 pub(crate) mod pickle;
 #[cfg(feature = "pickle")]
 pub(crate) mod python;
+mod ranks;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+mod safetensors_ranks;
 mod shards;
 mod table;
 #[cfg(feature = "pytorch")]

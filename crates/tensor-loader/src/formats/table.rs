@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::open::{Formats, Row};
+use super::ranks::{metadata_rank, rank_file};
+use super::{deepspeed, meta, safetensors_ranks};
 use crate::Result;
 use crate::catalog::Builder;
 use crate::container::{is_tar, is_zip};
@@ -82,7 +84,23 @@ formats! {
         .beside(&[&["tensors"], &["pickle"]]);
     /// A folder of `torch.distributed.checkpoint`.
     Distributed = 6, "torch-distributed"
-        .folder(|name| matches!(name, ".metadata" | "__0.metadata"), with!("pytorch", super::torch::distributed::read));
+        .folder(|name| name == ".metadata" || metadata_rank(name).is_some(), with!("pytorch", super::torch::distributed::read))
+        .parts(with!("pytorch", super::torch::distributed::is_part));
+    /// A folder of `torch.distributed.checkpoint`, with safetensors files for each rank.
+    SafetensorsRanks = 16, "safetensors-ranks"
+        .folder(safetensors_ranks::is_marker, Ok(safetensors_ranks::read))
+        .parts(Ok(safetensors_ranks::is_part));
+    /// A folder with one checkpoint for each rank, of `DTensor` or `ShardedTensor`.
+    TorchRanks = 17, "torch-ranks"
+        .folder(|name| rank_file(name).is_some(), with!("pytorch", super::torch::rank_files::read))
+        .parts(with!("pytorch", super::torch::rank_files::is_part));
+    /// A checkpoint of DeepSpeed, with or without ZeRO.
+    DeepSpeed = 18, "deepspeed"
+        .folder(deepspeed::is_marker, Ok(deepspeed::read))
+        .when(deepspeed::is_run)
+        .parts(Ok(deepspeed::is_part));
+    /// A folder of Meta's `consolidated.NN.pth`.
+    Meta = 19, "meta-consolidated".folder(meta::is_marker, Ok(meta::read)).when(meta::is_model).parts(Ok(meta::is_part));
     /// The stream that `torch.save` wrote before PyTorch 1.6.
     PyTorchLegacy = 1, "pytorch-legacy".file(is_legacy_checkpoint, with!("pytorch", super::torch::legacy::read));
     /// A plain pickle, or a joblib file.

@@ -5,6 +5,9 @@ mod arithmetic;
 mod cast;
 mod codes;
 mod gather;
+#[cfg(feature = "lora")]
+mod product;
+mod sums;
 mod swap;
 mod transpose;
 
@@ -15,7 +18,13 @@ pub(crate) use arithmetic::{add, flip_signs};
 pub(crate) use cast::Caster;
 pub(crate) use codes::{Code, Group, Order, Packing, Rows, Spread};
 pub(crate) use gather::{Axis, gather, offsets};
+pub(crate) use sums::{add_scaled, divide};
 pub(crate) use swap::swap_bytes;
+#[cfg(feature = "lora")]
+pub(crate) use {
+    product::add_product,
+    sums::{add_squares, multiply, sum_of_squares},
+};
 
 /// What a closure has captured must be copied into the loop's own frame. Behind a reference, it might
 /// change with every store, and the loop would not vectorize.

@@ -46,6 +46,14 @@ impl Address {
         }
     }
 
+    /// Empty if it is no Unicode.
+    pub(crate) fn file_name(&self) -> &str {
+        match self {
+            Self::Disk(path) => path.file_name().and_then(|name| name.to_str()).unwrap_or_default(),
+            Self::Store(_, path) => path.rsplit('/').next().unwrap_or_default(),
+        }
+    }
+
     pub(crate) fn parent(&self) -> Self {
         match self {
             Self::Disk(path) => Self::Disk(folder_of(path).to_owned()),

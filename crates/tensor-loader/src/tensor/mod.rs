@@ -1,5 +1,6 @@
 //! The public face of a view: what a tensor is, and the lazy views of it.
 
+mod arrange;
 mod create;
 mod distinct;
 mod place;
@@ -19,7 +20,8 @@ use crate::{DType, Error, Result};
 
 /// A named array. Making or cloning one reads nothing, and it keeps the bytes behind it alive.
 ///
-/// [`narrow`](Self::narrow), [`cast`](Self::cast) and [`dequantized`](Self::dequantized) give lazy views.
+/// [`narrow`](Self::narrow), [`cast`](Self::cast), [`dequantized`](Self::dequantized),
+/// [`permute`](Self::permute), [`reshape`](Self::reshape) and [`concat`](Self::concat) give lazy views.
 /// Reading one runs all of its steps in one pass, over only the elements that it has.
 ///
 /// ```
@@ -52,7 +54,11 @@ impl Tensor {
     }
 
     pub(crate) fn with_array(&self, array: Result<Array>) -> Result<Self> {
-        let (context, names) = (self.context().clone(), self.table.names.clone());
+        self.with_array_in(self.context().clone(), array)
+    }
+
+    fn with_array_in(&self, context: Arc<Context>, array: Result<Array>) -> Result<Self> {
+        let names = self.table.names.clone();
         let entry = Entry {
             array: array.map_err(|error| self.here(error))?,
             name: self.entry().name,

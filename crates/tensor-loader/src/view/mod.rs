@@ -5,22 +5,28 @@ mod bit_fields;
 #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
 mod blocks;
 mod cast;
-#[cfg(feature = "pytorch")]
-mod chunked;
 mod extent;
 #[cfg(feature = "pickle")]
 mod field;
 mod grouped;
+mod joined;
+#[cfg(feature = "lora")]
+mod low_rank;
 mod narrowed;
+#[cfg(feature = "lora")]
+mod normalized;
 #[cfg(feature = "pytorch")]
 mod packed;
 mod permuted;
+mod pieces;
 mod quantization;
 mod recoded;
 mod reshaped;
 #[cfg(feature = "pytorch")]
 mod sparse;
+mod step;
 mod stored;
+mod summed;
 pub(crate) mod window;
 
 use std::borrow::Cow;
@@ -34,15 +40,18 @@ pub(crate) use self::blocks::Blocks;
 #[cfg(feature = "gguf")]
 pub(crate) use self::blocks::{BlockType, Decode};
 pub(crate) use self::grouped::{Grouped, WHOLE};
+pub(crate) use self::pieces::Piece;
 pub(crate) use self::quantization::Quantization;
+#[cfg(feature = "pytorch")]
+pub(crate) use self::sparse::SparseParts;
+pub(crate) use self::step::Step;
 pub(crate) use self::stored::{Encoding, Stored};
 use self::window::Window;
-#[cfg(feature = "pytorch")]
-pub(crate) use self::{chunked::Chunk, sparse::SparseParts};
+use crate::context::Context;
 use crate::error::{bail, error};
 use crate::source::memory::zeroed_vec;
 use crate::source::{Fetched, Storage};
-use crate::{DType, Element, Result};
+use crate::{DType, Element, Limit, Result};
 
 /// A shape, or strides.
 pub(crate) type Dims = SmallVec<[usize; 8]>;
@@ -81,6 +90,11 @@ enum Tag {
     Narrowed,
     Permuted,
     Reshaped,
+    Summed,
+    #[cfg(feature = "lora")]
+    LowRank,
+    #[cfg(feature = "lora")]
+    Normalized,
     Cast,
     Blocks,
     BitFields,
@@ -257,6 +271,22 @@ impl View {
         let mut values = zeroed_vec(window::count(window))?;
         self.cast(T::DTYPE)?.fill(window, fetched, bytemuck::cast_slice_mut(&mut values))?;
         Ok(values)
+    }
+
+    /// Compares them byte for byte, on this thread. What is found equal is charged to `context`, because a few
+    /// stored bytes can stand for any number of elements.
+    pub(crate) fn has_same_elements(&self, other: &Self, context: &Context) -> Result<bool> {
+        if (self.dtype, self.shape()) != (other.dtype, other.shape()) {
+            return Ok(false);
+        }
+        let fetched = Fetched::default();
+        for block in window::blocks(&self.whole(), 256 << 10) {
+            if self.bytes(&block, &fetched)? != other.bytes(&block, &fetched)? {
+                return Ok(false);
+            }
+            context.charge(Limit::Steps, window::count(&block) / 16)?;
+        }
+        Ok(true)
     }
 
     /// How many elements of `window` to fill at a time: `wanted`, unless larger blocks read much better.

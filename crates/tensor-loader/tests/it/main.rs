@@ -17,6 +17,8 @@ mod gguf_reading;
 mod gguf_writing;
 mod honest_limits;
 mod hostile;
+#[cfg(feature = "lora")]
+mod merging;
 mod mutated;
 mod naming;
 mod producers;
@@ -26,7 +28,10 @@ mod scanning;
 mod schemes;
 mod sharing;
 mod sources;
+#[cfg(feature = "zstd")]
+mod split;
 mod streaming;
+mod views;
 
 use std::path::{Path, PathBuf};
 

@@ -26,19 +26,19 @@ impl Formats {
         marker: &str,
         file: &str,
     ) -> Result<bool> {
-        let Some(row) = (0..self.rows.len())
-            .find(|&row| (self.rows[row].is_marker)(marker) && self.is_confirmed(row, folder))
-        else {
-            return Ok(false);
-        };
-        self.read_folder(row, builder, folder, file).map(|()| true)
+        for row in 0..self.rows.len() {
+            if (self.rows[row].is_marker)(marker) && self.is_confirmed(row, folder, marker)? {
+                return self.read_folder(row, builder, folder, file).map(|()| true);
+            }
+        }
+        Ok(false)
     }
 
     /// Reads the layouts in a folder, and says whether there was any.
     ///
     /// People zip a model together with its folder, so they are looked for at any depth.
     pub(crate) fn read_layouts(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
-        let found = self.layouts(folder);
+        let found = self.layouts(folder)?;
         if found.len() > 1 {
             builder.set_format(MIXED);
         }
@@ -53,31 +53,38 @@ impl Formats {
         Ok(!found.is_empty())
     }
 
-    fn layouts(self, folder: &mut Folder<'_>) -> Vec<Layout> {
+    fn layouts(self, folder: &mut Folder<'_>) -> Result<Vec<Layout>> {
         // Nearly all names are those of storages, which end in a digit.
         let names = folder.names().filter(|(_, name)| !name.ends_with(|last: char| last.is_ascii_digit()));
-        let mut found = Vec::new();
+        let mut marked = Vec::new();
         for (_, name) in names {
             for (row, format) in self.rows.iter().enumerate() {
                 if let Some((subfolder, marker)) = cuts(name).find(|(_, marker)| (format.is_marker)(marker)) {
-                    found.push(Layout { subfolder: subfolder.to_owned(), row, marker: marker.to_owned() });
+                    marked.push(Layout { subfolder: subfolder.to_owned(), row, marker: marker.to_owned() });
                 }
             }
         }
-        found.retain(|layout| {
-            folder.within(&layout.subfolder, |folder| self.is_confirmed(layout.row, folder))
-        });
+        let mut found = Vec::new();
+        for layout in marked {
+            if folder
+                .within(&layout.subfolder, |folder| self.is_confirmed(layout.row, folder, &layout.marker))?
+            {
+                found.push(layout);
+            }
+        }
         // Whatever lies deeper belongs to the outermost, and within one folder the first row wins.
         let depth = |layout: &Layout| layout.subfolder.matches('/').count();
         let outermost = found.iter().map(depth).min();
         found.retain(|layout| Some(depth(layout)) == outermost);
         found.sort_by(|a, b| (&a.subfolder, a.row, &a.marker).cmp(&(&b.subfolder, b.row, &b.marker)));
         found.dedup_by(|a, b| a.subfolder == b.subfolder);
-        found
+        Ok(found)
     }
 
-    fn is_confirmed(self, row: usize, folder: &mut Folder<'_>) -> bool {
-        self.rows[row].companions.iter().all(|choices| choices.iter().any(|name| folder.has(name)))
+    fn is_confirmed(self, row: usize, folder: &mut Folder<'_>, marker: &str) -> Result<bool> {
+        let row = &self.rows[row];
+        Ok(row.companions.iter().all(|choices| choices.iter().any(|name| folder.has(name)))
+            && (row.confirm)(folder, marker)?)
     }
 
     fn read_folder(

@@ -5,10 +5,11 @@ mod foreign;
 mod hub_cache;
 mod layout;
 mod model_folder;
+mod part;
 mod pipeline;
 mod row;
 mod weight_names;
 
 pub(crate) use self::file::HEAD;
 pub(crate) use self::foreign::hides_contents;
-pub(crate) use self::row::{Formats, Row, Site};
+pub(crate) use self::row::{Formats, LoneFile, Row, Site};

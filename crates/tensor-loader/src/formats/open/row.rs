@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::catalog::Builder;
+use crate::catalog::{Builder, Catalog};
 use crate::container::Folder;
-use crate::source::{Region, Storage};
+use crate::source::{Address, Region, Storage};
 use crate::{Error, Result};
 
 /// A function, or the name of the Cargo feature without which it is missing.
@@ -15,6 +15,8 @@ type ReadFile = fn(&mut Builder, &Region, &mut Site<'_, '_>) -> Result<()>;
 type ReadMember = fn(&mut Builder, &Arc<Storage>) -> Result<()>;
 /// Is given the name of the file that marked the folder.
 type ReadFolder = fn(&mut Builder, &mut Folder<'_>, &str, Formats) -> Result<()>;
+type Confirm = fn(&mut Folder<'_>, &str) -> Result<bool>;
+type IsPart = fn(&LoneFile<'_>) -> Result<bool>;
 
 pub(crate) struct Row {
     pub(crate) name: &'static str,
@@ -26,7 +28,9 @@ pub(crate) struct Row {
     pub(super) holds_data: bool,
     pub(super) is_marker: fn(&str) -> bool,
     pub(super) companions: &'static [&'static [&'static str]],
+    pub(super) confirm: Confirm,
     pub(super) read_folder: Optional<ReadFolder>,
+    pub(super) is_part: Optional<IsPart>,
 }
 
 impl Row {
@@ -42,7 +46,9 @@ impl Row {
             holds_data: true,
             is_marker: |_| false,
             companions: &[],
+            confirm: |_, _| Ok(true),
             read_folder: Err(name),
+            is_part: Err(name),
         }
     }
 
@@ -88,6 +94,16 @@ impl Row {
         Self { companions, ..self }
     }
 
+    /// The marker counts only if `confirm` says so.
+    pub(crate) const fn when(self, confirm: Confirm) -> Self {
+        Self { confirm, ..self }
+    }
+
+    /// Its folder is split into ranks, and `is_part` knows a file of theirs that is opened alone.
+    pub(crate) const fn parts(self, is_part: Optional<IsPart>) -> Self {
+        Self { is_part, ..self }
+    }
+
     pub(crate) fn read_member(&self, builder: &mut Builder, member: &Arc<Storage>) -> Result<()> {
         self.available(self.read_member)?(builder, member)
     }
@@ -129,5 +145,20 @@ impl<'z> Site<'_, 'z> {
     /// Says that the format took only `len` bytes, so that the rest is read as a further save.
     pub(crate) fn ends_after(&mut self, len: usize) {
         self.len = len;
+    }
+}
+
+/// A file that has been read by itself.
+pub(crate) struct LoneFile<'f> {
+    pub(crate) catalog: &'f Catalog,
+    /// Empty if it has none.
+    pub(crate) name: &'f str,
+    pub(super) folder: Option<&'f Address>,
+}
+
+impl LoneFile<'_> {
+    /// Lists the folder that it lies in.
+    pub(crate) fn folder(&self) -> Result<Option<Folder<'static>>> {
+        self.folder.map(|folder| Folder::at(&self.catalog.table.context, folder)).transpose()
     }
 }

@@ -15,12 +15,18 @@ use crate::formats::open::Formats;
 use crate::formats::python;
 
 /// Storages that are files of a folder.
-struct Records<'r, 'z> {
+pub(super) struct Records<'r, 'z> {
     folder: &'r mut Folder<'z>,
     /// What stands before and after the key in a storage's name.
     affixes: [&'static str; 2],
     big_endian: bool,
     classes: Classes,
+}
+
+impl<'r, 'z> Records<'r, 'z> {
+    pub(super) fn new(folder: &'r mut Folder<'z>, affixes: [&'static str; 2]) -> Result<Self> {
+        Ok(Self { big_endian: is_big_endian(folder)?, folder, affixes, classes: Classes::default() })
+    }
 }
 
 impl Storages for Records<'_, '_> {
@@ -51,9 +57,7 @@ fn list_pickle(
     let bytes = folder.read(name)?;
     let pickle =
         python::evaluate(builder, &bytes, 0).map_err(|error| error.at(format_args!("entry {name:?}")))?;
-    let mut records =
-        Records { big_endian: is_big_endian(folder)?, folder, affixes, classes: Classes::default() };
-    hook::list(builder, &bytes, &mut records, &pickle)
+    hook::list(builder, &bytes, &mut Records::new(folder, affixes)?, &pickle)
 }
 
 pub(in crate::formats) fn read(

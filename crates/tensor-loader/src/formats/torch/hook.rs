@@ -13,6 +13,7 @@ use crate::error::bail;
 use crate::formats::numpy::NumPy;
 use crate::formats::python::{self, Call, Child, Hook, Node, Pair, Walker};
 use crate::source::Bytes;
+use crate::view::View;
 
 /// Lists the pickle of a checkpoint, which may hold NumPy's arrays as well.
 pub(super) fn list(
@@ -32,6 +33,11 @@ pub(in crate::formats) struct PyTorch<'s> {
 impl<'s> PyTorch<'s> {
     pub(in crate::formats) fn new(storages: &'s mut dyn Storages) -> Self {
         Self { storages: RefCell::new(storages), embedded: RefCell::default() }
+    }
+
+    /// An ordinary tensor within a value that another hook reads.
+    pub(super) fn plain<'p>(&self, walker: &mut Walker<'_, 'p>, value: Value<'p>) -> Result<View> {
+        self.rebuild(walker, |rebuild| rebuild.plain(value, 0))
     }
 
     fn rebuild<'w, 'p, T>(

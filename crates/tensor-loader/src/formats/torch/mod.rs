@@ -9,6 +9,7 @@ mod module;
 pub(super) mod oldest;
 mod quantized;
 mod quantized_module;
+pub(super) mod rank_files;
 mod rebuild;
 mod script;
 mod sparse;

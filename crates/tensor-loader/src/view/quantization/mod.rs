@@ -1,7 +1,10 @@
 //! How a tensor that knows its own quantization turns into real values.
 
+mod rearranged;
+
 use std::ops::Range;
 
+use self::rearranged::Rearranged;
 use super::{Awq, Blocks, Dims, Grouped, View, WHOLE};
 use crate::error::{bail, error};
 use crate::{Error, Result};
@@ -17,6 +20,7 @@ pub(crate) enum Quantization {
     },
     #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
     Blocks(Blocks),
+    Rearranged(Rearranged),
     /// The integers can be read, but what they mean is not known, for this reason.
     Unknown(Error),
 }
@@ -80,6 +84,7 @@ impl Quantization {
             Self::Linear(linear) => linear.scheme,
             Self::Awq { .. } => Awq::SCHEME,
             Self::Blocks(blocks) => blocks.block().name,
+            Self::Rearranged(_) => "rearranged",
             Self::Unknown(_) => "unknown",
         }
     }
@@ -90,6 +95,7 @@ impl Quantization {
             Self::Linear(_) | Self::Unknown(_) => None,
             Self::Awq { value_shape, .. } => Some(value_shape),
             Self::Blocks(blocks) => Some(blocks.value_shape()),
+            Self::Rearranged(rearranged) => Some(rearranged.values.shape()),
         }
     }
 
@@ -98,7 +104,7 @@ impl Quantization {
         let (scale, zero) = match self {
             Self::Linear(linear) => (Some(&linear.scale), linear.zero.as_ref()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
-            Self::Blocks(_) | Self::Unknown(_) => (None, None),
+            Self::Blocks(_) | Self::Rearranged(_) | Self::Unknown(_) => (None, None),
         };
         [("scale", scale), ("zero_point", zero)]
             .into_iter()
@@ -112,6 +118,7 @@ impl Quantization {
         let (scale, zero) = match &mut changed {
             Self::Linear(linear) => (Some(&mut linear.scale), linear.zero.as_mut()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
+            Self::Rearranged(rearranged) => (Some(&mut rearranged.values), None),
             Self::Blocks(_) | Self::Unknown(_) => (None, None),
         };
         for part in scale.into_iter().chain(zero) {
@@ -126,6 +133,9 @@ impl Quantization {
                 self.map(|part| part.narrow(0, range.clone()))
             }
             Self::Blocks(blocks) => Ok(blocks.narrow(axis, range).map_or_else(Self::Unknown, Self::Blocks)),
+            Self::Rearranged(rearranged) => {
+                Ok(rearranged.narrow(axis, range).map_or_else(Self::Unknown, Self::Rearranged))
+            }
             _ => Ok(self.unless_packed()),
         }
     }
@@ -133,7 +143,7 @@ impl Quantization {
     /// What is left after the integers were narrowed or cast, which packed words do not survive.
     pub(crate) fn unless_packed(&self) -> Self {
         match self {
-            Self::Linear(_) | Self::Unknown(_) => self.clone(),
+            Self::Linear(_) | Self::Rearranged(_) | Self::Unknown(_) => self.clone(),
             Self::Awq { .. } => {
                 Self::Unknown(error!(Unsupported, "dequantize an AWQ weight before narrowing or casting it"))
             }
@@ -147,6 +157,7 @@ impl Quantization {
             Self::Linear(linear) => linear.apply(integers),
             Self::Awq { layout, scale, zero, .. } => layout.values(integers, scale, zero),
             Self::Blocks(blocks) => blocks.apply(integers),
+            Self::Rearranged(rearranged) => Ok(rearranged.values.clone()),
             Self::Unknown(reason) => Err(reason.clone()),
         }
     }

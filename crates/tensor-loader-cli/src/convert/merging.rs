@@ -1,0 +1,62 @@
+//! The flags that merge other checkpoints and adapters into the source.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use tensor_loader::{DType, Merge, Weights};
+
+#[derive(Args)]
+#[command(next_help_heading = "Merging, in this order")]
+pub(super) struct Merging {
+    /// Take the weighted mean with this checkpoint; a weight is 1 unless given, as is the source's (repeatable)
+    #[arg(long, value_name = "PATH[:WEIGHT]", value_parser = PathBufValueParser::new().map(Weighted::parse))]
+    average: Vec<Weighted>,
+    /// Merge in this folder's LoRA or DoRA adapter, with WEIGHT times its effect (repeatable)
+    #[arg(long, value_name = "PATH[:WEIGHT]", value_parser = PathBufValueParser::new().map(Weighted::parse))]
+    lora: Vec<Weighted>,
+}
+
+#[derive(Clone)]
+struct Weighted {
+    path: PathBuf,
+    weight: f64,
+}
+
+impl Weighted {
+    /// A path that exists is taken whole, even if it ends like a weight, as a time of day does.
+    fn parse(argument: PathBuf) -> Self {
+        let parts = argument.to_str().filter(|_| !argument.exists()).and_then(|text| text.rsplit_once(':'));
+        let weighted =
+            parts.and_then(|(path, weight)| Some(Self { path: path.into(), weight: weight.parse().ok()? }));
+        weighted.unwrap_or(Self { path: argument, weight: 1.0 })
+    }
+}
+
+impl Merging {
+    pub(super) fn is_empty(&self) -> bool {
+        self.average.is_empty() && self.lora.is_empty()
+    }
+
+    /// `open` opens a further input, and `choose` takes from a checkpoint what `base` is of the source.
+    pub(super) fn apply(
+        &self,
+        base: Weights,
+        dtype: Option<DType>,
+        mut open: impl FnMut(&Path) -> Result<Weights>,
+        choose: impl Fn(&Weights) -> Result<Weights>,
+    ) -> Result<Weights> {
+        if self.is_empty() {
+            return Ok(base);
+        }
+        let mut merge = dtype.into_iter().fold(Merge::new(&base), Merge::dtype);
+        for Weighted { path, weight } in &self.average {
+            merge = merge.average(&choose(&open(path)?)?, *weight);
+        }
+        for Weighted { path, weight } in &self.lora {
+            merge = merge.lora(&open(path)?, *weight);
+        }
+        Ok(merge.weights()?)
+    }
+}
