@@ -9,7 +9,7 @@ use crate::workspace;
 
 pub(crate) fn run() -> Result<()> {
     let command = workspace::release_command()?;
-    for script in ["real_models", "whisper_ct2"] {
+    for script in ["real_models", "real_adapter", "whisper_ct2"] {
         let scratch = workspace::scratch("models")?;
         Environment::Newest.script(script)?.args([&command, &scratch]).run()?;
         // Over a gigabyte, and of interest only after a failure.

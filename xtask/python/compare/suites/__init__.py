@@ -16,6 +16,7 @@ TABLE = {
     "objects": "pickled models whose objects share much",
     "schemes": "dequantizing GPTQ, AWQ, FP8 and NF4 model folders",
     "gguf": "listing and dequantizing GGUF files",
+    "split": "merging the pieces of a training run, and adapters, as whole processes",
 }
 
 
