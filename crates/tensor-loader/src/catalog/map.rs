@@ -101,7 +101,11 @@ impl<'m, T> Iterator for MapIter<'m, T> {
     type Item = (&'m str, &'m T);
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next().map(|(name, item)| (&**name, &**item))
+        self.nth(0)
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
+        self.0.nth(skipped).map(|(name, item)| (&**name, &**item))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
