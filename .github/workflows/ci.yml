@@ -33,6 +33,8 @@ jobs:
         with:
           python-version: "3.11"
       - uses: Swatinem/rust-cache@v2
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo apt-get update && sudo apt-get install --yes valgrind
       - run: .ci/run
 
   tests:
