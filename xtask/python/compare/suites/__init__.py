@@ -17,6 +17,7 @@ TABLE = {
     "schemes": "dequantizing GPTQ, AWQ, FP8 and NF4 model folders",
     "gguf": "listing and dequantizing GGUF files",
     "split": "merging the pieces of a training run, and adapters, as whole processes",
+    "remote": "listing, loading and converting over S3, from a slow store on loopback",
 }
 
 

@@ -1,0 +1,134 @@
+"""Listing, loading and converting over S3, from the store of `slow_store.py`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from compare import models, page_cache, programs, slow_store, written
+from compare.bench import Bench, remove
+from compare.markdown import megabytes, milliseconds, paragraphs, table, times, title
+from compare.processes import Command, Failure, Figures, Process
+from compare.programs import COMMAND, OURS
+from compare.results import Results
+from compare.rows import Row
+from compare.suite import Inputs, Suite
+
+# The package of `xtask/compare` that opens URLs.
+PROGRAM = "ours-remote"
+RUNAI = "py:runai-model-streamer"
+BUCKET = "models"
+SHARDS = 30
+
+ROWS = [
+    Row("open", "llm.safetensors"),
+    Row("open", "llm.pt"),
+    Row("open", "shards/model-00001-of-00030.safetensors"),
+    Row("open", "shards"),
+    Row("load", "llm.safetensors", RUNAI),
+    Row("load", "llm.pt"),
+    Row("load", "shards"),
+    Row("cast", "llm.safetensors"),
+    Row("convert", "llm.pt"),
+    Row("load", "many.safetensors", RUNAI),
+    Row("load", "many.pt"),
+    Row("eighth", "llm.safetensors"),
+    Row("eighth", "llm.pt"),
+]
+
+
+def write_shards(folder: Path, model: dict[str, Any]) -> None:
+    folder.mkdir()
+    homes = {
+        name: f"model-{position * SHARDS // len(model) + 1:05}-of-{SHARDS:05}.safetensors"
+        for position, name in enumerate(model)
+    }
+    for file in set(homes.values()):
+        safetensors.torch.save_file(
+            {name: model[name] for name in model if homes[name] == file}, folder / file
+        )
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
+
+
+def write_inputs(folder: Path) -> None:
+    bucket = folder / BUCKET
+    bucket.mkdir()
+    model = models.language_model(32, 32000, torch.bfloat16)
+    torch.save(model, bucket / "llm.pt")
+    safetensors.torch.save_file(model, bucket / "llm.safetensors")
+    write_shards(bucket / "shards", model)
+    models.write_many_tensors(bucket)
+
+
+def check(contestant: str, workload: str, place: str | Path) -> Command:
+    if contestant == RUNAI:
+        return programs.python("compare.runai", "check", workload, str(place))
+    mode = ["--eighth", "check", "load"] if workload == "eighth" else ["check", workload]
+    return [programs.path(PROGRAM), *mode, place]
+
+
+def digest_on_disk(workload: str, path: Path) -> str:
+    with Process(check(OURS, workload, path)) as process:
+        return process.read_digest()
+
+
+def measure_row(bench: Bench, store: slow_store.Store, row: Row, contestant: str) -> Figures:
+    """The traffic is that of the first run, whose result must be the one that the disk gives."""
+    path, url = bench.inputs / BUCKET / row.input, f"s3://{BUCKET}/{row.input}"
+    with_variables: Command = ["env", *(f"{name}={value}" for name, value in store.variables.items())]
+    store.take_traffic()
+    if row.workload == "convert":
+        output = bench.inputs / "written.safetensors"
+        figures = bench.best_process(
+            [*with_variables, programs.path(COMMAND), "convert", url, output], output
+        )
+        figures |= {name: count // figures["runs"] for name, count in store.take_traffic().items()}
+        found, expected = written.read_back(output), written.read_back(path.with_suffix(".safetensors"))
+        remove(output)
+    else:
+        expected = digest_on_disk(row.workload, path)
+        with Process([*with_variables, *check(contestant, row.workload, url)]) as process:
+            found, traffic = process.read_digest(), store.take_traffic()
+            figures = process.figures() | traffic
+    if found != expected:
+        raise Failure(f"{row}: {contestant} gives the digest {found}, and the disk {expected}")
+    return figures | {"stored_bytes": sum(file.stat().st_size for file in page_cache.files(path))}
+
+
+def measure(bench: Bench) -> None:
+    with slow_store.serve(bench.inputs) as store:
+        for row in bench.chosen(ROWS):
+            page_cache.fill(bench.inputs / BUCKET / row.input)
+            for contestant in row.contestants:
+                bench.record(row, contestant, measure_row(bench, store, row, contestant))
+
+
+def lines(results: Results) -> Iterator[list[str]]:
+    for row in filter(results.get, ROWS):
+        ours, peer = results.get(row), results.get(row, RUNAI)
+        link = ours["stored_bytes"] / slow_store.LINK_RATE
+        # Other rows are bound by latency.
+        fills_link = row.workload in ("load", "cast", "convert") and link > 1
+        against_link = [times(each["seconds"] / link) if each and fills_link else "" for each in (ours, peer)]
+        yield [
+            *title(row),
+            milliseconds(ours["seconds"]),
+            against_link[0],
+            f"{ours['requests']:,}",
+            f"{megabytes(ours['bytes'])}, {ours['bytes'] / ours['stored_bytes']:.2%}",
+            ", ".join(filter(None, [milliseconds(peer["seconds"]), against_link[1]])) if peer else "",
+            times(peer["seconds"] / ours["seconds"]) if peer else "",
+        ]
+
+
+def report(results: Results) -> str:
+    header = "work|input|time:|over the link's time:|requests:|fetched:|Run:ai's streamer:|speed-up:"
+    peak = results.get(Row("convert", "llm.pt")).get("peak_resident_bytes")
+    memory = f"`convert` peaks at {megabytes(peak)} of resident memory." if peak else ""
+    return paragraphs(table(header, lines(results)), memory)
+
+
+SUITE = Suite(Inputs("remote", write_inputs), (PROGRAM, COMMAND), measure, report)
