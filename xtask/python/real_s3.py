@@ -151,7 +151,7 @@ def check(command: Path, server: Server, inputs: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    command, weed, inputs, *_ = (Path(each).resolve() for each in [*sys.argv[1:], FIXTURES])
+    command, weed, inputs, *_ = (Path(each).resolve() for each in [*sys.argv[1:], str(FIXTURES)])
     with tempfile.TemporaryDirectory() as folder, start(weed, Path(folder)) as server:
         faults = list(check(command, server, inputs))
     sys.exit("\n".join(faults) or None)
