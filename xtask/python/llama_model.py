@@ -60,7 +60,9 @@ def check_rewriting(command: Command, model: Path) -> None:
         "split by us and merged by llama.cpp": merged_by_them,
         "split by llama.cpp and merged by us": convert(min(model.parent.glob("cut-*.gguf")), "mended"),
         "renamed and renamed back": convert(renamed, "restored", "--rename", "^layer=blk"),
-        "filtered": convert(model, "filtered", "--filter", "blk.*", "--filter", "*_norm.weight", "--filter", "token*"),
+        "filtered": convert(
+            model, "filtered", "--filter", "blk.*", "--filter", "*_norm.weight", "--filter", "token*"
+        ),
     }.items():
         if (found := completion(result)) != text:
             raise Mismatch(f"{about}, the model prints {found!r}")

@@ -59,7 +59,9 @@ impl Blocks {
         let mut narrowed = self.clone();
         narrowed.value_shape[axis] = match axis + 1 == self.value_shape.len() {
             false => range.len(),
-            true if range.start % bytes == 0 && range.end % bytes == 0 => range.len() / bytes * values,
+            true if range.start.is_multiple_of(bytes) && range.end.is_multiple_of(bytes) => {
+                range.len() / bytes * values
+            }
             true => bail!(
                 InvalidArgument,
                 "the bytes {range:?} of a row cut {name}'s blocks of {bytes}; dequantize before narrowing"

@@ -242,6 +242,16 @@ fn split_model_is_refused_unless_it_is_whole() {
 }
 
 #[test]
+fn split_model_scans_clean_until_a_part_is_missing() {
+    let folder = copy_of_parts();
+    for path in [folder.path(), &folder.path().join(part(2))] {
+        assert!(tensor_loader::scan(path, &Weights::options()).unwrap().is_clean());
+    }
+    fs::remove_file(folder.path().join(part(2))).unwrap();
+    assert!(!tensor_loader::scan(folder.path(), &Weights::options()).unwrap().is_clean());
+}
+
+#[test]
 fn folder_of_two_models_is_ambiguous_but_each_part_opens_its_own() {
     let folder = copy_of_parts();
     fs::copy(fixture("gguf/plain.gguf"), folder.path().join("other.gguf")).unwrap();

@@ -1,5 +1,6 @@
 //! GGUF, the format of llama.cpp: one file, or a model split into several.
 
+mod error;
 mod metadata;
 mod part;
 mod split;
@@ -15,7 +16,8 @@ use crate::source::Region;
 pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
     let name = file.path().and_then(|path| path.file_name()?.to_str());
     let part = Part::read(builder, file)?;
-    match part.split {
+    // A scan takes files one by one.
+    match part.split.filter(|_| builder.pickles.is_none()) {
         Some(split) => split::read_parts(builder, part, split, name.zip(site.folder()?.as_mut())),
         None => part.add_to(builder),
     }

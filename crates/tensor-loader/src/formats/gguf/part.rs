@@ -2,10 +2,11 @@
 
 use gguf_format::{ErrorKind as Cause, Header, Split};
 
+use super::error::convert_error;
 use super::{metadata, tensors};
 use crate::catalog::{Builder, Catalog};
 use crate::source::{Bytes, Region};
-use crate::{Error, ErrorKind, Limit, Result};
+use crate::{Limit, Result};
 
 /// A header does not state its length, so this many times its least is asked of a far file.
 const GROWTH: usize = 3;
@@ -51,12 +52,5 @@ impl Part {
             builder.notes.typed_header = Some(self.header.clone());
         }
         builder.absorb(&self.catalog)
-    }
-}
-
-pub(super) fn convert_error(cause: gguf_format::Error) -> Error {
-    match cause.kind() {
-        Cause::Unsupported => Error::new(ErrorKind::Unsupported, cause),
-        _ => Error::malformed(cause),
     }
 }

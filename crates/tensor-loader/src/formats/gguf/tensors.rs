@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gguf_format::{ByteOrder, Decoder, Header, TensorInfo, TensorType};
 
-use super::part::convert_error;
+use super::error::convert_error;
 use crate::catalog::{Array, Builder};
 use crate::error::error;
 use crate::source::{Region, Storage};
