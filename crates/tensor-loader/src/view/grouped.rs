@@ -20,6 +20,8 @@ pub(crate) const WHOLE: usize = usize::MAX;
 
 /// Elements made at a time: their codes stay in the cache, and fetching their scales is a small share.
 const BAND: usize = 64 << 10;
+/// Codes that are stored transposed want many rows at a time. So many fill a cache line with their four bits.
+const MOST_ROWS: usize = 128;
 /// Deflated codes are filled all at once, and may have a group for each element.
 const MOST_GROUPS_HELD: usize = 1 << 20;
 
@@ -156,7 +158,7 @@ impl Grouped {
         [Some((&self.scale, groups)), offset, index]
     }
 
-    fn fill_band<S: Element + Pod + Default>(
+    fn fill_band<S: Element + Pod>(
         &self,
         band: &[Range<usize>],
         fetched: &Fetched<'_>,
@@ -166,10 +168,11 @@ impl Grouped {
         let [_, offsets, index] = self.parameters(band);
         let groups = self.groups_of(band);
         let scales = self.scale.read_as::<S>(&groups, fetched)?;
-        let offsets = offsets.map_or(Ok(vec![0.0]), |(part, window)| part.read_as(&window, fetched))?;
+        let offsets =
+            offsets.map_or(Ok(vec![S::zeroed()]), |(part, window)| part.read_as(&window, fetched))?;
         let parameters: Vec<_> = match *offsets {
-            [offset] => scales.into_iter().map(|scale| Group { scale, offset }).collect(),
-            _ => scales.into_iter().zip(offsets).map(|(scale, offset)| Group { scale, offset }).collect(),
+            [offset] => scales.into_iter().map(|scale| [scale, offset]).collect(),
+            _ => scales.into_iter().zip(offsets).map(|(scale, offset)| [scale, offset]).collect(),
         };
 
         // A row starts at the last axis along which the group changes, so that short axes after it cost nothing.
@@ -214,22 +217,26 @@ impl Recipe for Grouped {
     fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
         let most =
             if window::count(&self.groups_of(window)) > MOST_GROUPS_HELD { MOST_GROUPS_HELD } else { WHOLE };
-        for (band, out) in window::split(window, self.codes.block_len(window, BAND).min(most), 4, out) {
+        for (band, out) in window::split(window, self.block_len(window, 0).min(most), 4, out) {
             match self.formula {
                 // PyTorch keeps the scales of channels in `f64`, and rounds once.
                 Formula::Zero if self.scale.dtype == DType::Float64 => {
-                    let formula =
-                        |number: f32, of: Group<f64>| (f64::from(number - of.offset) * of.scale) as f32;
+                    let formula = |number: f32, [scale, zero]: Group<f64>| {
+                        (f64::from(number - zero as f32) * scale) as f32
+                    };
                     self.fill_band(&band, fetched, formula, out)
                 }
-                Formula::Zero => {
-                    self.fill_band::<f32>(&band, fetched, |number, of| (number - of.offset) * of.scale, out)
-                }
+                Formula::Zero => self.fill_band::<f32>(
+                    &band,
+                    fetched,
+                    |number, [scale, zero]| (number - zero) * scale,
+                    out,
+                ),
                 Formula::Bias => {
-                    self.fill_band::<f32>(&band, fetched, |number, of| number * of.scale + of.offset, out)
+                    self.fill_band::<f32>(&band, fetched, |number, [scale, bias]| number * scale + bias, out)
                 }
                 Formula::Divisor => {
-                    self.fill_band::<f32>(&band, fetched, |number, of| number / of.scale, out)
+                    self.fill_band::<f32>(&band, fetched, |number, [scale, _]| number / scale, out)
                 }
             }?;
         }
@@ -245,7 +252,11 @@ impl Recipe for Grouped {
     }
 
     fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
-        self.codes.block_len(window, wanted.max(BAND))
+        let row = window.last().map_or(1, Range::len);
+        match self.codes.block_len(window, BAND) {
+            usize::MAX => usize::MAX,
+            best => best.min(row.saturating_mul(MOST_ROWS)).max(BAND).max(wanted),
+        }
     }
 
     fn identify(&self, identity: &mut Identity) {

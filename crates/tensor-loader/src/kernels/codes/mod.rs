@@ -2,6 +2,7 @@
 //! meets the scale of its group. Every step leaves its result in the cache for the next.
 
 mod decode;
+mod pick;
 mod scale;
 mod unpack;
 

@@ -1,21 +1,16 @@
 //! Brings each decoded number together with the parameters of its group.
 
+use bytemuck::Pod;
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::Code;
+use super::pick::Picker;
 
 /// Numbers decoded at a time. So few that decoding goes on while the stores before it wait for memory.
 const STAGE: usize = 256;
-const LANES: usize = 16;
 
-/// The parameters of a group. Side by side, they take one load where an index picks them.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C, align(8))]
-pub(crate) struct Group<Scale> {
-    pub(crate) scale: Scale,
-    /// A zero point or a bias.
-    pub(crate) offset: f32,
-}
+/// The scale of a group, and its zero point or bias.
+pub(crate) type Group<Float> = [Float; 2];
 
 /// Which group each element of a row belongs to, counted from the row's first group.
 #[derive(Clone, Copy, Debug)]
@@ -40,17 +35,12 @@ pub(crate) struct Rows<'r> {
 
 impl Rows<'_> {
     /// Fills `out` with the `f32` that `formula` makes of each number and its group.
-    pub(crate) fn scale<G: Copy + Default>(
-        self,
-        groups: &[G],
-        formula: impl Fn(f32, G) -> f32 + Copy,
-        out: &mut [u8],
-    ) {
+    pub(crate) fn scale<G: Pod>(self, groups: &[G], formula: impl Fn(f32, G) -> f32 + Copy, out: &mut [u8]) {
         dispatch!(Level::new(), simd => self.scale_with(simd, groups, formula, out));
     }
 
     #[inline(always)]
-    pub(super) fn scale_with<S: Simd, G: Copy + Default>(
+    pub(super) fn scale_with<S: Simd, G: Pod>(
         self,
         simd: S,
         groups: &[G],
@@ -59,10 +49,12 @@ impl Rows<'_> {
     ) {
         let (out, width) = (out.as_chunks_mut::<4>().0, self.code.width());
         let row_len = out.len() / self.first_groups.len();
-        let (mut numbers, mut picked) = ([0.0; STAGE], [G::default(); STAGE]);
+        let (mut numbers, mut picked) = ([0.0; STAGE], [G::zeroed(); STAGE]);
+        let mut picker = Picker::new::<G>(if let Spread::Indexed(index) = self.spread { index } else { &[] });
         let rows = self.codes.chunks_exact(row_len * width).zip(out.chunks_exact_mut(row_len));
         for ((codes, out), &first_group) in rows.zip(self.first_groups) {
             let groups = &groups[first_group..];
+            picker.start_row(groups);
             let (mut group, mut left) =
                 (0, if let Spread::Runs { first, .. } = self.spread { first } else { 0 });
             for (stage, mut out) in out.chunks_mut(STAGE).enumerate() {
@@ -82,10 +74,8 @@ impl Rows<'_> {
                             }
                         }
                     }
-                    Spread::Indexed(index) => {
-                        for (picked, &group) in picked.iter_mut().zip(&index[start..]) {
-                            *picked = groups[group as usize];
-                        }
+                    Spread::Indexed(_) => {
+                        picker.pick(simd, groups, start, &mut picked);
                         each_its_own(numbers, &picked, formula, out);
                     }
                 }
@@ -94,16 +84,10 @@ impl Rows<'_> {
     }
 }
 
-/// Goes by whole vectors, since a group can be shorter than the loop that the compiler would unroll.
+/// Cutting this into arrays of one vector makes the compiler gather across the arrays, at five times the cost.
 #[inline(always)]
 fn all_in_one<G: Copy>(numbers: &[f32], group: G, formula: impl Fn(f32, G) -> f32, out: &mut [[u8; 4]]) {
-    let ((vectors, rest), (outs, out_rest)) = (numbers.as_chunks::<LANES>(), out.as_chunks_mut::<LANES>());
-    for (&numbers, out) in vectors.iter().zip(outs) {
-        for lane in 0..LANES {
-            out[lane] = formula(numbers[lane], group).to_le_bytes();
-        }
-    }
-    for (&number, out) in rest.iter().zip(out_rest) {
+    for (&number, out) in numbers.iter().zip(out) {
         *out = formula(number, group).to_le_bytes();
     }
 }

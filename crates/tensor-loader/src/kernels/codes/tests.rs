@@ -100,14 +100,14 @@ proptest! {
     fn every_code_meets_its_own_group(
         (kind, row_len, first_groups) in (0..6usize, 1..600usize, vec(0..9usize, 1..3)),
         (run, skipped) in (prop_oneof![Just(1), Just(32), 1..700usize], 0..700usize),
-        index in prop::option::of(vec(0..40u32, 600)),
+        index in prop::option::of((1..100u32).prop_flat_map(|groups| vec(0..groups, 600))),
         bytes in vec(any::<u8>(), 1200),
         floats in vec(-4.0..4.0f32, 700),
     ) {
         let len = row_len * first_groups.len();
         let (code, codes, numbers) = coded(kind, &bytes[..len], *floats.first_chunk().unwrap());
-        let groups: Vec<_> = floats.windows(2).map(|pair| Group { scale: pair[0], offset: pair[1] }).collect();
-        let formula = |number: f32, group: Group<f32>| (number - group.offset) * group.scale;
+        let groups: Vec<_> = floats.windows(2).map(|pair| [pair[0], pair[1]]).collect();
+        let formula = |number: f32, [scale, zero]: Group<f32>| (number - zero) * scale;
         let spread = match &index {
             Some(index) => Spread::Indexed(&index[..row_len]),
             None => Spread::Runs { first: run - skipped % run, len: run },
