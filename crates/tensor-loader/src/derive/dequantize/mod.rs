@@ -44,7 +44,7 @@ impl Model<'_> {
 
     pub(crate) fn quantized_layers(self) -> Result<Vec<QuantizedLayer>> {
         // Listing a plain model must not cost a look at its settings, which may be far away.
-        let mut layers = match self.tensors().any(|tensor| pairing::may_be_codes(&tensor)) {
+        let mut layers = match self.tensors().any(|tensor| parts::may_be_codes(&tensor)) {
             true => Pairing::of(self)?.layers,
             false => Vec::new(),
         };

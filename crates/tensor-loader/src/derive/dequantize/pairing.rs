@@ -9,12 +9,12 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::parts::Parts;
+use super::parts::{Parts, may_be_codes};
 use super::schemes::{SCHEMES, Scheme};
 use super::settings::{Settings, component_of};
 use super::{Model, QuantizedLayer};
 use crate::error::{bail, error};
-use crate::{DType, Error, ReadOptions, Result, Tensor};
+use crate::{Error, ReadOptions, Result, Tensor};
 
 /// Layers whose small parts are fetched together, so that a far store is not asked for each in turn.
 const BATCH: usize = 1024;
@@ -39,16 +39,6 @@ const RUNTIME_SCALARS: &[&str] = &["q_scale", "kv_scale", "prob_scale", "output_
 pub(super) struct Pairing {
     pub(super) layers: Vec<QuantizedLayer>,
     pub(super) runtime_scales: Vec<Tensor>,
-}
-
-/// Whether a tensor looks like the codes of a scheme, which are matrices of narrow types or packed integers.
-pub(super) fn may_be_codes(tensor: &Tensor) -> bool {
-    let dtype = tensor.dtype();
-    let is_narrow = dtype != DType::Bool && dtype.size() <= if dtype.is_integer() { 4 } else { 1 };
-    // bitsandbytes may declare its bytes as floats, but their description gives them away.
-    is_narrow
-        && !tensor.is_quantized()
-        && (tensor.shape().len() > 1 || tensor.name().contains(".quant_state."))
 }
 
 impl Pairing {

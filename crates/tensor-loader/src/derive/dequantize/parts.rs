@@ -151,6 +151,16 @@ pub(super) struct Grouping {
     pub(super) index: Option<View>,
 }
 
+/// Whether a tensor looks like the codes of a scheme, which are matrices of narrow types or packed integers.
+pub(super) fn may_be_codes(tensor: &Tensor) -> bool {
+    let dtype = tensor.dtype();
+    let is_narrow = dtype != DType::Bool && dtype.size() <= if dtype.is_integer() { 4 } else { 1 };
+    // bitsandbytes may declare its bytes as floats, but their description gives them away.
+    is_narrow
+        && !tensor.is_quantized()
+        && (tensor.shape().len() > 1 || tensor.name().contains(".quant_state."))
+}
+
 /// Whether it is a type of 8-bit codes, as opposed to one that only scales have.
 pub(super) fn is_float8(dtype: DType) -> bool {
     use DType::*;

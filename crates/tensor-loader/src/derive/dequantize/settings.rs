@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Model, pairing};
+use super::Model;
+use super::parts::may_be_codes;
 use crate::Result;
 use crate::catalog::Config;
 use crate::error::{bail, error};
@@ -64,7 +65,7 @@ impl Settings {
             let Some(file) = model.catalog.notes.files.get(&name) else { return Ok(Value::Null) };
             match Config::read(&name, file)?.require() {
                 // A model of plain floats has no need of the settings that were lost.
-                Err(_) if !model.tensors().any(|tensor| pairing::may_be_codes(&tensor)) => Ok(Value::Null),
+                Err(_) if !model.tensors().any(|tensor| may_be_codes(&tensor)) => Ok(Value::Null),
                 json => json.cloned(),
             }
         };
