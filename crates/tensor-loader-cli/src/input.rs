@@ -55,6 +55,6 @@ pub(crate) fn local<'p>(path: &'p Path, reason: &str) -> Result<&'p Path> {
 }
 
 /// A path that only looks like a URL, such as `runs://a.pt` for a folder `runs:`, stays one if it exists.
-fn as_url(path: &Path) -> Option<&str> {
+pub(crate) fn as_url(path: &Path) -> Option<&str> {
     path.to_str().filter(|text| text.contains("://") && !path.exists())
 }

@@ -7,12 +7,14 @@ use anyhow::{Result, bail};
 use tensor_loader::{SaveFormat, Weights};
 
 use crate::failure::Failure;
+use crate::input;
 
 /// `replaced` are the files that the conversion would replace or remove.
 pub(super) fn protect(source: &Path, weights: &Weights, replaced: &[PathBuf]) -> Result<()> {
     let endangered: Vec<_> =
         replaced.iter().filter_map(|path| Some((path.canonicalize().ok()?, path))).collect();
-    if endangered.is_empty() {
+    // Nothing at a URL can be replaced, and asking where its tensors lie would cost a request for each.
+    if endangered.is_empty() || input::as_url(source).is_some() {
         return Ok(());
     }
     let in_use = files_in_use(source, weights)?;

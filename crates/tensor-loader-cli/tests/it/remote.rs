@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use self::server::{Reply, Server, folder};
-use crate::support::{Run, Scratch, command, fixture, inspect, run};
+use crate::support::{Run, Scratch, command, fixture, inspect, run, vector};
 
 fn serve_fixtures() -> Server {
     Server::new(|request| folder::answer(Path::new(&fixture("")), request))
@@ -44,6 +44,22 @@ fn every_command_reads_a_url() {
         remotely(&["convert", url, &target, "--force"]).exits(0);
         run(&["diff", &path, &target]).exits(0);
     }
+}
+
+#[test]
+fn replacing_a_target_costs_no_more_requests() {
+    let (source, scratch) = (Scratch::new(), Scratch::new());
+    let tensors: Vec<_> = (0..50).map(|index| vector(&format!("w{index}"), &[1f32; 4096])).collect();
+    source.save("model.pt", &tensors);
+    let root = source.path("");
+    let server = Server::new(move |request| folder::answer(Path::new(&root), request));
+    let arguments =
+        ["convert", "--force", &format!("{}/model.pt", server.url), &scratch.path("new.safetensors")];
+    let [first, second] = [(); 2].map(|()| {
+        Run::of(&mut against(&server, &arguments)).exits(0);
+        server.take_log().requests.len()
+    });
+    assert_eq!(first, second);
 }
 
 #[test]
@@ -99,7 +115,7 @@ fn an_interrupt_ends_a_stalled_conversion_and_leaves_nothing() {
     use std::os::unix::process::ExitStatusExt;
 
     let (source, scratch) = (Scratch::new(), Scratch::new());
-    source.save("model.safetensors", &[crate::support::vector("w", &vec![1f32; 1 << 20])]);
+    source.save("model.safetensors", &[vector("w", &vec![1f32; 1 << 20])]);
     let (root, (stalled, stall)) = (source.path(""), std::sync::mpsc::channel());
     let server = Server::new(move |request| {
         let reply = folder::answer(Path::new(&root), request);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tensor_loader::{SaveOptions, Tensor};
 
-use crate::server::Server;
-use crate::support::{SHORT, Shelf, contents, matrix, open, remote};
+use crate::server::{Reply, Server};
+use crate::support::{MODEL, SHORT, Shelf, contents, matrix, open, remote};
 
 const FORMATS: [&str; 2] = ["team/many.safetensors", "team/many.pt"];
 
@@ -78,4 +78,20 @@ fn shards_are_opened_and_read_side_by_side_within_the_limit() {
     let (server, most) = gathering(&shelf, 8, Duration::from_millis(20));
     shelf.assert_gives("team/shards", &remote(&server).connections(2), "s3://team/shards");
     assert!(most.load(SeqCst) <= 2);
+}
+
+#[test]
+fn a_name_without_an_extension_is_a_folder_or_else_a_file() {
+    let shelf = Shelf::new();
+    std::fs::copy(shelf.path(MODEL), shelf.path("team/checkpoint")).unwrap();
+    let server = shelf.serve();
+    open(&remote(&server), "s3://team/model").unwrap();
+    assert_eq!(server.take_log().requests.len(), 2);
+    shelf.assert_gives(MODEL, &remote(&server), "s3://team/checkpoint");
+
+    let unlistable = shelf.serve_with(|request, reply| match request.query("list-type") {
+        Some(_) => Reply::new(403, ""),
+        None => reply,
+    });
+    shelf.assert_gives(MODEL, &remote(&unlistable), "s3://team/checkpoint");
 }

@@ -6,7 +6,8 @@ mod gcs;
 mod s3;
 
 use std::io;
-use std::sync::Arc;
+use std::io::ErrorKind::{NotFound, PermissionDenied};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use object_store::ObjectStore;
 use tensor_loader::{Source, Store, StoreEntry};
@@ -27,6 +28,8 @@ pub(crate) struct Bucket {
     prefix: String,
     /// The path that the caller named.
     key: String,
+    /// What lies under the key, if opening it found a folder. It serves the listing that follows.
+    found_instead: Mutex<Option<Vec<StoreEntry>>>,
 }
 
 enum Client {
@@ -52,7 +55,10 @@ impl Bucket {
         let client = Client::Ours(Box::new(Access::new(cloud, bucket, settings)?));
         let link = settings.link(settings.patience, cloud.advice);
         let prefix = format!("{}://{bucket}/", cloud.scheme);
-        Ok((Arc::new(Self { link, client, prefix, key: key.to_owned() }), key.to_owned()))
+        Ok((
+            Arc::new(Self { link, client, prefix, key: key.to_owned(), found_instead: Mutex::default() }),
+            key.to_owned(),
+        ))
     }
 
     pub(crate) fn given(store: Arc<dyn ObjectStore>, key: &str, settings: &Settings) -> Self {
@@ -60,7 +66,13 @@ impl Bucket {
             404 => Some("check the path"),
             _ => Some("check the store's credentials"),
         });
-        Self { link, client: Client::Given(store), prefix: String::new(), key: key.to_owned() }
+        Self {
+            link,
+            client: Client::Given(store),
+            prefix: String::new(),
+            key: key.to_owned(),
+            found_instead: Mutex::default(),
+        }
     }
 
     fn attempt<T>(&self, work: impl Fn(Arc<dyn ObjectStore>) -> Result<T, Fault>) -> io::Result<T> {
@@ -70,10 +82,23 @@ impl Bucket {
         };
         outcome.map_err(|fault| self.link.explain(fault))
     }
+
+    fn found_instead(&self) -> MutexGuard<'_, Option<Vec<StoreEntry>>> {
+        self.found_instead.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// True of `model.pt`, but not of `Llama-3.1-8B`.
+fn has_extension(path: &str) -> bool {
+    let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
+    extension.starts_with(char::is_alphabetic) && extension.chars().all(char::is_alphanumeric)
 }
 
 impl Store for Bucket {
     fn list(&self, folder: &str) -> io::Result<Vec<StoreEntry>> {
+        if let Some(entries) = self.found_instead().take_if(|_| folder == self.key) {
+            return Ok(entries);
+        }
         let folder = checked(folder)?;
         let list = async |store: Arc<dyn ObjectStore>| Ok(store.list_with_delimiter(Some(&folder)).await?);
         let listing = self.attempt(|store| self.link.ask(list(store)))?;
@@ -94,6 +119,18 @@ impl Store for Bucket {
     }
 
     fn open(&self, path: &str) -> io::Result<Box<dyn Source>> {
+        // Trying the likelier kind first saves a round trip. It also passes over the empty object that some
+        // tools put under a folder's own name.
+        if path == self.key && !has_extension(path) {
+            match self.list(path) {
+                Ok(entries) => {
+                    *self.found_instead() = Some(entries);
+                    return Err(io::ErrorKind::IsADirectory.into());
+                }
+                Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => {}
+                Err(error) => return Err(error),
+            }
+        }
         let path = checked(path)?;
         self.attempt(|store| file::open(&self.link, store, path.clone()))
     }
