@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Reads PyTorch, CTranslate2, NumPy and safetensors files, without Python and without running their code
+/// Reads PyTorch, safetensors, GGUF, CTranslate2 and NumPy weights, without Python and without running their code
 #[derive(Parser)]
 #[command(name = "tensor-loader", bin_name = "tensor-loader", version, max_term_width = 110)]
 #[command(after_help = "Exit status: 0 success, 1 a refusal or a finding, 2 wrong usage.")]
@@ -34,7 +34,7 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Print one tensor, metadata value or side file
     Show(show::Show),
-    /// Write the tensors in another format or type, or under other names
+    /// Write the tensors in another format or type, merged, renamed, or as a folder that is ready to serve
     Convert(convert::Convert),
     /// Compare the tensors of two files, in any formats
     Diff(diff::Diff),

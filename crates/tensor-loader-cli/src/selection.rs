@@ -112,19 +112,15 @@ impl Selected {
         section(&self.weights).iter().filter(|(name, _)| self.filter.takes(name))
     }
 
-    /// The metadata that the filter leaves out, and the side files of `whole`. To a target that takes side files,
+    /// The metadata and the side files that the filter leaves out. To a target that takes side files,
     /// they are of use whatever tensors it gets, so there only a glob with `!` leaves them out.
-    pub(crate) fn filtered_out<'s>(
-        &'s self,
-        whole: &'s Weights,
-        takes_files: bool,
-    ) -> impl Iterator<Item = &'s str> {
+    pub(crate) fn filtered_out(&self, takes_files: bool) -> impl Iterator<Item = &str> {
         let metadata =
             self.weights.metadata().iter().map(|(name, _)| name).filter(|name| !self.filter.takes(name));
         let is_out = move |name: &&str| {
             if takes_files { self.filter.excludes(name) } else { !self.filter.takes(name) }
         };
-        metadata.chain(whole.files().iter().map(|(name, _)| name).filter(is_out))
+        metadata.chain(self.weights.files().iter().map(|(name, _)| name).filter(is_out))
     }
 
     pub(crate) fn skipped(&self) -> impl Iterator<Item = &Skipped> + Clone {

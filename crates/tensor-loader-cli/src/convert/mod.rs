@@ -25,7 +25,6 @@ use self::rename::Rule;
 use self::target::Target;
 use self::watch::Watch;
 use crate::failure::Failure;
-use crate::input;
 use crate::output::text::counted;
 use crate::reading::parse_size;
 use crate::selection::Selection;
@@ -89,10 +88,7 @@ where
 
 impl Convert {
     pub(crate) fn run(&self, options: OpenOptions) -> Result<()> {
-        let (watch, target) = (
-            Watch::default(),
-            Target::of(input::local(&self.target, "the target must be a local path, not a URL")?)?,
-        );
+        let (watch, target) = (Watch::default(), Target::of(&self.target)?);
         let options = watch.attach(options.scratch_folder(target.scratch_folder()));
         let saving = SaveOptions::default().overwrite(self.force);
         if let Some(mode) = self.quantize {
@@ -115,12 +111,16 @@ impl Convert {
             Ok(weights)
         };
         let whole = open(&self.source)?;
+        // Weights overflow only the types with a short exponent, and only the cast while writing tells of that.
+        let merged_type = self
+            .dtype
+            .map(|dtype| if dtype == DType::BFloat16 || dtype.size() > 2 { dtype } else { DType::Float32 });
         let merged =
-            self.merging.apply(self.choose(&whole)?, self.dtype, open, |other| self.choose(other))?;
+            self.merging.apply(self.choose(&whole)?, merged_type, open, |other| self.choose(other))?;
         let selected = self.selection.filter(merged);
         let Contents { tensors, notes } = Contents::choose(self, &selected, format)?;
-        let filtered_out = selected.filtered_out(&whole, matches!(target, Target::Folder(_)));
-        let saving = filtered_out.fold(self.settings(saving, &selected.weights), SaveOptions::leave_behind);
+        let filtered_out = selected.filtered_out(matches!(target, Target::Folder(_)));
+        let saving = filtered_out.fold(self.settings(saving, &whole), SaveOptions::leave_behind);
         let saving = saving.format(format).source(&selected.weights);
         let plan = match target.path() {
             Some(path) => saving.plan(path, tensors)?,
@@ -155,7 +155,7 @@ impl Convert {
     }
 
     fn settings(&self, saving: SaveOptions, whole: &Weights) -> SaveOptions {
-        let saving = saving.side_files(whole).compress(self.compress);
+        let saving = saving.original(whole).compress(self.compress);
         let saving = saving.state_dict(self.selection.state_dict).dequantized(self.dequantize);
         let saving = self.dtype.into_iter().fold(saving, SaveOptions::dtype);
         self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size)

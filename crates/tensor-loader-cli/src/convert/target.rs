@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use tensor_loader::SaveFormat;
 
 use crate::failure::Failure;
+use crate::input;
 
 pub(super) enum Target {
     File(PathBuf),
@@ -17,12 +18,9 @@ pub(super) enum Target {
 
 impl Target {
     pub(super) fn of(path: &Path) -> Result<Self> {
-        let text = path.to_string_lossy();
+        let text = input::local(path, "the target must be a local path, not a URL")?.to_string_lossy();
         if text == "-" {
             return Ok(Self::Stdout);
-        }
-        if text.contains("://") {
-            bail!(Failure::usage("the target must be a local path, not a URL"));
         }
         let is_folder =
             text.ends_with(path::is_separator) || (path.is_dir() && SaveFormat::from_path(path).is_none());

@@ -74,6 +74,6 @@ impl Slice {
             axis += 1;
         }
         kept.extend(&shape[axis..]);
-        Ok(part)
+        Ok(if kept == part.shape() { part } else { part.reshape(&kept)? })
     }
 }

@@ -62,22 +62,30 @@ fn json_keys_match_the_snapshot() {
     assert_eq!(current, fs::read_to_string(SNAPSHOT).unwrap(), "if this is intended, set UPDATE_SNAPSHOT=1");
 }
 
-/// The keys that only some flags or files bring.
+/// With the keys that only some flags or files bring.
 #[test]
 fn further_json_keys_match_their_snapshot() {
     let (snapshot, mlp) = (SNAPSHOT.replace(".txt", "-further.txt"), fixture("torch/mlp.pt"));
     let scratch = Scratch::new();
     let [seconds, days] = ["s", "D"].map(|unit| crate::measures::dates(&scratch, unit));
     let mut keys = BTreeSet::new();
-    for arguments in [&["inspect", "--stats", &mlp][..], &["inspect", &days], &["diff", &seconds, &days]] {
+    let [quantized, part] =
+        ["quantized/fp8-blocks", "split/zero3/global_step7/zero_pp_rank_0_mp_rank_00_model_states.pt"]
+            .map(fixture);
+    for arguments in [
+        &["inspect", "--stats", &mlp][..],
+        &["inspect", &days],
+        &["diff", &seconds, &days],
+        &["inspect", &quantized],
+        &["inspect", &part],
+    ] {
         collect_keys(
             format!("{} ", arguments[0]),
             &run(&[arguments, &["--json"]].concat()).json(),
             &mut keys,
         );
     }
-    let usual = fs::read_to_string(SNAPSHOT).unwrap();
-    let current: String = keys.into_iter().filter(|key| !usual.contains(key)).collect();
+    let current: String = keys.into_iter().collect();
     if env::var_os("UPDATE_SNAPSHOT").is_some() {
         fs::write(&snapshot, &current).unwrap();
     }

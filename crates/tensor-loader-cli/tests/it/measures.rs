@@ -83,6 +83,7 @@ fn slice_is_spelled_as_in_python() {
     assert_eq!(values(&["w", "--slice", "-1,1:,:2"]), json!([16, 17, 20, 21]));
     assert_eq!(values(&["w[..., -1]"]), json!([3, 7, 11, 15, 19, 23]));
     assert_eq!(values(&["w[1:9, 2:1]"]), json!([]));
+    run(&["show", &file, "w[1, ..., :1]"]).exits(0).prints("uint8 [3, 1]");
     assert_eq!(values(&["w[0]"]), json!([99]));
     run(&["show", &file, "w", "--slice", "2"]).exits(1).says("outside axis 0");
     run(&["show", &file, "w", "--slice", "0,0,0,0"]).exits(1).says("4 axes");

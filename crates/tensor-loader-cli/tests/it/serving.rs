@@ -4,7 +4,7 @@ use std::fs;
 
 use tensor_loader::Tensor;
 
-use crate::support::{Run, Scratch, column, inspect, run};
+use crate::support::{Run, Scratch, column, fixture, inspect, run};
 
 const CONFIG: &str = r#"{
   "model_type": "toy",
@@ -111,6 +111,18 @@ fn subfolders_are_copied_if_loading_reads_them_and_named_otherwise() {
             ["1_Pooling", CONFIG]
         );
     }
+}
+
+#[test]
+fn quantized_model_keeps_its_scheme_or_loses_it_with_the_settings() {
+    let source = fixture("quantized/fp8-blocks");
+    let (kept, plain) = (Scratch::new(), Scratch::new());
+    run(&["convert", &source, &kept.path(""), "--dtype", "float16"]).exits(0).says("not cast");
+    run(&["convert", &source, &plain.path(""), "--dequantize"]).exits(0);
+    let is_quantized = |folder| read(folder, "config.json").contains("quantization_config");
+    assert_eq!([is_quantized(&kept), is_quantized(&plain)], [true, false]);
+    assert!(column(&inspect(&kept.path(""))["tensors"], "dtype").contains(&"float8_e4m3fn"));
+    run(&["diff", "--dequantize", &source, &plain.path("")]).exits(0);
 }
 
 #[test]

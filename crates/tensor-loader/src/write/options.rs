@@ -40,7 +40,7 @@ pub struct SaveOptions {
     pub(super) left_behind: HashSet<Box<str>>,
     pub(super) is_state_dict: bool,
     pub(super) is_dequantized: bool,
-    pub(super) side_files: Option<Weights>,
+    pub(super) original: Option<Weights>,
 }
 
 // The weights in it are only read.
@@ -97,7 +97,8 @@ impl SaveOptions {
     }
 
     /// Casts floating-point tensors to this type. Unlike [`Tensor::cast`](crate::Tensor::cast), it gives a
-    /// [`Notice`](crate::Notice) if a finite value is too large for the type.
+    /// [`Notice`](crate::Notice) if a finite value is too large for the type, and spares what a model needs in
+    /// its own type to run: GGUF's norms and, in a folder, the codes and scales of layers that stay quantized.
     #[must_use]
     pub fn dtype(mut self, dtype: DType) -> Self {
         self.dtype = Some(dtype);
@@ -115,11 +116,11 @@ impl SaveOptions {
         self
     }
 
-    /// Takes the side files from these weights, in place of the [`source`](Self::source), which as a subtree
-    /// or a state dict may have none.
+    /// The weights as they were opened, if the [`source`](Self::source) was merged from them. A folder's
+    /// configuration then follows an embedding that has grown, or an output layer that is no longer tied.
     #[must_use]
-    pub fn side_files(mut self, weights: &Weights) -> Self {
-        self.side_files = Some(weights.clone());
+    pub fn original(mut self, weights: &Weights) -> Self {
+        self.original = Some(weights.clone());
         self
     }
 

@@ -17,7 +17,7 @@ use super::plan::{PlannedFile, SavePlan};
 use super::writer::{Layout, Part, Writer, lacks_type};
 use super::{disk, shards};
 use crate::error::{bail, error};
-use crate::{Result, Tensor, Value, check_expansion};
+use crate::{Result, Tensor, Value, ViewId, check_expansion};
 
 /// Writes tensors to a file, in the format that its extension stands for. Replaces an existing file.
 ///
@@ -105,7 +105,7 @@ impl SaveOptions {
         if self.max_shard_size.is_some() {
             bail!(InvalidArgument, "a stream is one file, so it cannot be split into shards");
         }
-        let mut model = Model::new(self, format, &collect(tensors))?;
+        let mut model = Model::new(self, format, &collect(tensors), &HashSet::default())?;
         model.notices.extend(folder::left_behind(self));
         let plan = SavePlan::for_stream(model.files(vec![PathBuf::new()]));
         Ok(model.complete(plan))
@@ -116,7 +116,8 @@ impl SaveOptions {
             let extensions = SaveFormat::usual_extensions();
             error!(InvalidArgument, "no format is chosen, and the extension is none of {extensions}")
         })?;
-        let (mut model, family) = (Model::new(self, format, tensors)?, Family::of(path)?);
+        let (mut model, family) =
+            (Model::new(self, format, tensors, &HashSet::default())?, Family::of(path)?);
         model.notices.extend(folder::left_behind(self));
         let mut existing = family.existing();
         if !format.writer()?.has_index() {
@@ -130,7 +131,7 @@ impl SaveOptions {
         let format = self.format.unwrap_or(SaveFormat::Safetensors);
         let mut folder = Folder::new(self, path, format)?;
         folder.reconcile(&mut tensors, format.writer()?.keeps_ties())?;
-        let mut model = Model::new(&self.clone().state_dict(true), format, &tensors)?;
+        let mut model = Model::new(&self.clone().state_dict(true), format, &tensors, &folder.fixed_types())?;
         let mut files = folder.side_files(model.shards.iter().flatten())?;
         files.extend(model.files_of(&folder.family()?)?);
         let plan = SavePlan::new(files, folder.superseded()?, self.overwrite)?;
@@ -150,9 +151,18 @@ struct Model {
 }
 
 impl Model {
-    fn new(options: &SaveOptions, format: SaveFormat, given: &[Tensor]) -> Result<Self> {
+    /// The views in `fixed` are never cast.
+    fn new(
+        options: &SaveOptions,
+        format: SaveFormat,
+        given: &[Tensor],
+        fixed: &HashSet<ViewId>,
+    ) -> Result<Self> {
         let (writer, source, mut casts) = (format.writer()?, options.source.as_ref(), Casts::default());
-        let cast = |tensor: &Tensor| match options.dtype.filter(|_| tensor.dtype().is_float()) {
+        let cast = |tensor: &Tensor| match options
+            .dtype
+            .filter(|_| tensor.dtype().is_float() && !fixed.contains(&tensor.view_id()))
+        {
             Some(dtype) => casts.cast(tensor, writer.float_type(tensor, dtype, source)),
             None => Ok(tensor.clone()),
         };

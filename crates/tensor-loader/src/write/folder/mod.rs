@@ -19,7 +19,7 @@ use super::options::SaveOptions;
 use super::plan::PlannedFile;
 use crate::error::bail;
 use crate::source::folder_of;
-use crate::{DType, Result, SideFile, Tensor, Weights};
+use crate::{DType, Result, SideFile, Tensor, ViewId, Weights};
 
 /// The names of a model's weights in safetensors and in PyTorch's format. Loaders prefer the first.
 const TRANSFORMERS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
@@ -90,10 +90,19 @@ impl<'o> Folder<'o> {
 
     /// Makes the configuration and the tensors agree on the embedding.
     pub(super) fn reconcile(&mut self, tensors: &mut Vec<Tensor>, keeps_ties: bool) -> Result<()> {
-        if let (Some(config), Some(source)) = (&mut self.config, owner_of_files(self.options)) {
+        let original = self.options.original.as_ref().or(self.options.source.as_ref());
+        if let (Some(config), Some(source)) = (&mut self.config, original) {
             self.notices.extend(embedding::reconcile(config, tensors, source, keeps_ties)?);
         }
         Ok(())
+    }
+
+    /// The codes and scales of quantized layers, whose types the configuration prescribes.
+    pub(super) fn fixed_types(&self) -> HashSet<ViewId> {
+        let source = self.options.source.as_ref().filter(|_| self.options.dtype.is_some());
+        // A model whose scheme we do not know can still be copied.
+        let layers = source.and_then(|source| source.quantized_layers().ok()).unwrap_or_default();
+        layers.iter().flat_map(|layer| layer.stored()).map(Tensor::view_id).collect()
     }
 
     /// `tensors` are those that are written.
@@ -106,9 +115,8 @@ impl<'o> Folder<'o> {
                 config.drop_quantization();
             }
             // The floats of a quantized model are mostly scales, whose type says nothing of the model's.
-            if let Some(dtype) =
-                main_dtype(tensors).filter(|_| self.options.dtype.is_some() || !config.is_quantized())
-            {
+            let asked = self.options.dtype.filter(|dtype| dtype.size() > 1);
+            if let Some(dtype) = if config.is_quantized() { asked } else { main_dtype(tensors) } {
                 config.set_dtype(dtype);
             }
             config.new_text()
@@ -173,12 +181,8 @@ pub(super) fn left_behind(options: &SaveOptions) -> Option<Notice> {
     Notice::about("side files left behind", wanted(options).map(|(name, _)| name))
 }
 
-fn owner_of_files(options: &SaveOptions) -> Option<&Weights> {
-    options.side_files.as_ref().or(options.source.as_ref())
-}
-
 fn wanted(options: &SaveOptions) -> impl Iterator<Item = (&str, &SideFile)> {
-    let files = owner_of_files(options).into_iter().flat_map(Weights::files);
+    let files = options.source.iter().flat_map(Weights::files);
     files.filter(|(name, _)| !options.left_behind.contains(*name))
 }
 
