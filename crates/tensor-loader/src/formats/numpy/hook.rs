@@ -56,7 +56,7 @@ impl Hook for NumPy {
     }
 
     fn scalar<'p>(&self, walker: &mut Walker<'_, 'p>, value: Value<'p>) -> Result<Option<crate::Value>> {
-        if !named_call(value).is_some_and(|(_, function)| function.name() == "scalar") {
+        if named_call(value).is_none_or(|(_, function)| function.name() != "scalar") {
             return Ok(None);
         }
         parse(walker, value)?.map_or(Ok(None), |scalar| scalar.scalar(walker))
