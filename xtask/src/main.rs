@@ -13,6 +13,7 @@ mod python;
 mod readback;
 mod semver;
 mod stress;
+mod wheel;
 mod workspace;
 
 use std::process::ExitCode;
@@ -45,6 +46,8 @@ enum Task {
     Semver(semver::Options),
     /// Hold the command to its bounds on files that explode, grow or fail. Needs Linux.
     Stress(stress::Options),
+    /// Build the Python wheel, install it and run its tests.
+    Wheel(wheel::Options),
 }
 
 fn main() -> ExitCode {
@@ -66,5 +69,6 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Readback(options) => readback::run(&options),
         Task::Semver(options) => semver::run(&options),
         Task::Stress(options) => stress::run(&options),
+        Task::Wheel(options) => wheel::run(&options),
     }
 }

@@ -19,6 +19,8 @@ pub(crate) enum Environment {
     Old,
     /// `Newest`, and the producers of quantized models on its import path.
     Quantizers,
+    /// maturin, pytest and the libraries that the wheel's tests meet.
+    Wheel,
 }
 
 impl Environment {
@@ -27,6 +29,7 @@ impl Environment {
         let name = match self {
             Self::Newest | Self::Quantizers => "newest",
             Self::Old => "old",
+            Self::Wheel => "wheel",
         };
         let (folder, requirements) = folder_and_requirements(name)?;
         let interpreter = interpreter_in(&folder);

@@ -1,0 +1,75 @@
+//! `tensor_loader.open`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyMemoryView, PyString};
+use tensor_loader::{Limit, OpenOptions};
+
+use crate::interrupt;
+use crate::weights::Weights;
+
+enum Input {
+    Path(PathBuf),
+    Url(String),
+    Contents(PyBackedBytes),
+}
+
+impl Input {
+    fn new(source: &Bound<'_, PyAny>) -> PyResult<Self> {
+        if let Ok(url) = source.extract::<&str>()
+            && tensor_loader_remote::is_url(url)
+        {
+            return Ok(Self::Url(url.to_owned()));
+        }
+        if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
+            return source.extract().map(Self::Path);
+        }
+        let contents = if source.hasattr("read")? { source.call_method0("read")? } else { source.clone() };
+        if let Ok(bytes) = contents.cast::<PyBytes>() {
+            return Ok(Self::Contents(bytes.clone().into()));
+        }
+        // Any other buffer could change while it is open, so it is copied.
+        let Ok(buffer) = PyMemoryView::from(&contents) else {
+            let given = source.get_type().name()?;
+            return Err(PyTypeError::new_err(format!(
+                "expected a path, a URL, bytes or a binary file, not {given}"
+            )));
+        };
+        Ok(Self::Contents(buffer.call_method0("tobytes")?.extract()?))
+    }
+}
+
+/// Opens a file, a folder, a URL or the contents of a file. Reads no tensor data, and executes nothing.
+#[pyfunction]
+#[pyo3(signature = (source, *, mmap = true, verify_checksums = false, threads = 0, limits = None))]
+pub(crate) fn open(
+    source: &Bound<'_, PyAny>,
+    mmap: bool,
+    verify_checksums: bool,
+    threads: usize,
+    limits: Option<HashMap<String, u64>>,
+) -> PyResult<Weights> {
+    let mut options = OpenOptions::default().mmap(mmap).verify_checksums(verify_checksums).threads(threads);
+    for (name, value) in limits.into_iter().flatten() {
+        options = options.limit(limit_named(&name)?, value);
+    }
+    let input = Input::new(source)?;
+    let is_remote = matches!(input, Input::Url(_));
+    let inner = interrupt::abandonable(source.py(), move || match input {
+        Input::Path(path) => options.open(path),
+        Input::Url(url) => tensor_loader_remote::open_with(&url, &options),
+        Input::Contents(bytes) => options.from_bytes(bytes),
+    })?;
+    Ok(Weights { inner, is_remote })
+}
+
+fn limit_named(name: &str) -> PyResult<Limit> {
+    Limit::ALL.iter().copied().find(|limit| limit.name() == name).ok_or_else(|| {
+        let names: Vec<_> = Limit::ALL.iter().map(|limit| limit.name()).collect();
+        PyValueError::new_err(format!("{name:?} is not one of the limits {}", names.join(", ")))
+    })
+}

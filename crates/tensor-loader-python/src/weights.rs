@@ -1,0 +1,189 @@
+//! `tensor_loader.Weights`.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyKeyError;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyInt, PyIterator, PyList};
+use tensor_loader::{ErrorKind, Result, Value};
+
+use crate::error::{exception, key_error};
+use crate::interrupt;
+use crate::tensor::Tensor;
+
+/// An opened file or folder: a lazy, read-only mapping from names to tensors, in file order.
+#[pyclass(frozen, mapping, weakref, module = "tensor_loader")]
+pub(crate) struct Weights {
+    pub(crate) inner: tensor_loader::Weights,
+    pub(crate) is_remote: bool,
+}
+
+impl Weights {
+    fn tensor(&self, inner: tensor_loader::Tensor) -> Tensor {
+        Tensor { inner, is_remote: self.is_remote }
+    }
+
+    fn find(&self, name: &Bound<'_, PyAny>) -> Option<Tensor> {
+        self.inner.get(name.extract().ok()?).map(|tensor| self.tensor(tensor))
+    }
+
+    /// Deriving may read settings from the files beside the weights.
+    fn derive(
+        &self,
+        py: Python<'_>,
+        derive: impl FnOnce(&tensor_loader::Weights) -> Result<tensor_loader::Weights> + Send + 'static,
+    ) -> PyResult<Self> {
+        let whole = self.inner.clone();
+        Ok(Self { inner: interrupt::abandonable(py, move || derive(&whole))?, is_remote: self.is_remote })
+    }
+}
+
+#[pymethods]
+impl Weights {
+    fn __len__(&self) -> usize {
+        self.inner.len()
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        PyList::new(py, self.inner.names())?.try_iter()
+    }
+
+    fn __contains__(&self, name: &Bound<'_, PyAny>) -> bool {
+        self.find(name).is_some()
+    }
+
+    fn __getitem__(&self, name: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+        let name = name.extract().map_err(|_| PyKeyError::new_err((name.clone().unbind(),)))?;
+        self.inner.tensor(name).map(|tensor| self.tensor(tensor)).map_err(key_error)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Weights: {}, {} tensors>", self.inner.format(), self.inner.len())
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    /// Closes nothing: a file stays open for as long as any of its lazy tensors lives.
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<'_, PyAny>) {}
+
+    /// The tensor with this name, or `default`.
+    #[pyo3(signature = (name, default = None, /))]
+    fn get(&self, name: &Bound<'_, PyAny>, default: Option<Py<PyAny>>) -> PyResult<Option<Py<PyAny>>> {
+        self.find(name).map_or(Ok(default), |tensor| tensor.into_py_any(name.py()).map(Some))
+    }
+
+    /// A view of the names.
+    fn keys<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("collections.abc")?.call_method1("KeysView", (this,))
+    }
+
+    /// A view of the tensors.
+    fn values<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("collections.abc")?.call_method1("ValuesView", (this,))
+    }
+
+    /// A view of the names with their tensors.
+    fn items<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("collections.abc")?.call_method1("ItemsView", (this,))
+    }
+
+    /// What the input turned out to be, such as `"pytorch"`.
+    #[getter]
+    fn format(&self) -> &'static str {
+        self.inner.format().name()
+    }
+
+    /// Numbers, strings and lists of them, such as an epoch or a learning rate.
+    #[getter]
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let metadata = PyDict::new(py);
+        for (name, value) in self.inner.metadata() {
+            metadata.set_item(name, to_python(py, value)?)?;
+        }
+        Ok(metadata)
+    }
+
+    /// The name of each pickled object's class. The root's key is empty.
+    #[getter]
+    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.inner.classes().into_py_dict(py)
+    }
+
+    /// Whatever holds data but could not be given as a tensor, with the reason. Nothing else is left out.
+    #[getter]
+    fn skipped<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.inner.skipped().iter().map(|skipped| (skipped.name(), skipped.reason())).into_py_dict(py)
+    }
+
+    /// The names of the other files in the archive or folder, such as a configuration or a tokenizer.
+    #[getter]
+    fn files(&self) -> Vec<&str> {
+        self.inner.files().iter().map(|(name, _)| name).collect()
+    }
+
+    /// If this is only one rank's file of a split checkpoint, a sentence that says so and names the folder.
+    #[getter]
+    fn part_of(&self) -> Option<String> {
+        self.inner.part_of().map(ToString::to_string)
+    }
+
+    /// The contents of one of `files`.
+    fn read_file<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyBytes>> {
+        let file =
+            self.inner.files().get(name).cloned().ok_or_else(|| PyKeyError::new_err(name.to_owned()))?;
+        let contents = interrupt::abandonable(py, move || file.read())?;
+        Ok(PyBytes::new(py, &contents))
+    }
+
+    /// What lies under `prefix`, named without it.
+    fn subtree(&self, prefix: &str) -> PyResult<Self> {
+        let inner = self.inner.subtree(prefix).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => key_error(error),
+            _ => exception(error),
+        })?;
+        Ok(Self { inner, is_remote: self.is_remote })
+    }
+
+    /// The model's weights, under the names that PyTorch's `state_dict()` would give them.
+    fn state_dict(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, tensor_loader::Weights::state_dict)
+    }
+
+    /// These weights with each quantized layer as one float32 tensor.
+    fn dequantized(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, tensor_loader::Weights::dequantized)
+    }
+
+    /// These weights with a LoRA adapter merged in as they are read.
+    fn with_lora(&self, py: Python<'_>, adapter: &Self) -> PyResult<Self> {
+        let (is_remote, adapter) = (self.is_remote || adapter.is_remote, adapter.inner.clone());
+        Ok(Self { is_remote, ..self.derive(py, move |base| base.with_lora(&adapter))? })
+    }
+}
+
+fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        Value::None => Ok(py.None().into_bound(py)),
+        Value::Bool(value) => value.into_bound_py_any(py),
+        Value::Int(value) => value.into_bound_py_any(py),
+        Value::BigInt(digits) => big_integer(py, digits),
+        Value::Float(value) => value.into_bound_py_any(py),
+        Value::Str(text) => text.into_bound_py_any(py),
+        Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Value::List(items) => {
+            items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        other => other.to_string().into_bound_py_any(py),
+    }
+}
+
+fn big_integer<'py>(py: Python<'py>, digits: &str) -> PyResult<Bound<'py, PyAny>> {
+    let int = py.get_type::<PyInt>();
+    if digits.contains('x') {
+        return int.call1((digits, 16));
+    }
+    // `int` itself refuses more than 4,300 decimal digits.
+    int.call1((py.import("decimal")?.call_method1("Decimal", (digits,))?,))
+}
