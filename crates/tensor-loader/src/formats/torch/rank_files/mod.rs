@@ -46,11 +46,10 @@ pub(in crate::formats) fn read(
     _: Formats,
 ) -> Result<()> {
     let world_size = rank_file(marker).map_or(0, |[ranks, _]| ranks);
-    let mut names = folder.names().filter_map(|(_, name)| Some((rank_file(name)?, name)));
-    if let Some(([_, rank], name)) = names.find(|([ranks, _], _)| *ranks != world_size) {
+    let names = || folder.names().filter_map(|(_, name)| Some((rank_file(name)?, name)));
+    if let Some(([_, rank], name)) = names().find(|([ranks, _], _)| *ranks != world_size) {
         bail!(Malformed, "rank {rank} in {name:?} is from another run than {marker:?}");
     }
-    drop(names);
     let files = RankFiles::find(folder, |name| rank_file(name).map(|[_, rank]| rank))?;
     files.require_count(world_size, "the world size")?;
     files.open_ahead(folder)?;
