@@ -60,9 +60,8 @@ impl Role {
             | "spiece.model"
             | "chat_template.jinja"
             | "chat_template.json" => Self::Tokenizer,
-            "trainer_state.json" | "zero_to_fp32.py" | "latest" | "fsdp_config.json" | "checklist.chk" => {
-                Self::NotServed
-            }
+            "trainer_state.json" | "zero_to_fp32.py" | "zero_to_torch.py" | "latest" | "fsdp_config.json"
+            | "checklist.chk" => Self::NotServed,
             _ if name.starts_with('.') || name.starts_with("events.out.tfevents") => Self::NotServed,
             _ if WEIGHT_EXTENSIONS.contains(&extension)
                 || (extension == "json" && name.contains(".index.")) =>
