@@ -57,6 +57,8 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
     // One pickle can hold the arrays of several libraries, each of which supplies a hook.
     ("formats::pickle", &["formats::numpy::hook", "formats::numpy::joblib", "formats::torch::hook"]),
     ("formats::torch", &["formats::numpy::hook"]),
+    // A side file, such as a config, is an entry of the catalog.
+    ("derive", &["container::side_file::SideFile"]),
     // A format's writer and its reader agree on its names for types and errors.
     ("write::ctranslate2", &["formats::ct2::convert_error", "formats::table::Format"]),
     ("write::formats::pytorch", &["formats::torch::storage::CLASSIC"]),
