@@ -1,6 +1,6 @@
 //! Finds the quantization settings of a model folder.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -33,27 +33,28 @@ pub(super) struct Settings {
 impl Settings {
     /// By the start of the names that they apply to: nothing, or the folder of a pipeline's component.
     pub(super) fn of(model: Model<'_>) -> Result<BTreeMap<String, Self>> {
-        let is_settings = |file: &str| file == CONFIG || SIDE_FILES.iter().any(|(name, ..)| file == *name);
-        let names =
-            model.catalog.notes.files.iter().map(|(name, _)| name.rsplit_once('/').unwrap_or(("", name)));
-        let folders: BTreeSet<_> =
-            names.filter(|(_, file)| is_settings(file)).map(|(folder, _)| folder).collect();
         if let Some(settings) = Self::read(model, "")? {
             return Ok([(String::new(), settings)].into());
         }
+        // A pipeline lists the files of a component as it does its tensors, such as `unet.config.json`.
+        let files = || [CONFIG].into_iter().chain(SIDE_FILES.iter().map(|(file, ..)| *file));
+        let names = model.catalog.notes.files.iter().map(|(name, _)| name);
+        let starts = names.flat_map(|name| files().filter_map(move |file| name.strip_suffix(file)));
+        let folders: BTreeMap<&str, &str> =
+            starts.filter_map(|start| Some((start.strip_suffix(['/', '.'])?, start))).collect();
         let table = &model.origin.table;
-        let first_key = |position| folders.get(component_of(table.name(position))).copied();
-        let components: BTreeSet<_> = (0..table.entries.len() as u32).filter_map(first_key).collect();
-        let mut scopes: Vec<_> = components.into_iter().map(|folder| (folder, folder)).collect();
+        let components = (0..table.entries.len() as u32).map(|position| component_of(table.name(position)));
+        let mut scopes: BTreeMap<&str, &str> =
+            components.filter_map(|component| Some((component, *folders.get(component)?))).collect();
         // An archive of a model's folder has all files one level down.
-        if let Some(outermost) = folders.first().filter(|_| scopes.is_empty())
-            && folders.iter().all(|folder| folder.starts_with(outermost))
+        if let Some(&outermost) = folders.values().next().filter(|start| start.ends_with('/'))
+            && scopes.is_empty()
+            && folders.values().all(|start| start.starts_with(outermost))
         {
-            scopes.push(("", outermost));
+            scopes.insert("", outermost);
         }
-        scopes.retain(|(_, folder)| !folder.is_empty());
         let read = |(scope, folder): (&str, &str)| {
-            let settings = Self::read(model, &format!("{folder}/")).transpose()?;
+            let settings = Self::read(model, folder).transpose()?;
             Some(settings.map(|settings| (scope.to_owned(), settings)))
         };
         scopes.into_iter().filter_map(read).collect()
