@@ -33,7 +33,7 @@ pub extern "C" fn tl_tensor_to_dlpack(
         };
         let (dtype, shape) =
             (DLDataType { code: DLDataTypeCode(code), bits, lanes }, tensor.shape().to_vec());
-        let is_aligned = |bytes: &Cow<'_, [u8]>| bytes.as_ptr().addr() % tensor.dtype().size() == 0;
+        let is_aligned = |bytes: &Cow<'_, [u8]>| bytes.as_ptr().addr().is_multiple_of(tensor.dtype().size());
         *out = match (!writable).then(|| tensor.bytes()).transpose()?.filter(is_aligned) {
             Some(Cow::Borrowed(bytes)) => {
                 let data = bytes.as_ptr().cast_mut();

@@ -110,8 +110,8 @@ pub unsafe extern "C" fn tl_weights_metadata(
     name: *const c_char,
     value: Option<&mut MaybeUninit<ValueView>>,
 ) -> Status {
-    // SAFETY: by the header's rules.
     guard(|| {
+        // SAFETY: by the header's rules.
         put(value, "value", view(unsafe { named(opened(weights)?.metadata(), name, "metadata value") }?)?)
     })
 }

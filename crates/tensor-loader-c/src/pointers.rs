@@ -106,8 +106,8 @@ pub(crate) unsafe fn array<'a, T>(pointer: *const T, len: usize, name: &str) -> 
 /// `pointer` is null or leads to `len` bytes that nothing else uses meanwhile.
 pub(crate) unsafe fn buffer<'b>(pointer: *mut c_void, len: usize) -> Result<&'b mut [u8]> {
     let pointer = pointer.cast::<u8>();
-    // SAFETY: by this function's contract. Foreign memory counts as initialized, whatever it holds.
     Ok(if has_items(pointer, len, "buffer")? {
+        // SAFETY: by this function's contract. Foreign memory counts as initialized, whatever it holds.
         unsafe { slice::from_raw_parts_mut(pointer, len) }
     } else {
         &mut []

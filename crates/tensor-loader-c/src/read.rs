@@ -53,8 +53,8 @@ pub unsafe extern "C" fn tl_read(targets: *const Target<'_>, count: usize) -> St
         // SAFETY: by the header's rules.
         let targets = unsafe { array(targets, count, "targets") }?;
         refuse_overlap(targets)?;
-        // SAFETY: by the header's rules, and no two buffers overlap.
         let pair = |target: &Target<'_>| {
+            // SAFETY: by the header's rules, and no two buffers overlap.
             Ok((held(target.tensor)?.clone(), unsafe { bytes_at(target.buffer, target.len) }?))
         };
         Ok(ReadOptions::new().load_into(targets.iter().map(pair).collect::<Result<Vec<_>>>()?)?)

@@ -48,6 +48,7 @@ fn open(name: &str) -> Box<WeightsHandle> {
     open_with(name, None).unwrap()
 }
 
+#[allow(clippy::vec_box, reason = "a handle is a box")]
 fn tensors(weights: &WeightsHandle) -> Vec<Box<TensorHandle>> {
     let at = |index| handle(|out| tl_weights_tensor_at(Some(weights), index, out)).unwrap();
     (0..tl_weights_count(Some(weights))).map(at).collect()

@@ -67,7 +67,7 @@ fn gathering(shelf: &Shelf, company: usize, wait: Duration) -> (Server, Arc<Atom
 fn shards_are_opened_and_read_side_by_side_within_the_limit() {
     let shelf = Shelf::new();
     let saving = SaveOptions::default().max_shard_size(300_000);
-    saving.save(shelf.path("team/shards/model.safetensors"), &matrices(8, 256, 256)).unwrap();
+    saving.save(shelf.path("team/shards/model.safetensors"), matrices(8, 256, 256)).unwrap();
 
     let (server, most) = gathering(&shelf, 8, SHORT);
     let weights = open(&remote(&server), "s3://team/shards").unwrap();
