@@ -195,6 +195,7 @@ impl<'z> Folder<'z> {
     }
 
     /// Opens those of `names` that exist, side by side, so that [`open`](Self::open) has them ready.
+    /// This does not count as opening them.
     pub(crate) fn open_ahead<'n>(&mut self, names: impl Iterator<Item = &'n str> + Clone) -> Result<()> {
         if self.home().is_none_or(|home| home.address.concurrency() < 2) {
             return Ok(());
@@ -202,8 +203,10 @@ impl<'z> Folder<'z> {
         self.find_all(names.clone().map(str::to_owned))?;
         let positions: Vec<_> = names.filter_map(|name| self.position(&[name])).collect();
         let storages = self.side_by_side(&positions, |&position| self.storage(position))?;
-        for (position, storage) in positions.into_iter().zip(storages) {
-            self.slot(position).get_or_insert(storage);
+        if let Listing::Files { files, .. } = &mut self.listing {
+            for (position, storage) in positions.into_iter().zip(storages) {
+                Arc::make_mut(files)[position] = SideFile::of_storage(&self.context, storage);
+            }
         }
         Ok(())
     }

@@ -10,10 +10,11 @@ use super::ring::Ring;
 use super::schedule::Schedule;
 use super::work::Work;
 use crate::error::bail;
+use crate::source::REQUEST;
 use crate::source::memory::{ALIGNMENT, Buffer};
 use crate::{Result, Tensor, threads};
 
-/// Long enough for a request to a disk or a store, and for a block that is transposed.
+/// Long enough for a request to a disk, and for a block that is transposed.
 const SLOT: usize = 2 << 20;
 const SMALLEST_SLOT: usize = 4 << 10;
 
@@ -97,10 +98,11 @@ impl ReadOptions {
             Some(shortest) => (lens.sum(), shortest),
             None => (
                 self.buffer_bytes.max(SMALLEST_SLOT),
-                (work.total().min(SLOT as u64) as usize).max(SMALLEST_SLOT),
+                (work.total().min(REQUEST as u64) as usize).max(SMALLEST_SLOT),
             ),
         };
-        let slot_len = (room / wanted_slots).clamp(SMALLEST_SLOT, SLOT).min(longest) / ALIGNMENT * ALIGNMENT;
+        let most = if access.source_requests.is_some() { REQUEST } else { SLOT };
+        let slot_len = (room / wanted_slots).clamp(SMALLEST_SLOT, most).min(longest) / ALIGNMENT * ALIGNMENT;
         let schedule = Schedule::buffered(tensors, work, access, slot_len, self.keep_order)?;
 
         let count = if schedule.threads == 1 { 1 } else { (schedule.threads + 2).min(room / slot_len) };

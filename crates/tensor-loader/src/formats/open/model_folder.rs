@@ -50,6 +50,22 @@ fn try_usual_names(folder: &mut Folder<'_>) -> Result<()> {
     folder.try_names(weight_names::usual().chain(USUAL_SIDE_FILES.iter().map(|name| name.to_string())))
 }
 
+/// Opens the config, the usual weights and their shards at once. In a store, each would wait for the last.
+fn open_likely_files(folder: &mut Folder<'_>) -> Result<()> {
+    let Some(usual) = weight_names::usual().find(|name| folder.has(name)) else { return Ok(()) };
+    let sharded = usual.strip_suffix(INDEX).and_then(|plain| plain.rsplit_once('.'));
+    let is_shard = |name: &str| {
+        sharded.is_some_and(|(stem, extension)| name.starts_with(stem) && name.ends_with(extension))
+            && weight_names::shard_count(name).is_some()
+    };
+    let names = folder
+        .names()
+        .map(|(_, name)| name)
+        .filter(|&name| name == usual || name == "config.json" || is_shard(name));
+    let names: Vec<_> = names.map(str::to_owned).collect();
+    folder.open_ahead(names.iter().map(String::as_str))
+}
+
 /// What transformers would load: the file that the config names, or else the first of the usual names.
 fn named_weights(folder: &mut Folder<'_>) -> Result<Option<Choice>> {
     let config = folder.get("config.json")?.map(|file| Config::read("config.json", &file)).transpose()?;
@@ -97,6 +113,7 @@ impl Formats {
     fn model_folder(self, builder: &Builder, address: &Address) -> Result<Folder<'static>> {
         let mut folder = hub_cache::current_revision(&builder.context, address)?;
         try_usual_names(&mut folder)?;
+        open_likely_files(&mut folder)?;
         Ok(folder)
     }
 
