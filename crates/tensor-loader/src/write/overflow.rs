@@ -3,6 +3,8 @@
 //! What is written is only searched for the code that such values get. The few tensors that have it are then
 //! read again, to tell these values from those that were infinite before.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 
 use super::blocks::blocks;
@@ -29,8 +31,8 @@ impl Casts {
     pub(super) fn cast(&mut self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
         let cast = tensor.cast(dtype)?;
         if dtype != tensor.dtype() && dtype.size() <= tensor.dtype().size() {
-            if !self.codes.contains_key(&dtype) {
-                self.codes.insert(dtype, Code::of(dtype)?);
+            if let Entry::Vacant(entry) = self.codes.entry(dtype) {
+                entry.insert(Code::of(dtype)?);
             }
             self.originals.insert(tensor.name().into(), tensor.clone());
         }
