@@ -2,7 +2,10 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod quantized;
 mod tensor;
+mod upload;
 
 pub use crate::backend::var_builder;
-pub use crate::tensor::to_candle;
+pub use crate::quantized::to_qtensor;
+pub use crate::tensor::{load, to_candle};

@@ -1,5 +1,7 @@
 //! Loads the workspace's fixtures into candle.
 
+mod quantized;
+
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
