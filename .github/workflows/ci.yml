@@ -46,7 +46,7 @@ jobs:
         include:
           - { os: macos-latest, rust: stable }
           - { os: windows-latest, rust: stable }
-          - { os: ubuntu-latest, rust: "1.89", flags: --exclude tensor-loader-candle }
+          - { os: ubuntu-latest, rust: "1.89", flags: --exclude tensor-loader-burn --exclude tensor-loader-candle }
     steps:
       - uses: actions/checkout@v5
       - uses: dtolnay/rust-toolchain@master

@@ -1,6 +1,5 @@
 //! Tasks for maintainers: `cargo xtask --help`.
 
-mod candle;
 mod compare;
 mod differential;
 mod fixtures;
@@ -11,6 +10,7 @@ mod models;
 mod process;
 mod python;
 mod readback;
+mod runtimes;
 mod semver;
 mod stress;
 mod wheel;
@@ -24,7 +24,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Compare the sentence embeddings of the candle example with PyTorch's.
+    /// Compare the burn example with PyTorch, on a downloaded model.
+    Burn,
+    /// Compare the candle examples with PyTorch, on downloaded models.
     Candle,
     /// Time us beside the other readers, and rewrite the figures in the documents.
     Compare(compare::Options),
@@ -58,7 +60,8 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> anyhow::Result<()> {
     match task {
-        Task::Candle => candle::run(),
+        Task::Burn => runtimes::burn(),
+        Task::Candle => runtimes::candle(),
         Task::Compare(options) => compare::run(&options),
         Task::Differential(options) => differential::run(&options),
         Task::Fixtures(options) => fixtures::run(&options),

@@ -1,4 +1,4 @@
-"""Compares the candle example's sentence embeddings with PyTorch's, from each form that `torch.save` has."""
+"""Compares an example's sentence embeddings with PyTorch's, from each form that `torch.save` has."""
 
 import argparse
 import json
@@ -24,9 +24,17 @@ def embed_with_torch(model: torch.nn.Module) -> torch.Tensor:
     return torch.nn.functional.normalize((states * mask).sum(1) / mask.sum(1))
 
 
-def embed_with_candle(example: Path, weights: Path) -> torch.Tensor:
-    files = [huggingface_hub.hf_hub_download(MODEL, name) for name in ("config.json", "tokenizer.json")]
-    output = subprocess.check_output([example, weights, *files, *SENTENCES])
+def embed_with_example(example: Path, weights: Path) -> torch.Tensor:
+    config, tokenizer = (
+        huggingface_hub.hf_hub_download(MODEL, name) for name in ("config.json", "tokenizer.json")
+    )
+    inputs = [tokenizer, *SENTENCES]
+    if example.stem == "burn_embed":
+        # It has no tokenizer, which would add to what the tests must compile.
+        inputs = list(
+            map(json.dumps, transformers.AutoTokenizer.from_pretrained(MODEL)(SENTENCES)["input_ids"])
+        )
+    output = subprocess.check_output([example, weights, config, *inputs])
     return torch.tensor([json.loads(line) for line in output.splitlines()])
 
 
@@ -55,7 +63,7 @@ def main() -> None:
     torch.save(model.state_dict(), legacy, _use_new_zipfile_serialization=False)
     save_shards(model.state_dict(), shards)
     for weights in (zipped, legacy, shards):
-        found = embed_with_candle(options.example, weights)
+        found = embed_with_example(options.example, weights)
         torch.testing.assert_close(found, expected, rtol=0, atol=TOLERANCE)
         print(f"{weights.name}: the embeddings differ by at most {(found - expected).abs().max():.2g}")
 
