@@ -1,14 +1,12 @@
 //! Plans, fetches and fills one batch of jobs after another.
 
-use std::ops::Range;
-use std::sync::Arc;
-
 use super::fetch::{Manner, Scratch};
 use super::plan::Plan;
 use super::schedule::Job;
 use super::whole::Whole;
 use super::work::Work;
-use crate::source::{Fetched, Storage};
+use crate::source::Fetched;
+use crate::view::Run;
 use crate::{Error, Result};
 
 /// A shorter run shares a request with its neighbours, and is copied from there.
@@ -46,7 +44,9 @@ impl<'w> Worker<'w> {
         let (mut plan, mut planned) = (Plan::default(), Vec::new());
         for (job, out) in jobs {
             let (view, here) = (job.tensor.view(), |error: Error| job.tensor.here(error));
-            if let Some((storage, range, start)) = straight_run(job, manner, is_alone, &base).map_err(here)? {
+            if let Some(((storage, range), start)) =
+                straight_run(job, manner, is_alone, &base).map_err(here)?
+            {
                 storage.frame().read(vec![(start + range.start, &mut *out)], &is_stopped).map_err(here)?;
                 self.work
                     .sums
@@ -105,7 +105,7 @@ fn straight_run<'t>(
     manner: Manner,
     is_alone: bool,
     fetched: &Fetched<'_>,
-) -> Result<Option<(&'t Arc<Storage>, Range<usize>, usize)>> {
+) -> Result<Option<(Run<'t>, usize)>> {
     if job.len < SHORTEST_STRAIGHT {
         return Ok(None);
     }
@@ -120,5 +120,5 @@ fn straight_run<'t>(
         None if storage.frame().source().is_some() && is_alone => storage.known_start(),
         _ => None,
     };
-    Ok(start.map(|start| (storage, range, start)))
+    Ok(start.map(|start| ((storage, range), start)))
 }

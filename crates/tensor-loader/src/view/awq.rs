@@ -49,10 +49,10 @@ impl Awq {
             }
         }
         let (codes, scales, zeros) = if self.is_gemm {
-            let unpack = |words: &View| words.permute(&[1, 0])?.unpack(0, unpacked, BITS, Order::EvenFirst);
+            let unpack = |words: &View| words.permute(&[1, 0])?.unpack(0, unpacked, BITS, Order::EvenThenOdd);
             (unpack(codes)?, scales.permute(&[1, 0])?, unpack(zeros)?)
         } else {
-            let unpack = |words: &View, len| words.unpack(1, len, BITS, Order::LowFirst);
+            let unpack = |words: &View, len| words.unpack(1, len, BITS, Order::Rising);
             (unpack(codes, unpacked)?, scales.narrow(1, 0..groups)?, unpack(zeros, groups)?)
         };
         Grouped::along_rows(codes, scales, self.group_size).zero(Some(zeros)).finish()

@@ -69,9 +69,9 @@ impl View {
     pub(crate) fn unpack(&self, axis: usize, len: usize, bits: usize, order: Order) -> Result<Self> {
         let (mut shape, width) = (Dims::from(self.shape()), self.dtype.size());
         let period = match order {
-            Order::LowFirst => 1,
-            Order::HighFirst => 2,
-            Order::EvenFirst => 8,
+            Order::Rising => 1,
+            Order::PairsSwapped => 2,
+            Order::EvenThenOdd => 8,
         };
         let needed = len.checked_next_multiple_of(period).and_then(|len| len.checked_mul(bits));
         // Rounding a window up to whole periods must not overflow either.

@@ -36,7 +36,7 @@ fn refusal(path: impl AsRef<Path>) -> String {
 
 fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -> TempDir {
     let folder = tempdir().unwrap();
-    save(folder.path().join("model.safetensors"), &Vec::from_iter(tensors)).unwrap();
+    save(folder.path().join("model.safetensors"), Vec::from_iter(tensors)).unwrap();
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
     folder
 }
@@ -45,7 +45,7 @@ fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -> TempDir {
 fn with_tensors(original: &Weights, tensors: impl Iterator<Item = Tensor>) -> TempDir {
     let folder = tempdir().unwrap();
     let options = tensor_loader::SaveOptions::default().source(original);
-    options.save(folder.path().join("model.safetensors"), &Vec::from_iter(tensors)).unwrap();
+    options.save(folder.path().join("model.safetensors"), Vec::from_iter(tensors)).unwrap();
     for (name, file) in original.files() {
         fs::write(folder.path().join(name), file.read().unwrap()).unwrap();
     }

@@ -229,7 +229,8 @@ fn blocks_stay_blocks_while_their_rows_are_whole() {
     let weights = open("gguf/blocks.gguf");
     for w in weights.tensors().filter(|w| w.is_quantized() && w.shape().len() == 2 && w.dequantized().is_ok())
     {
-        let steps: [(bool, fn(&Tensor) -> Tensor); 5] = [
+        type Step = fn(&Tensor) -> Tensor;
+        let steps: [(bool, Step); 5] = [
             (true, |w| Tensor::concat(&[w.clone(), w.narrow(0, ..1).unwrap()], 0).unwrap()),
             (true, |w| Tensor::concat(&[w.clone(), w.clone()], 1).unwrap()),
             (true, |w| Tensor::stack(&[w.clone(), w.clone()], 0).unwrap().transpose(0, 1).unwrap()),

@@ -19,16 +19,16 @@ fn levels() -> Vec<Level> {
 }
 
 fn packings() -> impl Strategy<Value = Packing> {
-    let orders = prop::sample::select(&[Order::LowFirst, Order::HighFirst, Order::EvenFirst]);
+    let orders = prop::sample::select(&[Order::Rising, Order::PairsSwapped, Order::EvenThenOdd]);
     (1..=8usize, orders).prop_map(|(bits, order)| Packing { bits, order })
 }
 
 /// Reads a bit at a time.
 fn plain_item(Packing { bits, order }: Packing, stream: &[u8], item: usize) -> u8 {
     let fields = match order {
-        Order::LowFirst => [0, 1, 2, 3, 4, 5, 6, 7],
-        Order::HighFirst => [1, 0, 3, 2, 5, 4, 7, 6],
-        Order::EvenFirst => [0, 4, 1, 5, 2, 6, 3, 7],
+        Order::Rising => [0, 1, 2, 3, 4, 5, 6, 7],
+        Order::PairsSwapped => [1, 0, 3, 2, 5, 4, 7, 6],
+        Order::EvenThenOdd => [0, 4, 1, 5, 2, 6, 3, 7],
     };
     let start = (item / 8 * 8 + fields[item % 8]) * bits;
     (0..bits).map(|bit| (stream[(start + bit) / 8] >> ((start + bit) % 8) & 1) << bit).sum()

@@ -9,11 +9,11 @@ use crate::kernels::map;
 /// Which field of the stream holds each item. Every order repeats after eight items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Order {
-    LowFirst,
+    Rising,
     /// Of two neighbours, the first has the higher bits.
-    HighFirst,
+    PairsSwapped,
     /// The four even items, then the four odd ones.
-    EvenFirst,
+    EvenThenOdd,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,9 +31,9 @@ impl Packing {
     #[inline(always)]
     pub(crate) fn first_bit(self, item: usize) -> usize {
         let field = match self.order {
-            Order::LowFirst => item,
-            Order::HighFirst => item ^ 1,
-            Order::EvenFirst => item / 8 * 8 + item % 2 * 4 + item % 8 / 2,
+            Order::Rising => item,
+            Order::PairsSwapped => item ^ 1,
+            Order::EvenThenOdd => item / 8 * 8 + item % 2 * 4 + item % 8 / 2,
         };
         field * self.bits
     }

@@ -64,7 +64,7 @@ fn four_bits(parts: &mut Parts<'_>) -> Result<Layer> {
     let columns =
         shape.last().copied().filter(|&len| len.is_multiple_of(block) && len.is_multiple_of(per_word));
     let (rows, columns) = columns.map_or((1, len), |columns| (len / columns, columns));
-    let codes = words.reshape(&[rows, words.len() / rows])?.unpack(1, columns, 4, Order::HighFirst)?;
+    let codes = words.reshape(&[rows, words.len() / rows])?.unpack(1, columns, 4, Order::PairsSwapped)?;
     let values =
         Grouped::along_rows(codes, scales.reshape(&[rows, scales.len() / rows])?, block).table(table);
     Ok((format!("bitsandbytes {kind}"), values.finish()?.reshape(&shape)?))

@@ -168,7 +168,7 @@ fn packed_codes(parts: &mut Parts<'_>, bits: usize) -> Result<View> {
     if 32 % bits != 0 && inputs > 32 / bits && inputs.div_ceil(32 / bits) == shape[axis] {
         bail!(Unsupported, "its shape does not tell whether codes of {bits} bits cross words");
     }
-    words.unpack(axis, inputs, bits, Order::LowFirst)
+    words.unpack(axis, inputs, bits, Order::Rising)
 }
 
 fn group_of(weights: &Value, shape: &[usize]) -> Result<Dims> {
@@ -202,7 +202,7 @@ fn zero_points(
     if let (Some(bits), DType::Int32) = (packed_bits, zeros.dtype()) {
         let (mut shape, axis) = (Dims::from(grid), grid.len() - 2);
         shape[axis] = (grid[axis] * bits).div_ceil(32);
-        return parts.shaped(ZERO, zeros, &shape)?.unpack(axis, grid[axis], bits, Order::LowFirst).map(Some);
+        return parts.shaped(ZERO, zeros, &shape)?.unpack(axis, grid[axis], bits, Order::Rising).map(Some);
     }
     let is_single = zeros.len() == 1 && grid.iter().all(|&len| len == 1);
     let zeros = if is_single { zeros } else { parts.shaped(ZERO, zeros, grid)? };

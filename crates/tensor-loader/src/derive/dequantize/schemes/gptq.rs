@@ -66,7 +66,7 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
         Some(grouping) => grouping,
         None => Grouping { len: stated_group_size(parts.settings, inputs, groups)?, index: None },
     };
-    let codes = codes.permute(&[1, 0])?.unpack(1, inputs, bits, Order::LowFirst)?;
+    let codes = codes.permute(&[1, 0])?.unpack(1, inputs, bits, Order::Rising)?;
     let zeros = zero_points(parts.settings, &zeros.permute(&[1, 0])?, outputs, bits)?;
     let values = Grouped::along_rows(codes, scales.permute(&[1, 0])?, len).zero(Some(zeros)).index(index);
     Ok((format!("gptq int{bits}"), values.finish()?))
@@ -98,7 +98,7 @@ fn stated_group_size(settings: &Value, inputs: usize, groups: usize) -> Result<u
 
 /// The first version stores them less one.
 fn zero_points(settings: &Value, words: &View, outputs: usize, bits: usize) -> Result<View> {
-    let unpack = |words: &View| words.unpack(0, outputs, bits, Order::LowFirst);
+    let unpack = |words: &View| words.unpack(0, outputs, bits, Order::Rising);
     if first_of(settings, FORMAT_KEYS).as_str().is_some_and(|format| format.eq_ignore_ascii_case("gptq_v2")) {
         return unpack(words);
     }

@@ -75,7 +75,7 @@ fn unpack_rows(words: &View, bits: usize) -> Result<View> {
     if !row_bits.is_multiple_of(bits) {
         bail!(Malformed, "rows of {row_bits} bits do not hold whole codes of {bits} bits");
     }
-    words.unpack(outer.len(), row_bits / bits, bits, Order::LowFirst)
+    words.unpack(outer.len(), row_bits / bits, bits, Order::Rising)
 }
 
 /// Floats of four bits, with a scale for every `group` of them along the rows.

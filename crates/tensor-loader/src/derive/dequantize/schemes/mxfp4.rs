@@ -29,6 +29,6 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     let scales = parts.shaped("_scales", scales, &[experts, outputs, groups])?.permute(&[0, 2, 1])?;
     // Transposing the packed bytes moves an eighth of what transposing the values would.
     let bytes = blocks.reshape(&[experts, outputs, groups * (GROUP / 2)])?.permute(&[0, 2, 1])?;
-    let codes = bytes.unpack(1, groups * GROUP, 4, Order::LowFirst)?;
+    let codes = bytes.unpack(1, groups * GROUP, 4, Order::Rising)?;
     Ok(("mxfp4".into(), Grouped::new(codes, scales, &[1, GROUP, 1]).table(Code::e2m1()).finish()?))
 }
