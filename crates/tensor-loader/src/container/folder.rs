@@ -205,7 +205,8 @@ impl<'z> Folder<'z> {
         let storages = self.side_by_side(&positions, |&position| self.storage(position))?;
         if let Listing::Files { files, .. } = &mut self.listing {
             for (position, storage) in positions.into_iter().zip(storages) {
-                Arc::make_mut(files)[position] = SideFile::of_storage(&self.context, storage);
+                let file = &mut Arc::make_mut(files)[position];
+                *file = file.opened_as(storage);
             }
         }
         Ok(())

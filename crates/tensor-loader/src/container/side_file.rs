@@ -18,17 +18,34 @@ pub struct SideFile {
 
 #[derive(Clone)]
 enum Place {
-    Unopened { address: Address, size: u64 },
-    Open(Arc<Storage>),
+    Unopened {
+        address: Address,
+        size: u64,
+    },
+    /// With its address, unless it is a member of an archive.
+    Open(Arc<Storage>, Option<Address>),
 }
 
 impl SideFile {
-    pub(super) fn at(context: &Arc<Context>, address: Address, size: u64) -> Self {
+    pub(crate) fn at(context: &Arc<Context>, address: Address, size: u64) -> Self {
         Self { context: context.clone(), place: Place::Unopened { address, size } }
     }
 
     pub(super) fn of_storage(context: &Arc<Context>, storage: Arc<Storage>) -> Self {
-        Self { context: context.clone(), place: Place::Open(storage) }
+        Self { context: context.clone(), place: Place::Open(storage, None) }
+    }
+
+    /// The same file, now that it is open.
+    pub(super) fn opened_as(&self, storage: Arc<Storage>) -> Self {
+        Self { context: self.context.clone(), place: Place::Open(storage, self.address().cloned()) }
+    }
+
+    /// `None` for a member of an archive.
+    pub(crate) fn address(&self) -> Option<&Address> {
+        match &self.place {
+            Place::Unopened { address, .. } => Some(address),
+            Place::Open(_, address) => address.as_ref(),
+        }
     }
 
     pub(crate) fn context(&self) -> &Arc<Context> {
@@ -42,7 +59,7 @@ impl SideFile {
     fn storage_in(&self, context: &Arc<Context>) -> Result<Arc<Storage>> {
         match &self.place {
             Place::Unopened { address, .. } => address.open(context).map(Storage::new),
-            Place::Open(storage) => Ok(storage.clone()),
+            Place::Open(storage, _) => Ok(storage.clone()),
         }
     }
 
@@ -78,7 +95,7 @@ impl SideFile {
     pub fn size(&self) -> u64 {
         match &self.place {
             Place::Unopened { size, .. } => *size,
-            Place::Open(storage) => storage.len() as u64,
+            Place::Open(storage, _) => storage.len() as u64,
         }
     }
 

@@ -271,3 +271,16 @@ fn an_observer_cancels_a_stalled_read() {
         ReadOptions::new().on_progress(|_| ControlFlow::Break(())).load(weights.tensors()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Cancelled);
 }
+
+#[test]
+fn a_served_folder_gets_its_subfolders_from_a_store() {
+    let checkpoint = craft::checkpoint(&dict(&[("weight", craft::tensor())]));
+    let files =
+        [("pytorch_model.bin", &*checkpoint), ("config.json", b"{}"), ("1_Pooling/config.json", b"[1]")];
+    let weights =
+        Far::of(files.map(|(name, bytes)| (format!("model/{name}"), bytes.to_vec()))).weights().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let options = tensor_loader::SaveOptions::default().side_files(&weights);
+    options.save(folder.path().join("served/"), weights.tensors()).unwrap();
+    assert_eq!(std::fs::read(folder.path().join("served/1_Pooling/config.json")).unwrap(), b"[1]");
+}

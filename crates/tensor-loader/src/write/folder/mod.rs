@@ -6,11 +6,12 @@ mod json;
 mod roles;
 mod subfolders;
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
 use self::config::Config;
+pub(super) use self::roles::is_plain;
 use self::roles::{ADAPTER_CONFIG, CONFIG, Role};
 use super::family::Family;
 use super::formats::SaveFormat;
@@ -18,7 +19,6 @@ use super::notice::Notice;
 use super::options::SaveOptions;
 use super::plan::PlannedFile;
 use crate::error::bail;
-use crate::source::folder_of;
 use crate::{DType, Result, SideFile, Tensor, ViewId, Weights};
 
 /// The names of a model's weights in safetensors and in PyTorch's format. Loaders prefer the first.
@@ -127,8 +127,8 @@ impl<'o> Folder<'o> {
         };
         let mut files: Vec<_> = self.files.iter().map(planned).collect();
         let config = self.files.iter().find(|&&(name, _)| name == CONFIG);
-        if let Some(source) = config.and_then(|(_, file)| file.disk_path()) {
-            let (copies, left) = subfolders::copies(folder_of(source), self.path)?;
+        if let Some((_, config)) = config {
+            let (copies, left) = subfolders::copies(config, self.path)?;
             files.extend(copies);
             self.notices.extend(left);
         }
@@ -194,12 +194,6 @@ fn root_of(options: &SaveOptions) -> &str {
         .filter(|folder| folder.is_empty() || folder.ends_with('/'))
         .min_by_key(|folder| folder.len())
         .unwrap_or_default()
-}
-
-/// Whether a name from the source is that of a file right inside the folder, on every system.
-pub(super) fn is_plain(name: &str) -> bool {
-    let is_special = |character: char| character.is_control() || "/\\:".contains(character);
-    !name.contains(is_special) && matches!(Path::new(name).components().next(), Some(Component::Normal(_)))
 }
 
 /// The type of most floating-point values, among those that a model can compute in.

@@ -1,5 +1,7 @@
 //! What the files beside a model's weights are for, by their names.
 
+use std::path::{Component, Path};
+
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const ADAPTER_CONFIG: &str = "adapter_config.json";
 
@@ -71,4 +73,10 @@ impl Role {
             _ => Self::Other,
         }
     }
+}
+
+/// Whether a name from the source is that of a file right inside the folder, on every system.
+pub(in crate::write) fn is_plain(name: &str) -> bool {
+    let is_special = |character: char| character.is_control() || "/\\:".contains(character);
+    !name.contains(is_special) && matches!(Path::new(name).components().next(), Some(Component::Normal(_)))
 }
