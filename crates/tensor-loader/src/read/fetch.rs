@@ -18,6 +18,8 @@ pub(super) struct Manner {
     pub(super) direct_io: bool,
     /// Whether to read rather than touch the map, which keeps the file's pages out of the process.
     pub(super) avoids_maps: bool,
+    /// Whether jobs come in order, so that inflating can go on where the last one ended.
+    pub(super) is_in_order: bool,
 }
 
 impl Manner {

@@ -17,6 +17,9 @@ use crate::tensor::Views;
 use crate::threads::{self, lock};
 use crate::{Result, Tensor};
 
+/// More than this is read into the caller's memory without a map.
+const LONGEST_MAPPED: u64 = 64 << 20;
+
 /// Reads tensors into memory of their own: row-major, little-endian and aligned, on all cores.
 ///
 /// The result is in the same order and no longer depends on the file. Tied tensors stay tied and are read
@@ -122,7 +125,9 @@ impl ReadOptions {
 
 /// Fills each of `outs` with its tensor, on as many threads as that is worth. Fresh memory comes with a `pager`.
 fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>, pager: Option<&Pager>) -> Result<()> {
-    let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work.total())?)?;
+    // Whoever brings the memory for a large model does not expect the process to grow by its file as well.
+    let avoids_maps = pager.is_none() && work.total() > LONGEST_MAPPED;
+    let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work.total())?, avoids_maps)?;
     let queue = Mutex::new((schedule.jobs().peekable(), outs));
     let drain = || {
         let _guard = OnPanic(|| work.end(Ok(())));

@@ -62,10 +62,16 @@ pub(super) struct Schedule<'t> {
 
 impl<'t> Schedule<'t> {
     /// For jobs that each have their own place in memory.
-    pub(super) fn in_place(tensors: &'t [&'t Tensor], work: &Work, access: Access) -> Result<Self> {
-        let is_planned = access.waits() || work.sums.is_some();
+    pub(super) fn in_place(
+        tensors: &'t [&'t Tensor],
+        work: &Work,
+        access: Access,
+        avoids_maps: bool,
+    ) -> Result<Self> {
+        let is_planned = access.waits() || work.sums.is_some() || avoids_maps;
         let mut schedule = Self::new(tensors, work, access, None);
-        schedule.manner = schedule.manner.filter(|_| is_planned);
+        schedule.manner =
+            schedule.manner.filter(|_| is_planned).map(|manner| Manner { avoids_maps, ..manner });
         if is_planned {
             schedule.survey(false)?;
         }
@@ -102,8 +108,12 @@ impl<'t> Schedule<'t> {
             batch = buffer.map_or(batch, |len| len.min(CACHED_BATCH));
             threads = if threads > 1 { threads.min(threads::cores()) } else { 1 };
         }
-        let manner =
-            Manner { is_cold: access.is_cold, direct_io: work.direct_io, avoids_maps: buffer.is_some() };
+        let manner = Manner {
+            is_cold: access.is_cold,
+            direct_io: work.direct_io,
+            avoids_maps: true,
+            is_in_order: buffer.is_some(),
+        };
         Self {
             tensors,
             manner: Some(manner),

@@ -38,7 +38,7 @@ impl<'w> Worker<'w> {
             pieces: &[],
             is_planned: true,
             avoids_maps: manner.avoids_maps,
-            cursors: manner.avoids_maps.then_some(&self.work.cursors),
+            cursors: manner.is_in_order.then_some(&self.work.cursors),
         };
         let is_alone = jobs.size_hint().1 == Some(1);
         let (mut plan, mut planned) = (Plan::default(), Vec::new());
