@@ -49,7 +49,7 @@ pub(super) fn run<'t>(
         |(file, (_, layout)): (usize, &Target<'t>)| layout.payload().iter().map(move |tensor| (file, tensor));
     let (files, tensors): (Vec<_>, Vec<_>) = targets.iter().enumerate().flat_map(with_file).unzip();
     // Only a far source uses this much, to keep its link full while the oldest request is awaited.
-    let options = ReadOptions::new().keep_order(true).buffer_bytes(128 << 20);
+    let options = ReadOptions::new().keep_order(true).buffer_bytes(96 << 20);
     let work = options.work_on(&tensors)?;
     let mut sequence = Sequence { targets, open, threads: work.threads(), begun: 0, encoder: None };
     let (mut code, mut suspects) = (None, Vec::new());
