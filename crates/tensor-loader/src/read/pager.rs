@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::source::memory::{Fresh, HUGE_PAGE, PageSize, take_just_freed};
+use crate::source::memory::{Fresh, HUGE_PAGE, PageSize, just_freed};
 use crate::threads::lock;
 
 /// What is faulted in, and timed, at once.
@@ -71,7 +71,7 @@ impl Pager {
     /// `memory` has asked for huge pages, and outlives the pager.
     pub(super) fn new(memory: Vec<Fresh>) -> Self {
         // A program that loads, frees and loads again gets the same huge pages each time, so even slow ones pay.
-        let is_reused = 2 * take_just_freed() >= memory.iter().map(Fresh::len).sum();
+        let is_reused = 2 * just_freed() >= memory.iter().map(Fresh::len).sum();
         Self { memory: if is_reused { Vec::new() } else { memory }, choice: Mutex::default() }
     }
 

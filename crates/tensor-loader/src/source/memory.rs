@@ -141,19 +141,19 @@ impl Buffer {
 /// How many bytes of pages this process gave back in a row, and when it last did.
 static FREED: Mutex<Option<(usize, Instant)>> = Mutex::new(None);
 
-/// How many bytes of pages were freed just now. They count only once.
-pub(crate) fn take_just_freed() -> usize {
+/// How many bytes of pages were freed just now.
+pub(crate) fn just_freed() -> usize {
     // Linux waits this long before it hands free pages to a host.
     const JUST: Duration = Duration::from_secs(2);
     // Never waits, because a forked child may have inherited the lock.
-    let freed = FREED.try_lock().ok().and_then(|mut freed| freed.take());
+    let freed = FREED.try_lock().ok().and_then(|freed| *freed);
     freed.filter(|(_, when)| when.elapsed() < JUST).map_or(0, |(len, _)| len)
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Memory::Pages(_) = self.memory {
-            let len = take_just_freed().saturating_add(self.len);
+            let len = just_freed().saturating_add(self.len);
             if let Ok(mut freed) = FREED.try_lock() {
                 *freed = Some((len, Instant::now()));
             }
