@@ -36,7 +36,7 @@ pub(crate) struct Convert {
     /// The file to write, whose extension chooses the format; FOLDER/ for a folder that is ready to serve; - for stdout
     target: PathBuf,
     /// Write this format, whatever the extension
-    #[arg(long, value_parser = one_of::<SaveFormat>(SaveFormat::ALL.iter().map(|format| format.name())))]
+    #[arg(long, value_parser = one_of::<SaveFormat>(SaveFormat::EVERY.iter().map(|format| format.name())))]
     format: Option<SaveFormat>,
     /// Cast floating-point tensors to this type
     #[arg(long, value_parser = one_of::<DType>(DType::ALL.iter().filter(|dtype| dtype.is_float()).map(|dtype| dtype.name())))]

@@ -161,10 +161,18 @@ pub(crate) fn all_cases() -> Vec<PathBuf> {
 
 /// The tensors that have data, and the real values of those that are quantized, alone or as a layer.
 pub(crate) fn readable(weights: &Weights) -> Vec<Tensor> {
+    try_readable(weights).unwrap()
+}
+
+/// Fails only if a setting cannot be fetched.
+pub(crate) fn try_readable(weights: &Weights) -> tensor_loader::Result<Vec<Tensor>> {
     let real = weights.tensors().filter(Tensor::is_quantized).filter_map(|tensor| tensor.dequantized().ok());
-    let layers = weights.dequantized().into_iter().flat_map(|layers| layers.tensors());
+    let layers = match weights.dequantized() {
+        Err(error) if error.kind() == tensor_loader::ErrorKind::Io => return Err(error),
+        layers => layers.into_iter().flat_map(|layers| layers.tensors()),
+    };
     let layers = layers.filter(|layer| layer.storage().is_none());
-    weights.tensors().chain(real).chain(layers).filter(Tensor::has_data).collect()
+    Ok(weights.tensors().chain(real).chain(layers).filter(Tensor::has_data).collect())
 }
 
 /// Bytes that neither repeat nor compress to nothing.

@@ -70,7 +70,10 @@ impl Fixture {
         } else {
             options.from_bytes(bytes)
         };
-        opened.iter().flat_map(Weights::tensors).collect()
+        // A damaged config may have named other weights, and then that is said.
+        let is_sure =
+            |weights: &&Weights| weights.skipped().iter().all(|skipped| skipped.name() != "config.json");
+        opened.iter().filter(is_sure).flat_map(Weights::tensors).collect()
     }
 
     /// The bytes of each tensor, unless the fixture is one that must be refused.

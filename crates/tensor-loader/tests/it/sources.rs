@@ -10,7 +10,7 @@ use tensor_loader::{DType, ErrorKind, ReadOptions, Result, Source, Store, Tensor
 use zipview::EntryOptions;
 
 use crate::craft::{self, dict, view};
-use crate::far::{Far, all_cases, noise, readable};
+use crate::far::{Far, all_cases, noise, readable, try_readable};
 use crate::{fixture, seeded};
 
 /// All that a user can see of an input, as text, and the bytes of its tensors.
@@ -22,7 +22,7 @@ fn everything(weights: &Weights) -> Result<(String, Vec<Vec<u8>>)> {
         "{:?}",
         (weights.format(), tensors, weights.metadata(), weights.classes(), weights.aliases(), files, skipped)
     );
-    let bytes = ReadOptions::new().load_owned(readable(weights))?;
+    let bytes = ReadOptions::new().load_owned(try_readable(weights)?)?;
     Ok((listing, bytes.iter().map(|bytes| bytes.to_vec()).collect()))
 }
 

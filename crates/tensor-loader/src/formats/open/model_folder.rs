@@ -66,11 +66,27 @@ fn open_likely_files(folder: &mut Folder<'_>) -> Result<()> {
     folder.open_ahead(names.iter().map(String::as_str))
 }
 
+/// A file that only the config could make the model's weights.
+fn unusual_weights<'f>(folder: &'f Folder<'_>) -> Option<&'f str> {
+    folder.names().map(|(_, name)| name).find(|&name| {
+        name.trim_end_matches(INDEX).ends_with(".safetensors")
+            && weight_names::shard_count(name).is_none()
+            && weight_names::usual().all(|usual| usual != name)
+    })
+}
+
 /// What transformers would load: the file that the config names, or else the first of the usual names.
-fn named_weights(folder: &mut Folder<'_>) -> Result<Option<Choice>> {
+fn named_weights(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<Option<Choice>> {
     let config = folder.get("config.json")?.map(|file| Config::read("config.json", &file)).transpose()?;
     let Some(file) = config.as_ref().and_then(|config| config.get("transformers_weights").as_str()) else {
-        return Ok(weight_names::usual().find(|name| folder.has(name)).map(Choice::from));
+        let usual = weight_names::usual().find(|name| folder.has(name));
+        if let Some(damage) = config.as_ref().and_then(|config| config.require().err())
+            && let Some(other) = unusual_weights(folder).filter(|_| usual.is_some())
+        {
+            let reason = format!("it may name {other:?} as the weights, but cannot be read: {damage}");
+            builder.under("config.json", |builder| builder.skip(reason))?;
+        }
+        return Ok(usual.map(Choice::from));
     };
     folder.open(&[file]).map_err(|error| error.at("transformers_weights in config.json"))?;
     Ok(Some(file.to_owned().into()))
@@ -169,7 +185,7 @@ impl Formats {
 
     /// Reads the one model of a folder, and says whether it has any.
     fn read_weights(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
-        let mut choice = named_weights(folder)?;
+        let mut choice = named_weights(builder, folder)?;
         if choice.is_none() {
             if self.read_layouts(builder, folder)? {
                 return Ok(true);

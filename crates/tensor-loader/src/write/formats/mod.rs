@@ -45,8 +45,8 @@ macro_rules! table {
         }
 
         impl SaveFormat {
-            /// Every format.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            /// Every format, also those that have only a few types.
+            pub const EVERY: &[Self] = &[$(Self::$variant),*];
         }
 
         /// In the order of the variants.
@@ -90,7 +90,7 @@ impl SaveFormat {
     /// its variant lists others.
     pub fn from_path(path: impl AsRef<Path>) -> Option<Self> {
         let extension = path.as_ref().extension()?.to_str()?.to_ascii_lowercase();
-        Self::ALL.iter().copied().find(|format| format.row().extensions.contains(&extension.as_str()))
+        Self::EVERY.iter().copied().find(|format| format.row().extensions.contains(&extension.as_str()))
     }
 
     /// Whether it can hold tensors of this type.
@@ -142,12 +142,17 @@ impl fmt::Display for SaveFormat {
     }
 }
 
+impl SaveFormat {
+    /// The formats for any ordinary array. GGUF, which has no unsigned types, is only in [`EVERY`](Self::EVERY).
+    pub const ALL: &[Self] = &[Self::Safetensors, Self::PyTorch, Self::Npz, Self::Npy];
+}
+
 impl FromStr for SaveFormat {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Self::ALL.iter().copied().find(|format| format.name() == name).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|format| format.name()).collect();
+        Self::EVERY.iter().copied().find(|format| format.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::EVERY.iter().map(|format| format.name()).collect();
             error!(InvalidArgument, "{name:?} is not one of the formats {}", names.join(", "))
         })
     }
