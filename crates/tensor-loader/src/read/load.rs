@@ -40,7 +40,7 @@ const LONGEST_MAPPED: u64 = 64 << 20;
 ///
 /// # Errors
 ///
-/// If a storage is damaged, the tensors together exceed [`Limit::Expansion`], or
+/// If a storage is damaged, the tensors together exceed [`Limit::Expansion`](crate::Limit::Expansion), or
 /// memory runs out.
 pub fn load(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<Vec<Tensor>> {
     ReadOptions::new().load(tensors)
