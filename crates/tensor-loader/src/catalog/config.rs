@@ -48,8 +48,13 @@ pub(crate) fn read_json(file: &Region) -> Result<Value> {
 /// Parses JSON with Python's additions. `NaN`, `Infinity` and `-Infinity` become strings of that spelling,
 /// so that a reader who needs a number there fails, and no other does.
 pub(crate) fn parse_json(bytes: &[u8]) -> Result<Value> {
-    let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    serde_json::from_slice(&to_strict_json(text)).map_err(|cause| Error::malformed(cause).at("invalid JSON"))
+    serde_json::from_slice(&to_strict_json(without_bom(bytes)))
+        .map_err(|cause| Error::malformed(cause).at("invalid JSON"))
+}
+
+/// Editors on Windows put a byte order mark in front of UTF-8.
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 /// Quotes the numbers that JSON lacks, and replaces each half of a surrogate pair that stands alone, which

@@ -18,7 +18,7 @@ use hashbrown::HashTable;
 use indexmap::IndexSet;
 
 pub(crate) use self::builder::Builder;
-pub(crate) use self::config::{Config, parse_json, read_json};
+pub(crate) use self::config::{Config, parse_json, read_json, without_bom};
 pub use self::map::{Map, MapIter};
 pub(crate) use self::names::{KeyPath, Mark, Name, Names};
 pub use self::part::Part;

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::open::{Formats, Site};
 use crate::Result;
-use crate::catalog::{Builder, Role, read_json};
+use crate::catalog::{Builder, Role, read_json, without_bom};
 use crate::container::Folder;
 use crate::error::{bail, error};
 use crate::source::Region;
 
 pub(super) fn is_json(head: &[u8]) -> bool {
-    head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().starts_with(b"{")
+    without_bom(head).trim_ascii_start().starts_with(b"{")
 }
 
 pub(super) fn is_index_name(name: &str) -> bool {

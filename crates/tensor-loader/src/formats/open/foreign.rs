@@ -1,5 +1,6 @@
 //! Says what a file is when it is not ours.
 
+use crate::catalog::without_bom;
 use crate::error::{bail, error};
 use crate::{Error, Result};
 
@@ -27,7 +28,7 @@ pub(super) fn refuse(head: &[u8]) -> Result<()> {
     if head.is_empty() {
         bail!(UnknownFormat, "the file is empty");
     }
-    if head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().starts_with(b"<") {
+    if without_bom(head).trim_ascii_start().starts_with(b"<") {
         bail!(UnknownFormat, "this is a web page (HTML or XML), not weights; the download failed");
     }
     hides_contents(head).or_else(|| described(FOREIGN, head)).map_or(Ok(()), Err)

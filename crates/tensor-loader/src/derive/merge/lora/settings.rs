@@ -7,7 +7,7 @@ use regex_lite::{Regex, RegexBuilder};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::catalog::{Catalog, Config};
+use crate::catalog::{Catalog, Config, without_bom};
 use crate::error::{bail, error};
 use crate::{Error, Result};
 
@@ -89,8 +89,7 @@ fn is_set(value: &Value) -> bool {
 /// Parses the file once more, since a [`Value`] sorts its keys.
 fn alpha_patterns(text: &[u8]) -> Result<Vec<(Pattern, f64)>> {
     let invalid = |cause| Error::malformed(cause).at("alpha_pattern");
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let settings: HashMap<String, &RawValue> = serde_json::from_slice(text).map_err(invalid)?;
+    let settings: HashMap<String, &RawValue> = serde_json::from_slice(without_bom(text)).map_err(invalid)?;
     let listed = settings.get("alpha_pattern").map_or("{}", |listed| listed.get());
     let alphas: IndexMap<String, f64> = serde_json::from_str(listed).map_err(invalid)?;
     let (mut patterns, mut expressions) = (Vec::new(), 0);
