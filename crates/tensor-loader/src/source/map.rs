@@ -112,15 +112,36 @@ impl Map {
     pub(crate) fn is_cold(&self, range: Range<usize>) -> bool {
         #[cfg(target_os = "linux")]
         if !range.is_empty() {
-            let page = rustix::param::page_size();
-            let pages = &self.map[range.start / page * page..range.end];
-            let mut states = vec![0u8; pages.len().div_ceil(page)];
-            // SAFETY: `pages` starts at a page of our map, and `states` has a byte for each of its pages.
-            let failed =
-                unsafe { libc::mincore(pages.as_ptr().cast_mut().cast(), pages.len(), states.as_mut_ptr()) };
-            return failed == 0 && states.iter().all(|state| state & 1 == 0);
+            // One page settles it for a cached file, and is cheaper to ask about than all. To a process that
+            // neither owns the file nor may write to it, Linux reports every page as cached.
+            let middle = range.start + range.len() / 2;
+            return if self.is_absent(middle..middle + 1) {
+                self.is_absent(range)
+            } else {
+                self.would_wait(middle)
+            };
         }
         false
+    }
+
+    #[cfg(target_os = "linux")]
+    fn is_absent(&self, range: Range<usize>) -> bool {
+        let page = rustix::param::page_size();
+        let pages = &self.map[range.start / page * page..range.end];
+        let mut states = vec![0u8; pages.len().div_ceil(page)];
+        // SAFETY: `pages` starts at a page of our map, and `states` has a byte for each of its pages.
+        let failed =
+            unsafe { libc::mincore(pages.as_ptr().cast_mut().cast(), pages.len(), states.as_mut_ptr()) };
+        failed == 0 && states.iter().all(|state| state & 1 == 0)
+    }
+
+    /// Whether reading this byte would wait for the disk. Asking may start to bring a few pages.
+    #[cfg(target_os = "linux")]
+    fn would_wait(&self, offset: usize) -> bool {
+        use rustix::io::{Errno, ReadWriteFlags, preadv2};
+        let read =
+            |file| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset as u64, ReadWriteFlags::NOWAIT);
+        self.file().is_some_and(|file| read(file) == Err(Errno::AGAIN))
     }
 
     /// Turns reading ahead off or on again.
