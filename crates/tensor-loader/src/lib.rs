@@ -8,6 +8,10 @@
 #[cfg(target_endian = "big")]
 compile_error!("tensor-loader hands out little-endian bytes as values, so it needs a little-endian target");
 
+// For the helpers that unit tests share with the others.
+#[cfg(test)]
+extern crate self as tensor_loader;
+
 mod catalog;
 mod container;
 mod context;

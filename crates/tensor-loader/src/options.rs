@@ -119,12 +119,6 @@ impl OpenOptions {
     }
 }
 
-impl OpenOptions {
-    pub(crate) fn threads_at_most(&self, wanted: usize) -> usize {
-        if self.threads == 0 { wanted } else { self.threads.min(wanted) }
-    }
-}
-
 impl fmt::Debug for OpenOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("OpenOptions")

@@ -18,6 +18,11 @@ pub(crate) fn cores() -> usize {
     CORES.load(Relaxed)
 }
 
+/// How many of the `wanted` threads the option `threads` allows, where 0 means any number.
+pub(crate) fn at_most(allowed: usize, wanted: usize) -> usize {
+    if allowed == 0 { wanted } else { allowed.min(wanted) }.max(1)
+}
+
 /// Runs `own` on this thread, while up to `helpers` others each run `help`.
 ///
 /// It may be that no helper starts, or only after `own` is done, so `own` must be able to do all the work.

@@ -1,6 +1,5 @@
 //! Files by name, whether they lie on the disk, in a store or in an archive.
 
-use std::io;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
@@ -64,13 +63,7 @@ impl Home {
             }
             address => match address.open(context) {
                 Ok(file) => Ok(Some(SideFile::of_storage(context, Storage::new(file)))),
-                Err(error)
-                    if error.io_error().is_some_and(|cause| {
-                        matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::IsADirectory)
-                    }) =>
-                {
-                    Ok(None)
-                }
+                Err(error) if address.may_be_folder_after(&error) => Ok(None),
                 Err(error) => Err(error),
             },
         }
@@ -168,7 +161,7 @@ impl<'z> Folder<'z> {
         work: impl Fn(&I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let wanted = self.home().map_or(1, |home| home.address.concurrency());
-        threads::try_map(items, self.context.options.threads_at_most(wanted), work)
+        threads::try_map(items, threads::at_most(self.context.options.threads, wanted), work)
     }
 
     /// If the folder cannot be listed, asks for each of `names`, so that those which exist are its listing.

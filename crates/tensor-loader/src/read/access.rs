@@ -1,5 +1,7 @@
 //! Whether a call will have to wait for its bytes, judged from a few of them.
 
+use super::fetch::DirectIo;
+use super::work::Work;
 use crate::view::View;
 use crate::view::window::Window;
 use crate::{Result, Tensor};
@@ -10,7 +12,7 @@ const LARGE: u64 = 1 << 20;
 /// Requests that keep a disk busy.
 const DISK_QUEUE: usize = 12;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Access {
     /// Some bytes are in a file, but not in the system's cache.
     pub(super) is_cold: bool,
@@ -19,9 +21,10 @@ pub(super) struct Access {
 }
 
 impl Access {
-    /// Looks at elements that are spread evenly over `tensors`, which have `total` bytes.
-    pub(super) fn sample(tensors: &[&Tensor], total: u64) -> Result<Self> {
-        let mut access = Self::default();
+    /// Looks at elements that are spread evenly over the `tensors` of `work`.
+    pub(super) fn sample(tensors: &[&Tensor], work: &Work) -> Result<Self> {
+        let total = work.total();
+        let mut access = Self { is_cold: work.direct_io == DirectIo::Always, source_requests: None };
         let count = SAMPLES.min(tensors.len() as u64 + total / LARGE);
         let mut positions = (0..count).map(|sample| total / count * sample + total / count / 2).peekable();
         let mut start = 0;

@@ -10,12 +10,27 @@ use crate::source::{IsStopped, Map, PAGE, Piece, Region};
 /// A shorter span of a cold file goes through the cache, where many can wait for the disk at once.
 const SHORTEST_DIRECT: usize = 128 << 10;
 
+/// Which spans of local files are read past the system's cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum DirectIo {
+    Never,
+    WhenCold,
+    /// So that tests can take this path with small files.
+    Always,
+}
+
+impl From<bool> for DirectIo {
+    fn from(is_allowed: bool) -> Self {
+        if is_allowed { Self::WhenCold } else { Self::Never }
+    }
+}
+
 /// How a call treats local files.
 #[derive(Clone, Copy)]
 pub(super) struct Manner {
     /// Whether any part may be missing from the system's cache.
     pub(super) is_cold: bool,
-    pub(super) direct_io: bool,
+    pub(super) direct_io: DirectIo,
     /// Whether to read rather than touch the map, which keeps the file's pages out of the process.
     pub(super) avoids_maps: bool,
     /// Whether jobs come in order, so that inflating can go on where the last one ended.
@@ -24,13 +39,13 @@ pub(super) struct Manner {
 
 impl Manner {
     pub(super) fn is_direct(self, map: &Map, range: &Range<usize>) -> bool {
-        let middle = range.start + range.len() / 2;
-        // One page settles it for a cached file, and is cheaper to ask about than all.
-        self.is_cold
-            && self.direct_io
-            && range.len() >= SHORTEST_DIRECT
-            && map.is_cold(middle..middle + 1)
-            && map.is_cold(range.clone())
+        match self.direct_io {
+            DirectIo::Never => false,
+            DirectIo::WhenCold => {
+                self.is_cold && range.len() >= SHORTEST_DIRECT && map.is_cold(range.clone())
+            }
+            DirectIo::Always => true,
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Reading many tensors into memory at once.
 
 use std::borrow::Borrow;
-use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use super::access::Access;
@@ -11,7 +10,6 @@ use super::schedule::Schedule;
 use super::slabs::{self, Slabs};
 use super::work::{OnPanic, Work};
 use super::worker::Worker;
-use crate::error::error;
 use crate::source::memory::OwnedBytes;
 use crate::tensor::Views;
 use crate::threads::{self, lock};
@@ -46,7 +44,7 @@ pub fn load(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<Ve
     ReadOptions::new().load(tensors)
 }
 
-fn collect(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Vec<Tensor> {
+pub(super) fn collect(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Vec<Tensor> {
     tensors.into_iter().map(|tensor| tensor.borrow().clone()).collect()
 }
 
@@ -60,10 +58,13 @@ impl ReadOptions {
         let (tensors, mut views) = (collect(tensors), Views::default());
         let numbers: Vec<_> =
             tensors.iter().map(|tensor| tensor.has_data().then(|| views.number(tensor) as u32)).collect();
+        let work = Work::within_limits(self, &views.distinct)?;
         // Scales are small, and no part of the progress.
-        let scales =
-            self.clone().on_progress(|_| ControlFlow::Continue(())).load_owned(slabs::scales(&tensors)?)?;
-        self.load_slabs(&views.distinct)?.assemble(&tensors, &numbers, scales)
+        let scales = match slabs::scales(&tensors)? {
+            none if none.is_empty() => Vec::new(),
+            scales => self.clone().on_progress(work.waiting_observer()).load_owned(scales)?,
+        };
+        load_slabs(&work, &views.distinct)?.assemble(&tensors, &numbers, scales)
     }
 
     /// Reads each tensor into memory that is its alone and may be written, such as a runtime takes over.
@@ -76,14 +77,9 @@ impl ReadOptions {
         &self,
         tensors: impl IntoIterator<Item = impl Borrow<Tensor>>,
     ) -> Result<Vec<OwnedBytes>> {
-        self.load_slabs(&collect(tensors).iter().collect::<Vec<_>>()).map(Slabs::into_owned)
-    }
-
-    fn load_slabs(&self, tensors: &[&Tensor]) -> Result<Slabs> {
-        let work = self.work_on(tensors)?;
-        let mut slabs = Slabs::allocate(tensors)?;
-        let pager = slabs.pager();
-        fill(&work, tensors, slabs.places().collect(), Some(&pager)).map(|()| slabs)
+        let tensors = collect(tensors);
+        let tensors: Vec<_> = tensors.iter().collect();
+        load_slabs(&Work::within_limits(self, &tensors)?, &tensors).map(Slabs::into_owned)
     }
 
     /// Reads each tensor into the caller's memory beside it, such as pinned or shared memory or an arena.
@@ -107,27 +103,22 @@ impl ReadOptions {
         outs: Vec<&mut [u8]>,
         pager: Option<&Pager>,
     ) -> Result<()> {
-        for (tensor, out) in tensors.iter().zip(&outs) {
-            if out.len() != tensor.byte_len() {
-                return Err(tensor.here(error!(
-                    InvalidArgument,
-                    "it has {} bytes, and the buffer {}",
-                    tensor.byte_len(),
-                    out.len()
-                )));
-            }
-            tensor.view().require_data().map_err(|error| tensor.here(error))?;
-        }
-        let total = outs.iter().map(|out| out.len() as u64).sum();
-        fill(&Work::new(self, tensors.iter().map(|tensor| tensor.context()), total), tensors, outs, pager)
+        tensors.iter().zip(&outs).try_for_each(|(tensor, out)| tensor.require_size(out.len()))?;
+        fill(&Work::on(self, tensors)?, tensors, outs, pager)
     }
+}
+
+fn load_slabs(work: &Work, tensors: &[&Tensor]) -> Result<Slabs> {
+    let mut slabs = Slabs::allocate(tensors)?;
+    let pager = slabs.pager();
+    fill(work, tensors, slabs.places().collect(), Some(&pager)).map(|()| slabs)
 }
 
 /// Fills each of `outs` with its tensor, on as many threads as that is worth. Fresh memory comes with a `pager`.
 fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>, pager: Option<&Pager>) -> Result<()> {
     // Whoever brings the memory for a large model does not expect the process to grow by its file as well.
     let avoids_maps = pager.is_none() && work.total() > LONGEST_MAPPED;
-    let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work.total())?, avoids_maps)?;
+    let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work)?, avoids_maps)?;
     let queue = Mutex::new((schedule.jobs().peekable(), outs));
     let drain = || {
         let _guard = OnPanic(|| work.end(Ok(())));

@@ -18,6 +18,8 @@ mod slabs;
 mod stream;
 mod sums;
 mod tensor;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 #[cfg(feature = "ndarray")]
 mod to_ndarray;
 mod whole;

@@ -2,6 +2,7 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::fetch::DirectIo;
 use crate::Progress;
 use crate::options::Observer;
 
@@ -27,7 +28,7 @@ use crate::options::Observer;
 pub struct ReadOptions {
     pub(super) threads: Option<usize>,
     pub(super) observer: Option<Arc<Observer>>,
-    pub(super) direct_io: Option<bool>,
+    pub(super) direct_io: Option<DirectIo>,
     pub(super) buffer_bytes: usize,
     pub(super) in_flight_bytes: usize,
     pub(super) keep_order: bool,
@@ -72,7 +73,7 @@ impl ReadOptions {
     /// As [`OpenOptions::direct_io`](crate::OpenOptions::direct_io).
     #[must_use]
     pub fn direct_io(mut self, direct: bool) -> Self {
-        self.direct_io = Some(direct);
+        self.direct_io = Some(direct.into());
         self
     }
 

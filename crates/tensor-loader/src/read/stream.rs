@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use super::access::Access;
 use super::chunk::{Chunk, Failure};
-use super::expansion::check_expansion;
+use super::load::collect;
 use super::options::ReadOptions;
 use super::ring::Ring;
 use super::schedule::Schedule;
@@ -66,20 +66,10 @@ impl ReadOptions {
         buffers: Option<Vec<&mut [u8]>>,
         receive: &mut dyn FnMut(Chunk<'_>) -> Result<(), Failure>,
     ) -> Result<()> {
-        let tensors: Vec<Tensor> = tensors.into_iter().map(|tensor| tensor.borrow().clone()).collect();
+        let tensors = collect(tensors);
         let tensors: Vec<_> = tensors.iter().collect();
-        let work = self.work_on(&tensors)?;
+        let work = Work::within_limits(self, &tensors)?;
         self.stream_as(&work, &tensors, buffers, receive)
-    }
-
-    /// The work of reading all of `tensors`, once they are known to have data within their limits.
-    pub(crate) fn work_on(&self, tensors: &[&Tensor]) -> Result<Work> {
-        tensors
-            .iter()
-            .try_for_each(|tensor| tensor.view().require_data().map_err(|error| tensor.here(error)))?;
-        check_expansion(tensors.iter().copied())?;
-        let total = tensors.iter().map(|tensor| tensor.byte_len() as u64).sum();
-        Ok(Work::new(self, tensors.iter().map(|tensor| tensor.context()), total))
     }
 
     /// For a caller that needs to know of the `work` beforehand.
@@ -90,7 +80,7 @@ impl ReadOptions {
         buffers: Option<Vec<&mut [u8]>>,
         receive: &mut dyn FnMut(Chunk<'_>) -> Result<(), Failure>,
     ) -> Result<()> {
-        let access = Access::sample(tensors, work.total())?;
+        let access = Access::sample(tensors, work)?;
         // One slot is with the caller and one is ready, while each thread fills another.
         let wanted_slots = work.threads_at_most(access.requests().max(threads::cores())) + 2;
         let lens = buffers.iter().flatten().map(|buffer| buffer.len());

@@ -54,15 +54,7 @@ impl Tensor {
         if T::DTYPE != DType::UInt8 {
             self.require_type::<T>()?;
         }
-        if size_of_val(out) != self.byte_len() {
-            let sizes = error!(
-                InvalidArgument,
-                "it has {} bytes, and the buffer {}",
-                self.byte_len(),
-                size_of_val(out)
-            );
-            return Err(self.here(sizes));
-        }
+        self.require_size(size_of_val(out))?;
         if let Some(out) = T::as_bytes_mut(out) {
             return self.fill(out, None);
         }
@@ -107,6 +99,17 @@ impl Tensor {
             return Ok(());
         }
         Err(self.here(error!(WrongType, "it is {}, not {}; `cast` converts", self.dtype(), T::DTYPE)))
+    }
+
+    pub(super) fn require_size(&self, buffer_len: usize) -> Result<()> {
+        if buffer_len == self.byte_len() {
+            return Ok(());
+        }
+        Err(self.here(error!(
+            InvalidArgument,
+            "it has {} bytes, and the buffer {buffer_len}",
+            self.byte_len()
+        )))
     }
 
     fn borrowed(&self) -> Result<Option<&[u8]>> {

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::fetch::{Manner, Scratch};
+use super::fetch::{DirectIo, Manner, Scratch};
 use super::plan::Plan;
 use crate::source::{Fetched, IsStopped};
 use crate::threads::lock;
@@ -31,7 +31,7 @@ impl Whole {
     ) -> Result<Self> {
         let (mut scratch, is_short) = (lock(spares).pop().unwrap_or_default(), plan.bytes() <= LONGEST_COPY);
         let copying = Manner {
-            direct_io: manner.direct_io && is_short,
+            direct_io: if is_short { manner.direct_io } else { DirectIo::Never },
             avoids_maps: manner.avoids_maps && is_short,
             ..manner
         };

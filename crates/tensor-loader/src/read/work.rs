@@ -1,8 +1,11 @@
 //! What the threads of one call share: its settings, its progress, and whether it has failed.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use super::expansion::check_expansion;
+use super::fetch::DirectIo;
 use super::options::ReadOptions;
 use super::sums::Sums;
 use super::whole::Spares;
@@ -10,7 +13,7 @@ use crate::context::Context;
 use crate::error::{bail, error};
 use crate::options::Observer;
 use crate::source::Cursors;
-use crate::{Error, Progress, Result};
+use crate::{Error, Progress, Result, Tensor, threads};
 
 /// Bytes between two reports of progress.
 const REPORT: u64 = 4 << 20;
@@ -18,7 +21,7 @@ const REPORT: u64 = 4 << 20;
 pub(crate) struct Work {
     threads: usize,
     observer: Option<Arc<Observer>>,
-    pub(super) direct_io: bool,
+    pub(super) direct_io: DirectIo,
     pub(super) in_flight_bytes: usize,
     /// Set if any tensor's input wants its sums checked.
     pub(super) sums: Option<Sums>,
@@ -47,7 +50,7 @@ impl Work {
         Self {
             threads: options.threads.or(threads).unwrap_or(0),
             observer: options.observer.as_ref().or(observer).cloned(),
-            direct_io: options.direct_io.unwrap_or(direct_io),
+            direct_io: options.direct_io.unwrap_or(direct_io.into()),
             in_flight_bytes: options.in_flight_bytes,
             sums: verifies.then(Sums::default),
             cursors: Cursors::default(),
@@ -58,13 +61,38 @@ impl Work {
         }
     }
 
+    /// The work of reading all of `tensors`, once they are known to have data.
+    pub(super) fn on(options: &ReadOptions, tensors: &[&Tensor]) -> Result<Self> {
+        for tensor in tensors {
+            tensor.view().require_data().map_err(|error| tensor.here(error))?;
+        }
+        let total = tensors.iter().fold(0u64, |total, tensor| total.saturating_add(tensor.byte_len() as u64));
+        Ok(Self::new(options, tensors.iter().map(|tensor| tensor.context()), total))
+    }
+
+    /// As [`on`](Self::on), for a call whose size the files decide, and not the caller's memory.
+    pub(crate) fn within_limits(options: &ReadOptions, tensors: &[&Tensor]) -> Result<Self> {
+        let work = Self::on(options, tensors)?;
+        check_expansion(tensors.iter().copied()).map(|()| work)
+    }
+
+    /// An observer for a read that comes before this work. It can cancel, but makes no progress.
+    pub(super) fn waiting_observer(&self) -> impl Fn(Progress) -> ControlFlow<()> + use<> {
+        let (observer, total) = (self.observer.clone(), self.total);
+        move |_| {
+            observer
+                .as_ref()
+                .map_or(ControlFlow::Continue(()), |observer| observer(Progress { done: 0, total }))
+        }
+    }
+
     /// The most threads that may be used, or 0 for any number.
     pub(crate) fn threads(&self) -> usize {
         self.threads
     }
 
     pub(super) fn threads_at_most(&self, wanted: usize) -> usize {
-        if self.threads == 0 { wanted } else { self.threads.min(wanted) }.max(1)
+        threads::at_most(self.threads, wanted)
     }
 
     pub(super) fn total(&self) -> u64 {

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::notice::Notice;
 use super::overflow::Casts;
 use super::writer::{Encoder, Layout, Output};
+use crate::read::Work;
 use crate::{Chunk, Error, ReadOptions, Result};
 
 /// Writes of this size and more go straight to the file.
@@ -50,7 +51,7 @@ pub(super) fn run<'t>(
     let (files, tensors): (Vec<_>, Vec<_>) = targets.iter().enumerate().flat_map(with_file).unzip();
     // Only a far source uses this much, to keep its link full while the oldest request is awaited.
     let options = ReadOptions::new().keep_order(true).buffer_bytes(96 << 20);
-    let work = options.work_on(&tensors)?;
+    let work = Work::within_limits(&options, &tensors)?;
     let mut sequence = Sequence { targets, open, threads: work.threads(), begun: 0, encoder: None };
     let (mut code, mut suspects) = (None, Vec::new());
     options.stream_as(&work, &tensors, None, &mut |chunk| {

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use tensor_loader::{ErrorKind, OpenOptions, Tensor, Weights, load};
+use tensor_loader::{ErrorKind, OpenOptions, ReadOptions, Tensor, Weights, load};
 
 use crate::craft::{self, checkpoint, view};
+use crate::fixture;
 
 const LEN: usize = 40 << 20;
 
@@ -48,6 +49,18 @@ fn work_stays_in_the_callers_pool() {
 fn observer_can_cancel() {
     let tensor = large(Weights::options().on_progress(|_| ControlFlow::Break(())));
     assert_eq!(tensor.to_vec::<u8>().unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn observer_can_cancel_while_scales_are_read() {
+    let weights = Weights::open(fixture("ct2/whisper-int8.bin")).unwrap();
+    let codes = weights.tensors().find(Tensor::is_quantized).unwrap();
+    let total = codes.byte_len() as u64;
+    let options = ReadOptions::new().on_progress(move |progress| {
+        assert_eq!((progress.done(), progress.total()), (0, total));
+        ControlFlow::Break(())
+    });
+    assert_eq!(options.load([codes]).unwrap_err().kind(), ErrorKind::Cancelled);
 }
 
 #[test]

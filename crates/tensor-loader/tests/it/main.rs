@@ -3,6 +3,7 @@
 // They read files of every format.
 #![cfg(all(feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors"))]
 
+mod cases;
 mod casts;
 mod charging;
 mod containers;

@@ -9,8 +9,9 @@ use proptest::test_runner::TestRunner;
 use tensor_loader::{DType, ErrorKind, ReadOptions, Result, Source, Store, Tensor, Weights, load};
 use zipview::EntryOptions;
 
+use crate::cases::{all_cases, readable, try_readable};
 use crate::craft::{self, dict, view};
-use crate::far::{Far, all_cases, noise, readable, try_readable};
+use crate::far::{Far, noise};
 use crate::{fixture, seeded};
 
 /// All that a user can see of an input, as text, and the bytes of its tensors.

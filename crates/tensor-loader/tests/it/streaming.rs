@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use tensor_loader::{DType, ErrorKind, Limit, ReadOptions, Result, Tensor, Weights, load};
 use zipview::EntryOptions;
 
-use crate::far::{Far, all_cases, readable};
+use crate::cases::{all_cases, readable};
+use crate::far::Far;
 use crate::sources::matrices;
 
 /// The bytes of each tensor, from a stream that is held to its promises.
