@@ -5,6 +5,7 @@ mod arithmetic;
 mod cast;
 mod codes;
 mod gather;
+mod past_cache;
 #[cfg(feature = "lora")]
 mod product;
 mod sums;

@@ -42,6 +42,21 @@ fn cast(from: DType, to: DType, source: &[u8]) -> Vec<u8> {
     out.split_off(1)
 }
 
+#[test]
+fn casts_past_the_cache_give_the_same() {
+    for (from, to) in DType::ALL.iter().flat_map(|&from| DType::ALL.iter().map(move |&to| (from, to))) {
+        let Some(caster) = Caster::new(from, to) else { continue };
+        for (len, skew) in [(0, 0), (3, 0), (2048, 0), (2500, 16), (1025, 1), (1025, 8)] {
+            let source = noise(len * from.size(), len as u64);
+            let mut out = vec![0xaa; 16 + skew + len * to.size()];
+            let start = out.as_ptr().align_offset(16) + skew;
+            let out = &mut out[start..][..len * to.size()];
+            caster.run_past_cache(&source, out);
+            assert!(out == cast(from, to, &source), "{len} of {from} to {to}");
+        }
+    }
+}
+
 fn widths() -> impl Strategy<Value = usize> {
     prop::sample::select(vec![1, 2, 4, 8, 16])
 }

@@ -33,6 +33,9 @@ pub(super) struct Manner {
     pub(super) direct_io: DirectIo,
     /// Whether to read rather than touch the map, which keeps the file's pages out of the process.
     pub(super) avoids_maps: bool,
+    /// Whether the output is much of the caller's memory. Unlike fresh pages and reused buffers, that is not in
+    /// the processor's cache.
+    pub(super) is_into_model: bool,
     /// Whether jobs come in order, so that inflating can go on where the last one ended.
     pub(super) is_in_order: bool,
 }

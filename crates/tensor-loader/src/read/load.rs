@@ -15,8 +15,8 @@ use crate::tensor::Views;
 use crate::threads::{self, lock};
 use crate::{Result, Tensor};
 
-/// More than this is read into the caller's memory without a map.
-const LONGEST_MAPPED: u64 = 64 << 20;
+/// So much of the caller's memory is taken to be a model, and not a buffer that is used again.
+const SMALLEST_MODEL: u64 = 64 << 20;
 
 /// Reads tensors into memory of their own: row-major, little-endian and aligned, on all cores.
 ///
@@ -116,9 +116,8 @@ fn load_slabs(work: &Work, tensors: &[&Tensor]) -> Result<Slabs> {
 
 /// Fills each of `outs` with its tensor, on as many threads as that is worth. Fresh memory comes with a `pager`.
 fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>, pager: Option<&Pager>) -> Result<()> {
-    // Whoever brings the memory for a large model does not expect the process to grow by its file as well.
-    let avoids_maps = pager.is_none() && work.total() > LONGEST_MAPPED;
-    let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work)?, avoids_maps)?;
+    let is_into_model = pager.is_none() && work.total() > SMALLEST_MODEL;
+    let schedule = Schedule::in_place(tensors, work, Access::sample(tensors, work)?, is_into_model)?;
     let queue = Mutex::new((schedule.jobs().peekable(), outs));
     let drain = || {
         let _guard = OnPanic(|| work.end(Ok(())));

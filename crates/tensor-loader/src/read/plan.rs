@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::Result;
 use crate::source::{PAGE, Region, Storage};
 use crate::view::View;
+use crate::{Error, Result};
 
 /// Bytes of one of a plan's files.
 #[derive(Clone)]
@@ -79,6 +79,26 @@ impl Plan {
         self.spans
             .chunk_by(|a, b| a.file_id == b.file_id)
             .map(|spans| (file(&self.files, spans[0].file_id), spans))
+    }
+
+    /// Fails if a file has been cut, where touching its map would kill the process.
+    pub(super) fn check_maps(&self) -> Result<()> {
+        self.by_file().try_for_each(|(file, spans)| {
+            let reaches = file.map().map_or(Ok(()), |map| map.require(spans[spans.len() - 1].range.end));
+            reaches.map_err(|cause| Error::io(cause).in_file(file.path()))
+        })
+    }
+
+    /// Takes the pages that were touched through maps out of the process.
+    pub(super) fn release_maps(&self) {
+        // Touching a page maps its neighbours too, up to the bounds of a huge page.
+        const AROUND: usize = 2 << 20;
+        for (file, spans) in self.by_file() {
+            let (start, end) = (spans[0].range.start, spans[spans.len() - 1].range.end);
+            if let Some(map) = file.map() {
+                map.release(start.saturating_sub(AROUND)..(end + AROUND).min(file.len()));
+            }
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {

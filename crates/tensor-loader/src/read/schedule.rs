@@ -66,12 +66,13 @@ impl<'t> Schedule<'t> {
         tensors: &'t [&'t Tensor],
         work: &Work,
         access: Access,
-        avoids_maps: bool,
+        is_into_model: bool,
     ) -> Result<Self> {
-        let is_planned = access.waits() || work.sums.is_some() || avoids_maps;
+        let is_planned = access.waits() || work.sums.is_some() || is_into_model;
         let mut schedule = Self::new(tensors, work, access, None);
-        schedule.manner =
-            schedule.manner.filter(|_| is_planned).map(|manner| Manner { avoids_maps, ..manner });
+        // Whoever brings the memory for a model does not expect the process to grow by its file as well.
+        let in_place = |manner| Manner { avoids_maps: is_into_model, is_into_model, ..manner };
+        schedule.manner = schedule.manner.filter(|_| is_planned).map(in_place);
         if is_planned {
             schedule.survey(false)?;
         }
@@ -112,6 +113,7 @@ impl<'t> Schedule<'t> {
             is_cold: access.is_cold,
             direct_io: work.direct_io,
             avoids_maps: true,
+            is_into_model: false,
             is_in_order: buffer.is_some(),
         };
         Self {

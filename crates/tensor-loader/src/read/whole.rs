@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use super::fetch::{DirectIo, Manner, Scratch};
 use super::plan::Plan;
+use crate::Result;
 use crate::source::{Fetched, IsStopped};
 use crate::threads::lock;
-use crate::{Error, Result};
 
 /// More than this of local files is taken from their maps, even by a call that avoids them.
 const LONGEST_COPY: usize = 24 << 20;
@@ -49,10 +49,7 @@ impl Whole {
         base: Fetched<'_>,
         fill: impl FnOnce(&Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
-        for (file, spans) in self.borrowed.iter().flat_map(Plan::by_file) {
-            let reaches = file.map().map_or(Ok(()), |map| map.require(spans[spans.len() - 1].range.end));
-            reaches.map_err(|cause| Error::io(cause).in_file(file.path()))?;
-        }
+        self.borrowed.iter().try_for_each(Plan::check_maps)?;
         fill(&Fetched {
             pieces: &self.scratch.pieces(),
             avoids_maps: base.avoids_maps && self.borrowed.is_none(),
@@ -63,14 +60,7 @@ impl Whole {
 
 impl Drop for Whole {
     fn drop(&mut self) {
-        // Touching a page maps its neighbours too, up to the bounds of a huge page.
-        const AROUND: usize = 2 << 20;
-        for (file, spans) in self.borrowed.iter().flat_map(Plan::by_file) {
-            let (start, end) = (spans[0].range.start, spans[spans.len() - 1].range.end);
-            if let Some(map) = file.map() {
-                map.release(start.saturating_sub(AROUND)..(end + AROUND).min(file.len()));
-            }
-        }
+        self.borrowed.iter().for_each(Plan::release_maps);
         if self.scratch.capacity() <= 4 * LONGEST_COPY {
             lock(&self.spares).push(std::mem::take(&mut self.scratch));
         }

@@ -31,7 +31,11 @@ impl<'w> Worker<'w> {
     ) -> Result<()> {
         let mut jobs = jobs.iter().zip(outs);
         let Some(manner) = self.manner else {
-            return jobs.try_for_each(|(job, out)| self.fill_from(job, &Fetched::default(), out));
+            let fetched = Fetched::default();
+            return jobs.try_for_each(|(job, out)| match self.read_straight(job, false, &fetched, out)? {
+                true => Ok(()),
+                false => self.fill_from(job, &fetched, out),
+            });
         };
         let is_stopped = || self.work.is_stopped();
         let base = Fetched {
@@ -43,30 +47,29 @@ impl<'w> Worker<'w> {
         let is_alone = jobs.size_hint().1 == Some(1);
         let (mut plan, mut planned) = (Plan::default(), Vec::new());
         for (job, out) in jobs {
-            let (view, here) = (job.tensor.view(), |error: Error| job.tensor.here(error));
-            if let Some(((storage, range), start)) =
-                straight_run(job, manner, is_alone, &base).map_err(here)?
-            {
-                storage.frame().read(vec![(start + range.start, &mut *out)], &is_stopped).map_err(here)?;
-                self.work
-                    .sums
-                    .as_ref()
-                    .map_or(Ok(()), |sums| sums.add(storage, range, Some(out)))
-                    .map_err(here)?;
+            if self.read_straight(job, is_alone, &base, out)? {
                 continue;
             }
             if job.whole.is_none() {
-                view.inputs(&job.window, &mut |storage, range| plan.add(storage, range)).map_err(here)?;
+                let named =
+                    job.tensor.view().inputs(&job.window, &mut |storage, range| plan.add(storage, range));
+                named.map_err(|error| job.tensor.here(error))?;
             }
             planned.push((job, out));
         }
         let Some((first, _)) = planned.first() else { return Ok(()) };
         plan.join();
-        self.scratch.fetch(&plan, manner, &is_stopped).map_err(|error| first.tensor.here(error))?;
+        // Converting from a map saves a copy. Its pages leave the process again after the batch.
+        let borrowed = (manner.is_into_model && !manner.is_cold).then_some(&plan);
+        let avoids_maps = manner.avoids_maps && borrowed.is_none();
+        borrowed
+            .map_or(Ok(()), Plan::check_maps)
+            .and_then(|()| self.scratch.fetch(&plan, Manner { avoids_maps, ..manner }, &is_stopped))
+            .map_err(|error| first.tensor.here(error))?;
         let pieces = self.scratch.pieces();
         for (job, out) in planned {
             let Some(whole) = &job.whole else {
-                self.fill_from(job, &Fetched { pieces: &pieces, ..base }, out)?;
+                self.fill_from(job, &Fetched { pieces: &pieces, avoids_maps, ..base }, out)?;
                 continue;
             };
             let (view, here) = (job.tensor.view(), |error: Error| job.tensor.here(error));
@@ -77,7 +80,28 @@ impl<'w> Worker<'w> {
                 .map_err(here)?
                 .lend(base, |fetched| self.fill_from(job, fetched, out))?;
         }
+        borrowed.inspect(|plan| plan.release_maps());
         Ok(())
+    }
+
+    /// Reads a job's bytes to their place, if they are one long run of a file. From the system's cache, that is
+    /// faster than mapping them to copy them once.
+    fn read_straight(
+        &self,
+        job: &Job<'_>,
+        is_alone: bool,
+        fetched: &Fetched<'_>,
+        out: &mut [u8],
+    ) -> Result<bool> {
+        let mut read = || {
+            let is_cold = self.manner.is_some_and(|manner| manner.is_cold);
+            let Some(((storage, range), start)) = straight_run(job, is_cold, is_alone, fetched)? else {
+                return Ok(false);
+            };
+            storage.frame().read(vec![(start + range.start, &mut *out)], &|| self.work.is_stopped())?;
+            self.work.sums.as_ref().map_or(Ok(()), |sums| sums.add(storage, range, Some(out))).map(|()| true)
+        };
+        read().map_err(|error| job.tensor.here(error))
     }
 
     fn fill_from(&self, job: &Job<'_>, fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
@@ -93,7 +117,11 @@ impl<'w> Worker<'w> {
                     }
                 })?;
             }
-            view.fill(&job.window, fetched, out)
+            if self.manner.is_some_and(|manner| manner.is_into_model) {
+                view.fill_past_cache(&job.window, fetched, out)
+            } else {
+                view.fill(&job.window, fetched, out)
+            }
         };
         fill().and(checked).map_err(|error| job.tensor.here(error))
     }
@@ -102,7 +130,7 @@ impl<'w> Worker<'w> {
 /// The run that a job's output can be read from without a copy in between, and where its storage's data starts.
 fn straight_run<'t>(
     job: &Job<'t>,
-    manner: Manner,
+    is_cold: bool,
     is_alone: bool,
     fetched: &Fetched<'_>,
 ) -> Result<Option<(Run<'t>, usize)>> {
@@ -115,7 +143,7 @@ fn straight_run<'t>(
         return Ok(None);
     };
     let start = match storage.frame().map() {
-        Some(_) if manner.avoids_maps && !manner.is_cold => Some(fetched.start(storage)?),
+        Some(_) if !is_cold => Some(fetched.start(storage)?),
         // A second request would have to wait for the first, and so would one for the header.
         None if storage.frame().source().is_some() && is_alone => storage.known_start(),
         _ => None,

@@ -16,10 +16,16 @@ struct Cast {
     caster: Caster,
 }
 
-impl Recipe for Cast {
-    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+impl Cast {
+    fn fill_by(
+        &self,
+        run: fn(&Caster, &[u8], &mut [u8]),
+        window: &[Range<usize>],
+        fetched: &Fetched<'_>,
+        out: &mut [u8],
+    ) -> Result<()> {
         if let Some(source) = self.input.slice(window, fetched)? {
-            self.caster.run(source, out);
+            run(&self.caster, source, out);
             return Ok(());
         }
         let block_len = self.input.block_len(window, FUSED_BLOCK).min(window::count(window));
@@ -28,9 +34,19 @@ impl Recipe for Cast {
         for (block, out) in window::split(window, block_len, self.to.size(), out) {
             let source = &mut scratch[..window::count(&block) * width];
             self.input.fill(&block, fetched, source)?;
-            self.caster.run(source, out);
+            run(&self.caster, source, out);
         }
         Ok(())
+    }
+}
+
+impl Recipe for Cast {
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        self.fill_by(Caster::run, window, fetched, out)
+    }
+
+    fn fill_past_cache(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        self.fill_by(Caster::run_past_cache, window, fetched, out)
     }
 
     fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {

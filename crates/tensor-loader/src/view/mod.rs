@@ -112,6 +112,11 @@ pub(crate) trait Recipe: Send + Sync {
     /// Writes all of `out`, in row-major order. The window is never empty.
     fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()>;
 
+    /// As [`View::fill_past_cache`].
+    fn fill_past_cache(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        self.fill(window, fetched, out)
+    }
+
     /// Names every byte that `fill` reads for this window, or for any part of it.
     fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()>;
 
@@ -212,6 +217,19 @@ impl View {
             _ if out.is_empty() => Ok(()),
             Elements::Stored(stored) => stored.fill(self.dtype, self.extent(window), fetched, out),
             Elements::Computed(recipe) => recipe.fill(window, fetched, out),
+        }
+    }
+
+    /// As [`fill`](Self::fill), into memory that is not in the processor's cache and will not be read soon.
+    pub(crate) fn fill_past_cache(
+        &self,
+        window: &[Range<usize>],
+        fetched: &Fetched<'_>,
+        out: &mut [u8],
+    ) -> Result<()> {
+        match &self.elements {
+            Elements::Computed(recipe) if !out.is_empty() => recipe.fill_past_cache(window, fetched, out),
+            _ => self.fill(window, fetched, out),
         }
     }
 

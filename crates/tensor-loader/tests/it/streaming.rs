@@ -181,6 +181,45 @@ fn load_into_checks_every_size_first() {
     assert_eq!(memory[16..], *weights.tensor("1").unwrap().bytes().unwrap());
 }
 
+/// How many kilobytes of the file at `path` are mapped into this process.
+#[cfg(target_os = "linux")]
+fn resident_kilobytes(path: &Path) -> usize {
+    let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+    let (_, fields) = maps.split_once(path.file_name().unwrap().to_str().unwrap()).unwrap();
+    fields.split_whitespace().skip_while(|&word| word != "Rss:").nth(1).unwrap().parse().unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_model_is_filled_without_keeping_its_file() {
+    const SIDE: usize = 2100;
+    // Widened, two matrices are more than 64 MiB.
+    let widened = |weights: Weights| -> Vec<_> {
+        weights.tensors().map(|matrix| matrix.cast(DType::Float64).unwrap()).collect()
+    };
+    for (entries, strides) in [
+        (EntryOptions::stored(), [SIDE, 1]),
+        (EntryOptions::stored(), [1, SIDE]),
+        (EntryOptions::deflated(), [SIDE, 1]),
+    ] {
+        let bytes = matrices(2, SIDE, entries, strides);
+        let file = on_disk(&bytes);
+        let expected = loaded(&ReadOptions::new(), &widened(Weights::from_bytes(bytes).unwrap())).unwrap();
+        let fill = |tensors: &[Tensor]| {
+            let mut model: Vec<_> = tensors.iter().map(|tensor| vec![0xaa; tensor.byte_len()]).collect();
+            let places = tensors.iter().zip(model.iter_mut().map(Vec::as_mut_slice));
+            ReadOptions::new().load_into(places).map(|()| model)
+        };
+        let tensors = widened(Weights::open(file.path()).unwrap());
+        let before = resident_kilobytes(file.path());
+        assert!(fill(&tensors).unwrap() == expected, "{strides:?}");
+        assert!(resident_kilobytes(file.path()) < before + 1024, "{strides:?}");
+
+        file.as_file().set_len(file.as_file().metadata().unwrap().len() / 8 * 7).unwrap();
+        assert_eq!(fill(&tensors).unwrap_err().kind(), ErrorKind::Io);
+    }
+}
+
 #[test]
 fn settings_come_from_any_tensor_and_cover_the_whole_call() {
     let reports = Arc::new(Mutex::new(Vec::new()));

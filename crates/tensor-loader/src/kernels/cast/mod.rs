@@ -10,7 +10,7 @@ mod minifloat;
 use self::hub::Hub;
 pub(super) use self::minifloat::from_e4m3fn;
 use self::minifloat::*;
-use super::map;
+use super::{map, past_cache};
 use crate::DType;
 
 type Stage = fn(&[u8], &mut [u8]);
@@ -67,6 +67,13 @@ impl Caster {
                 pair[..width].copy_from_slice(real);
             }
         }
+    }
+
+    /// As [`run`](Self::run), into memory that is not in the processor's cache and will not be read soon.
+    pub(crate) fn run_past_cache(&self, source: &[u8], out: &mut [u8]) {
+        let (from, to) = (self.from.size().ilog2(), self.to.size().ilog2());
+        let in_source = |bytes: usize| bytes >> to << from;
+        past_cache::fill(out, |at, out| self.run(&source[in_source(at)..][..in_source(out.len())], out));
     }
 
     fn run_on_components(&self, source: &[u8], out: &mut [u8]) {
