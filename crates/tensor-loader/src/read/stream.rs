@@ -97,7 +97,7 @@ impl ReadOptions {
 
         let count = if schedule.threads == 1 { 1 } else { (schedule.threads + 2).min(room / slot_len) };
         let mut own = Buffer::zeroed(if buffers.is_some() { 0 } else { count * slot_len })?;
-        let buffers = buffers.map_or_else(|| vec![own.as_mut()], |buffers| buffers.into_iter().collect());
+        let buffers = buffers.unwrap_or_else(|| vec![own.as_mut()]);
         let free =
             buffers.into_iter().flat_map(|buffer| buffer.chunks_exact_mut(slot_len)).take(count).collect();
         let ring = Ring::new(work, &schedule, schedule.jobs(), free);

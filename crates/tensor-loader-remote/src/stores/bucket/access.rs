@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use object_store::ObjectStore;
+use object_store::{CredentialProvider, ObjectStore};
 use tokio::time::timeout;
 
 use crate::net::{Advice, Fault, Link, Refusal, Transport};
@@ -33,9 +33,19 @@ pub(in crate::stores) struct Cloud {
 }
 
 pub(super) struct Built {
-    pub(super) store: Arc<dyn ObjectStore>,
+    store: Arc<dyn ObjectStore>,
     /// Fetches the store's credentials, and says whether there are any.
-    pub(super) sign_in: BoxFuture<'static, bool>,
+    sign_in: BoxFuture<'static, bool>,
+}
+
+impl Built {
+    pub(super) fn new<C: 'static>(
+        credentials: Arc<dyn CredentialProvider<Credential = C>>,
+        store: impl ObjectStore,
+    ) -> Self {
+        let sign_in = Box::pin(async move { credentials.get_credential().await.is_ok() });
+        Self { store: Arc::new(store), sign_in }
+    }
 }
 
 /// The variables that are keys of `object_store`, whose names are the same in lower case.

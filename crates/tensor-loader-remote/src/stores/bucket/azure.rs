@@ -1,7 +1,5 @@
 //! Azure Blob Storage.
 
-use std::sync::Arc;
-
 use object_store::azure::MicrosoftAzureBuilder;
 
 use super::access::{Built, Cloud, configuration};
@@ -70,11 +68,7 @@ fn build(variables: &Variables, container: &str, transport: Transport) -> object
         .with_retry(transport.retries())
         .with_http_connector(transport)
         .build()?;
-    let credentials = store.credentials().clone();
-    Ok(Built {
-        store: Arc::new(store),
-        sign_in: Box::pin(async move { credentials.get_credential().await.is_ok() }),
-    })
+    Ok(Built::new(store.credentials().clone(), store))
 }
 
 fn advice(refusal: &Refusal) -> Option<&'static str> {

@@ -1,7 +1,5 @@
 //! Amazon S3, and the stores that speak its protocol.
 
-use std::sync::Arc;
-
 use object_store::aws::AmazonS3Builder;
 
 use super::access::{Built, Cloud, configuration};
@@ -86,11 +84,7 @@ fn build(variables: &Variables, bucket: &str, transport: Transport) -> object_st
         .with_retry(transport.retries())
         .with_http_connector(transport)
         .build()?;
-    let credentials = store.credentials().clone();
-    Ok(Built {
-        store: Arc::new(store),
-        sign_in: Box::pin(async move { credentials.get_credential().await.is_ok() }),
-    })
+    Ok(Built::new(store.credentials().clone(), store))
 }
 
 fn advice(refusal: &Refusal) -> Option<&'static str> {
