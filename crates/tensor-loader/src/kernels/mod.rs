@@ -27,6 +27,10 @@ pub(crate) use {
     sums::{add_squares, multiply, sum_of_squares},
 };
 
+/// Scratch space that starts on a cache line. A vector store that straddles two pages is very slow.
+#[repr(align(64))]
+struct Aligned<const LEN: usize>([u8; LEN]);
+
 /// What a closure has captured must be copied into the loop's own frame. Behind a reference, it might
 /// change with every store, and the loop would not vectorize.
 #[inline(always)]

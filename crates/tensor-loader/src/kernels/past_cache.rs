@@ -22,9 +22,9 @@ pub(super) fn fill(out: &mut [u8], mut make: impl FnMut(usize, &mut [u8])) {
         }
     }
 
-    let (_fence, mut stage) = (Fence, [0; PIECE]);
+    let (_fence, mut stage) = (Fence, super::Aligned([0; PIECE]));
     for (index, out) in out.chunks_mut(PIECE).enumerate() {
-        let stage = &mut stage[..out.len()];
+        let stage = &mut stage.0[..out.len()];
         make(index * PIECE, stage);
         match bytemuck::try_cast_slice_mut::<_, __m128i>(out) {
             Ok(vectors) => {

@@ -10,7 +10,7 @@ mod minifloat;
 use self::hub::Hub;
 pub(super) use self::minifloat::from_e4m3fn;
 use self::minifloat::*;
-use super::{map, past_cache};
+use super::{Aligned, map, past_cache};
 use crate::DType;
 
 type Stage = fn(&[u8], &mut [u8]);
@@ -59,7 +59,7 @@ impl Caster {
             return self.run_on_components(source, out);
         }
         let width = self.to.component().size();
-        let mut block = [0; BLOCK * 8];
+        let block = &mut Aligned([0; BLOCK * 8]).0;
         for (source, out) in source.chunks(BLOCK * self.from.size()).zip(out.chunks_mut(BLOCK * 2 * width)) {
             self.run_on_components(source, &mut block[..out.len() / 2]);
             out.fill(0);
@@ -80,7 +80,7 @@ impl Caster {
         let (from, to) = (self.from.component(), self.to.component());
         match (self.widen, self.narrow) {
             (Some(widen), Some(narrow)) if from != to => {
-                let mut block = [0; BLOCK * 8];
+                let block = &mut Aligned([0; BLOCK * 8]).0;
                 for (source, out) in source.chunks(BLOCK * from.size()).zip(out.chunks_mut(BLOCK * to.size()))
                 {
                     let block = &mut block[..source.len() / from.size() * self.hub.size()];
