@@ -19,6 +19,7 @@ pub(crate) use arithmetic::{add, flip_signs};
 pub(crate) use cast::Caster;
 pub(crate) use codes::{Code, Group, Order, Packing, Rows, Spread};
 pub(crate) use gather::{Axis, gather, offsets};
+pub(crate) use past_cache::bypassing_cache_pays;
 pub(crate) use sums::{add_scaled, divide};
 pub(crate) use swap::swap_bytes;
 #[cfg(feature = "lora")]

@@ -6,6 +6,28 @@
 
 #![allow(unsafe_code)]
 
+/// Whether such writes are worth asking for on this processor.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn bypassing_cache_pays() -> bool {
+    /// The family and the model in a processor's signature.
+    const KIND: u32 = 0x0FFF_0FF0;
+    /// Intel's Skylake and Cascade Lake servers, where they take a quarter longer than ordinary writes.
+    const SKYLAKE_SERVER: u32 = 0x0005_0650;
+
+    // Asked once, since a virtual machine has to ask its host.
+    #[allow(unused_unsafe, reason = "older compilers need the block")]
+    static SIGNATURE: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
+        // SAFETY: every x86-64 processor has CPUID.
+        unsafe { std::arch::x86_64::__cpuid(1).eax }
+    });
+    *SIGNATURE & KIND != SKYLAKE_SERVER
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) fn bypassing_cache_pays() -> bool {
+    false
+}
+
 /// Fills `out` a piece at a time, which `make` gets with its offset. Each starts at a multiple of any element.
 #[cfg(target_arch = "x86_64")]
 pub(super) fn fill(out: &mut [u8], mut make: impl FnMut(usize, &mut [u8])) {

@@ -5,6 +5,7 @@ use super::plan::Plan;
 use super::schedule::Job;
 use super::whole::Whole;
 use super::work::Work;
+use crate::kernels::bypassing_cache_pays;
 use crate::source::Fetched;
 use crate::view::Run;
 use crate::{Error, Result};
@@ -117,7 +118,7 @@ impl<'w> Worker<'w> {
                     }
                 })?;
             }
-            if self.manner.is_some_and(|manner| manner.is_into_model) {
+            if self.manner.is_some_and(|manner| manner.is_into_model) && bypassing_cache_pays() {
                 view.fill_past_cache(&job.window, fetched, out)
             } else {
                 view.fill(&job.window, fetched, out)
