@@ -20,6 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["read"],
     &["derive"],
     &["weights"],
+    &["layout", "measure"],
     &["merge"],
     &["write", "scan"],
 ];

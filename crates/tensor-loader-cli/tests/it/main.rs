@@ -3,10 +3,12 @@
 mod convert;
 mod diff;
 mod escaping;
+mod examples;
 mod expectations;
 mod general;
 mod inspect;
 mod json_keys;
+mod layouts;
 mod measures;
 mod merging;
 #[cfg(feature = "remote")]

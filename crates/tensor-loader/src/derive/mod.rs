@@ -2,6 +2,7 @@
 
 mod dequantize;
 mod holder;
+pub(crate) mod layout;
 mod merge;
 mod state_dict;
 mod subtree;

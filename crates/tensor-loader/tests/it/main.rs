@@ -3,6 +3,8 @@
 // They read files of every format.
 #![cfg(all(feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors"))]
 
+#[cfg(feature = "lora")]
+mod adapters;
 mod cases;
 mod casts;
 mod charging;
@@ -18,12 +20,16 @@ mod gguf_reading;
 mod gguf_writing;
 mod honest_limits;
 mod hostile;
+mod integrity;
+mod layouts;
+mod measuring;
 #[cfg(feature = "lora")]
 mod merging;
 mod mutated;
 mod naming;
 mod producers;
 mod reading;
+mod runs;
 mod saving;
 mod scanning;
 mod schemes;
@@ -31,6 +37,7 @@ mod sharing;
 mod sources;
 #[cfg(feature = "zstd")]
 mod split;
+mod steps;
 mod streaming;
 mod views;
 

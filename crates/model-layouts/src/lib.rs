@@ -1,0 +1,3 @@
+//! How each architecture of transformers names, stacks and ties its tensors.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! Holds the examples in the documents to the command.

@@ -1,0 +1,1 @@
+//! Takes a model from one layout to another, by the tables of `model-layouts`.

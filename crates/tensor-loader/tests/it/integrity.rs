@@ -1,0 +1,1 @@
+//! Damaged files, and files that change while they are open.

@@ -1,0 +1,1 @@
+//! Models in the layouts of the Hub and of transformers.

@@ -1,0 +1,1 @@
+//! The folders that trainers write, and ranks that disagree.

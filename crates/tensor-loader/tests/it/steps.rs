@@ -1,0 +1,1 @@
+//! Steps edit tensors, ties, quantization and settings together.
