@@ -26,6 +26,7 @@ pub struct OpenOptions {
     pub(crate) threads: usize,
     pub(crate) scratch_folder: Option<PathBuf>,
     pub(crate) observer: Option<Arc<Observer>>,
+    pub(crate) vouched: Vec<String>,
 }
 
 impl Default for OpenOptions {
@@ -39,6 +40,7 @@ impl Default for OpenOptions {
             threads: 0,
             scratch_folder: None,
             observer: None,
+            vouched: Vec::new(),
         }
     }
 }
@@ -104,6 +106,14 @@ impl OpenOptions {
     #[must_use]
     pub fn scratch_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.scratch_folder = Some(folder.into());
+        self
+    }
+
+    /// Declares that a setting of a quantizer or of an adapter does not change the weights. Dequantizing and
+    /// merging refuse each setting that they do not know, by the name to give here.
+    #[must_use]
+    pub fn vouch_for(mut self, setting: impl Into<String>) -> Self {
+        self.vouched.push(setting.into());
         self
     }
 
