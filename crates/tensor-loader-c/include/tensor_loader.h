@@ -186,11 +186,19 @@ void tl_options_free(struct tl_options *options);
 // The most threads that one read uses. 0, the default, means all cores.
 enum tl_status tl_options_set_threads(struct tl_options *options, size_t threads);
 
-// Whether files are mapped, the default, or read into memory. A mapped file must not be changed or cut.
+// Whether files are read on demand and lent through maps, the default, or read whole into memory on opening.
+// A file must not be changed or cut while a tensor borrows from its map.
 enum tl_status tl_options_set_mmap(struct tl_options *options, bool mmap);
 
 // Whether opening checks the CRC of every zip entry, which reads the whole file. Off by default.
 enum tl_status tl_options_set_verify_checksums(struct tl_options *options, bool verify);
+
+// Whether a read that copies a whole zip entry checks its CRC, in the same pass. On by default.
+enum tl_status tl_options_set_verify_reads(struct tl_options *options, bool verify);
+
+// Declares that a setting of a quantizer or of an adapter does not change the weights. Dequantizing and
+// merging refuse each setting that they do not know, by the name to give here. Call it once for each.
+enum tl_status tl_options_vouch_for(struct tl_options *options, const char *setting);
 
 // Replaces the default of the limit with this name, such as "expansion".
 enum tl_status tl_options_set_limit(struct tl_options *options, const char *name, uint64_t value);

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem;
 use std::ops::ControlFlow;
 
-use tensor_loader::{Limit, OpenOptions};
+use tensor_loader::OpenOptions;
 
 use crate::pointers::{Context, given, string};
 use crate::status::{Failure, Result, Status, guard};
@@ -37,7 +37,8 @@ pub extern "C" fn tl_options_set_threads(options: Option<&mut Options>, threads:
     guard(|| change(options, |options| options.threads(threads)))
 }
 
-/// Whether files are mapped, the default, or read into memory. A mapped file must not be changed or cut.
+/// Whether files are read on demand and lent through maps, the default, or read whole into memory on opening.
+/// A file must not be changed or cut while a tensor borrows from its map.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_options_set_mmap(options: Option<&mut Options>, mmap: bool) -> Status {
     guard(|| change(options, |options| options.mmap(mmap)))
@@ -47,6 +48,26 @@ pub extern "C" fn tl_options_set_mmap(options: Option<&mut Options>, mmap: bool)
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_options_set_verify_checksums(options: Option<&mut Options>, verify: bool) -> Status {
     guard(|| change(options, |options| options.verify_checksums(verify)))
+}
+
+/// Whether a read that copies a whole zip entry checks its CRC, in the same pass. On by default.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_options_set_verify_reads(options: Option<&mut Options>, verify: bool) -> Status {
+    guard(|| change(options, |options| options.verify_reads(verify)))
+}
+
+/// Declares that a setting of a quantizer or of an adapter does not change the weights. Dequantizing and
+/// merging refuse each setting that they do not know, by the name to give here. Call it once for each.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tl_options_vouch_for(
+    options: Option<&mut Options>,
+    setting: *const c_char,
+) -> Status {
+    guard(|| {
+        // SAFETY: by the header's rules.
+        let setting = unsafe { string(setting, "setting") }?;
+        change(options, |options| options.vouch_for(setting))
+    })
 }
 
 /// Replaces the default of the limit with this name, such as "expansion".
@@ -59,8 +80,7 @@ pub unsafe extern "C" fn tl_options_set_limit(
     guard(|| {
         // SAFETY: by the header's rules.
         let name = unsafe { string(name, "name") }?;
-        let limit = Limit::ALL.iter().find(|limit| limit.name() == name);
-        let limit = *limit.ok_or_else(|| Failure::invalid(format_args!("no limit is called {name:?}")))?;
+        let limit = name.parse().map_err(Failure::invalid)?;
         change(options, |options| options.limit(limit, value))
     })
 }

@@ -7,7 +7,7 @@ use tensor_loader::{Limit, OpenOptions};
 #[command(next_help_heading = "Reading", next_display_order = 100)]
 pub(crate) struct Reading {
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = parse_limit)]
-    #[arg(help = format!("Set a limit on what a file may cost, as in expansion=8GiB [names: {}]", limit_names()))]
+    #[arg(help = format!("Set a limit on what a file may cost, as in expansion=8GiB [names: {}]", Limit::names()))]
     limit: Vec<(Limit, u64)>,
     /// Use at most this many threads [default: all cores]
     #[arg(long, global = true, value_name = "COUNT")]
@@ -21,6 +21,12 @@ pub(crate) struct Reading {
     /// Check the CRC of every zip entry, also of those that the command would not read
     #[arg(long, global = true)]
     verify_checksums: bool,
+    /// Do not check the CRC of the zip entries that are read
+    #[arg(long, global = true)]
+    no_verify_reads: bool,
+    /// Declare that this unknown setting of a quantizer or an adapter does not change the weights
+    #[arg(long, global = true, value_name = "SETTING")]
+    vouch_for: Vec<String>,
 }
 
 impl Reading {
@@ -29,20 +35,16 @@ impl Reading {
             .threads(self.threads.unwrap_or(0))
             .mmap(!self.no_mmap)
             .direct_io(!self.no_direct_io)
-            .verify_reads(true)
+            .verify_reads(!self.no_verify_reads)
             .verify_checksums(self.verify_checksums);
+        let options = self.vouch_for.iter().fold(options, OpenOptions::vouch_for);
         self.limit.iter().fold(options, |options, &(limit, value)| options.limit(limit, value))
     }
 }
 
-fn limit_names() -> String {
-    Limit::ALL.iter().map(|limit| limit.name()).collect::<Vec<_>>().join(", ")
-}
-
 fn parse_limit(setting: &str) -> Result<(Limit, u64), String> {
     let (name, value) = setting.split_once('=').ok_or("expected NAME=VALUE")?;
-    let limit = Limit::ALL.iter().find(|limit| limit.name() == name);
-    Ok((*limit.ok_or_else(|| format!("the limits are {}", limit_names()))?, parse_size(value)?))
+    Ok((name.parse()?, parse_size(value)?))
 }
 
 pub(crate) fn parse_size(text: &str) -> Result<u64, String> {

@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyMemoryView, PyString};
-use tensor_loader::{Limit, OpenOptions};
+use tensor_loader::OpenOptions;
 
 use crate::interrupt;
 use crate::weights::Weights;
@@ -45,17 +45,26 @@ impl Input {
 
 /// Opens a file, a folder, a URL or the contents of a file. Reads no tensor data, and executes nothing.
 #[pyfunction]
-#[pyo3(signature = (source, *, mmap = true, verify_checksums = false, threads = 0, limits = None))]
+#[pyo3(signature = (
+    source, *, mmap = true, verify_checksums = false, verify_reads = true, threads = 0, limits = None, vouch_for = None
+))]
 pub(crate) fn open(
     source: &Bound<'_, PyAny>,
     mmap: bool,
     verify_checksums: bool,
+    verify_reads: bool,
     threads: usize,
     limits: Option<HashMap<String, u64>>,
+    vouch_for: Option<Vec<String>>,
 ) -> PyResult<Weights> {
-    let mut options = OpenOptions::default().mmap(mmap).verify_checksums(verify_checksums).threads(threads);
+    let options = OpenOptions::default()
+        .mmap(mmap)
+        .verify_checksums(verify_checksums)
+        .verify_reads(verify_reads)
+        .threads(threads);
+    let mut options = vouch_for.into_iter().flatten().fold(options, OpenOptions::vouch_for);
     for (name, value) in limits.into_iter().flatten() {
-        options = options.limit(limit_named(&name)?, value);
+        options = options.limit(name.parse().map_err(PyValueError::new_err)?, value);
     }
     let input = Input::new(source)?;
     let is_remote = matches!(input, Input::Url(_));
@@ -65,11 +74,4 @@ pub(crate) fn open(
         Input::Contents(bytes) => options.from_bytes(bytes),
     })?;
     Ok(Weights { inner, is_remote })
-}
-
-fn limit_named(name: &str) -> PyResult<Limit> {
-    Limit::ALL.iter().copied().find(|limit| limit.name() == name).ok_or_else(|| {
-        let names: Vec<_> = Limit::ALL.iter().map(|limit| limit.name()).collect();
-        PyValueError::new_err(format!("{name:?} is not one of the limits {}", names.join(", ")))
-    })
 }

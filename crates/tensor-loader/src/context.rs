@@ -1,11 +1,37 @@
 use std::fmt;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use crate::threads::lock;
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
+
+/// The same for every path that leads to one file of the file system.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileId(#[cfg(unix)] [u64; 2], #[cfg(not(unix))] PathBuf);
+
+impl FileId {
+    /// `found` describes the file at `path`.
+    #[cfg(unix)]
+    pub(crate) fn new(_path: &Path, found: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self([found.dev(), found.ino()])
+    }
+
+    #[cfg(not(unix))]
+    pub(crate) fn new(path: &Path, _found: &Metadata) -> Self {
+        Self(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+    }
+
+    /// Follows symbolic links. `None` if nothing lies there.
+    #[allow(dead_code)]
+    pub(crate) fn at(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(|found| Self::new(path, &found))
+    }
+}
 
 /// What all parts of one opened input share: its settings, and what it has spent of its limits.
 #[derive(Default)]
@@ -14,6 +40,9 @@ pub(crate) struct Context {
     pub(crate) options: OpenOptions,
     input_bytes: AtomicU64,
     inputs: AtomicU64,
+    opened: Mutex<HashSet<FileId>>,
+    /// The contexts that this one spans.
+    parts: Vec<Arc<Self>>,
     parsed_bytes: AtomicU64,
     spent: [AtomicU64; Limit::COUNT],
     refunded: [AtomicU64; Limit::COUNT],
@@ -26,16 +55,18 @@ impl Context {
 
     /// For a tensor that is joined from `first` and from other inputs, whose sizes raise its limits too.
     pub(crate) fn spanning<'c>(first: &Arc<Self>, all: impl Iterator<Item = &'c Arc<Self>>) -> Arc<Self> {
-        let distinct: HashMap<_, _> =
-            all.map(|each| (Arc::as_ptr(each), each.input_bytes.load(Relaxed))).collect();
+        let distinct: HashMap<_, _> = all.map(|each| (Arc::as_ptr(each), each)).collect();
         if distinct.len() == 1 {
             return first.clone();
         }
-        let input_bytes = distinct.into_values().fold(0, u64::saturating_add).into();
+        let input_bytes =
+            distinct.values().map(|each| each.input_bytes.load(Relaxed)).fold(0, u64::saturating_add).into();
+        let parts = distinct.into_values().cloned().collect();
         Arc::new(Self {
             path: first.path.clone(),
             options: first.options.clone(),
             input_bytes,
+            parts,
             ..Self::default()
         })
     }
@@ -44,6 +75,16 @@ impl Context {
     pub(crate) fn add_input(&self, bytes: usize) -> u64 {
         self.input_bytes.fetch_add(bytes as u64, Relaxed);
         self.inputs.fetch_add(1, Relaxed)
+    }
+
+    pub(crate) fn note_opened(&self, file: FileId) {
+        lock(&self.opened).insert(file);
+    }
+
+    /// Whether `file` was opened for this input, under any path. Unread side files are not among those.
+    #[allow(dead_code)]
+    pub(crate) fn has_opened(&self, file: &FileId) -> bool {
+        lock(&self.opened).contains(file) || self.parts.iter().any(|part| part.has_opened(file))
     }
 
     pub(crate) fn allowed(&self, limit: Limit) -> u64 {

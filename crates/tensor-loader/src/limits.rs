@@ -1,4 +1,5 @@
 use std::fmt;
+use std::str::FromStr;
 
 /// A bound on what a file may cost. Set one with [`OpenOptions::limit`](crate::OpenOptions::limit).
 ///
@@ -54,6 +55,11 @@ impl Limit {
         }
     }
 
+    /// The names of all limits with commas between them, for a help text.
+    pub fn names() -> String {
+        Self::ALL.iter().map(|limit| limit.name()).collect::<Vec<_>>().join(", ")
+    }
+
     pub(crate) fn default_for(self, input_bytes: u64) -> u64 {
         let (base, per_byte): (u64, u64) = match self {
             Self::Depth => (4096, 0),
@@ -83,5 +89,22 @@ impl Limit {
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// Parses a [`name`](Self::name). The error is a message that lists them all.
+///
+/// ```
+/// use tensor_loader::Limit;
+///
+/// assert_eq!("name-bytes".parse(), Ok(Limit::NameBytes));
+/// assert!("size".parse::<Limit>().unwrap_err().contains("expansion"));
+/// ```
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let limit = Self::ALL.iter().copied().find(|limit| limit.name() == name);
+        limit.ok_or_else(|| format!("no limit is called {name:?}; the limits are {}", Self::names()))
     }
 }

@@ -70,7 +70,7 @@ impl SideFile {
 
     /// `None` for a member of an archive or of a store.
     pub(crate) fn disk_path(&self) -> Option<&Path> {
-        if let Place::Unopened { address: Address::Disk(path), .. } = &self.place { Some(path) } else { None }
+        if let Some(Address::Disk(path)) = self.address() { Some(path) } else { None }
     }
 
     /// Its first `len` bytes, or all if it has fewer.

@@ -8,7 +8,7 @@ use super::map::Map;
 use super::memory::Buffer;
 use super::ranged::{IsStopped, Ranged};
 use super::traits::Source;
-use crate::context::Context;
+use crate::context::{Context, FileId};
 use crate::error::{bail, error};
 use crate::{Error, Result};
 
@@ -94,6 +94,7 @@ impl Region {
         }
         let mut file = File::open(path).map_err(Error::io)?;
         let len = usize::try_from(file.metadata().map_err(Error::io)?.len()).unwrap_or(usize::MAX);
+        context.note_opened(FileId::new(path, &kind));
         let earlier_files = context.add_input(len);
         if !context.options.mmap {
             let mut buffer = Buffer::zeroed(len)?;
