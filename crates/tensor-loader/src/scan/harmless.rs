@@ -4,6 +4,7 @@ use crate::DType;
 
 const EXACT: &[(&str, &[&str])] = &[
     ("_codecs", &["encode"]),
+    ("accelerate.utils.dataclasses", &["DistributedType"]),
     ("argparse", &["Namespace"]),
     (
         "builtins",
@@ -98,6 +99,13 @@ const EXACT: &[(&str, &[&str])] = &[
     ("torch.serialization", &["_get_layout"]),
     // `_load_from_bytes` unpickles its argument, which the scan therefore insists on seeing.
     ("torch.storage", &["TypedStorage", "UntypedStorage", "_load_from_bytes"]),
+    // Enums. Calling one looks up a member.
+    ("transformers.debug_utils", &["DebugOption"]),
+    (
+        "transformers.trainer_utils",
+        &["FSDPOption", "HubStrategy", "IntervalStrategy", "SaveStrategy", "SchedulerType"],
+    ),
+    ("transformers.training_args", &["OptimizerNames"]),
     ("types", &["SimpleNamespace"]),
 ];
 

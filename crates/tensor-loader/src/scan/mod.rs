@@ -3,6 +3,7 @@
 mod files;
 mod harmless;
 mod search;
+mod settings;
 mod signs;
 
 use std::path::Path;
@@ -95,12 +96,13 @@ impl Import {
         &self.name
     }
 
-    /// The file, and the member of it, in which it first appears.
+    /// The file, and the member of it, in which it first appears, or in which it is first not harmless.
     pub fn place(&self) -> &str {
         &self.place
     }
 
-    /// Whether it is on our list of names that only build data.
+    /// Whether it is on our list of names that only build data, or is one of a trainer's classes of settings
+    /// and is never called.
     pub fn is_harmless(&self) -> bool {
         self.is_harmless
     }

@@ -1,6 +1,7 @@
 //! Finds the pickles in a file. Opening reads only those that hold weights, so this also tries every
 //! member and every byte string, whatever else it looks like.
 
+use std::cell::LazyCell;
 use std::io::Read;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use zipview::Tar;
 
 use super::harmless::is_harmless;
 use super::signs::{self, Container, Expect, START};
-use super::{Import, Scan};
+use super::{Import, Scan, settings};
 use crate::catalog::Builder;
 use crate::container::{self, STEPS_PER_MEMBER};
 use crate::context::Context;
@@ -287,18 +288,24 @@ impl Search {
         result.map(|()| Some(pickle.end()))
     }
 
-    fn import(&mut self, module: &str, name: &str, spelled: String, place: &str) -> Result<()> {
-        self.context.charge(Limit::NameBytes, 2 * spelled.len() + place.len())?;
-        let import =
-            Import { name: spelled, place: place.to_owned(), is_harmless: is_harmless(module, name) };
-        self.imports.entry((module.to_owned(), name.to_owned())).or_insert(import);
+    fn import(&mut self, (module, name): (&str, &str), import: Import) -> Result<()> {
+        self.context.charge(Limit::NameBytes, 2 * import.name.len() + import.place.len())?;
+        let known =
+            self.imports.entry((module.to_owned(), name.to_owned())).or_insert_with(|| import.clone());
+        if known.is_harmless && !import.is_harmless {
+            *known = import;
+        }
         Ok(())
     }
 
     fn examine(&mut self, pickle: &Pickle<'_>, bytes: &Bytes, place: &str, depth: u64) -> Result<()> {
+        let import = |name, is_harmless| Import { name, place: place.to_owned(), is_harmless };
+        let has_idle_settings = LazyCell::new(|| settings::are_never_called(pickle, bytes));
         for global in pickle.globals() {
             let (module, name) = python3(global);
-            self.import(module, name, python::spelled(&self.context, global)?, place)?;
+            let is_harmless =
+                is_harmless(module, name) || (settings::is_class(module, name) && *has_idle_settings);
+            self.import((module, name), import(python::spelled(&self.context, global)?, is_harmless))?;
         }
         let is_loader = |value: Value<'_>| {
             value.as_global().is_some_and(|function| function.name() == "_load_from_bytes")
@@ -308,7 +315,7 @@ impl Search {
         for value in pickle.values() {
             let inner = match value.kind() {
                 Kind::Extension(code) => {
-                    self.import("", &code.to_string(), format!("<extension {code}>"), place)?;
+                    self.import(("", &code.to_string()), import(format!("<extension {code}>"), false))?;
                     None
                 }
                 Kind::Object(call) if is_loader(call.callable()) => {

@@ -91,3 +91,28 @@ fn dotted_names_and_extension_codes_are_findings() {
         scan_of(&pickle(&tuple(&[dotted, b"\x82\x07".to_vec(), global("torch.nn.modules.linear.Linear")])));
     assert_eq!(findings(&found), ["torch.nn.modules.module.Module.os.getcwd", "<extension 7>"]);
 }
+
+#[test]
+fn settings_of_a_trainer_are_harmless_unless_they_can_be_called() {
+    const NAME: &str = "transformers.training_args.TrainingArguments";
+    // As `torch.save` spells an object and a second one of its class.
+    let class = [global(NAME), b"q\x01".to_vec()].concat();
+    let strategy = call("transformers.trainer_utils.IntervalStrategy", &[text("no")]);
+    let state = dict(&[("eval_strategy", strategy), ("other", b"h\x01)\x81".to_vec())]);
+    let saved = craft::with_state([&class[..], b")\x81"].concat(), state);
+    assert!(scan_of(&checkpoint(&saved)).is_clean());
+
+    let (module, name) = NAME.rsplit_once('.').unwrap();
+    for (way, other) in [
+        ("called", call(NAME, &[])),
+        ("called from the memo", b"h\x01)R".to_vec()),
+        ("called from the memo by text", b"g1\n)R".to_vec()),
+        ("copied", [&class[..], b"2)\x810)R"].concat()),
+        ("named on the stack", [text(module), text(name), b"\x93)R".to_vec()].concat()),
+        ("instantiated", format!("(i{module}\n{name}\n").into_bytes()),
+        ("handed to another", call("collections.defaultdict", &[b"h\x01".to_vec()])),
+        ("called in a later pickle", bytes(&pickle(&call(NAME, &[])))),
+    ] {
+        assert_eq!(findings(&scan_of(&checkpoint(&tuple(&[saved.clone(), other])))), [NAME], "{way}");
+    }
+}
