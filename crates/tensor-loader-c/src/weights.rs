@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::path::Path;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use tensor_loader::{OpenOptions, Weights};
 
@@ -59,14 +59,21 @@ pub unsafe extern "C" fn tl_open(
 
 /// Bytes of the caller's, which go back when this is dropped.
 struct Loan {
-    bytes: &'static [u8],
+    /// No reference, since a function that is given one may not free what it points to, as a failed opening does.
+    bytes: NonNull<[u8]>,
     release: Option<unsafe extern "C" fn(*mut c_void)>,
     context: Context,
 }
 
+// SAFETY: the bytes are only read, and the header allows `release` to be called on any thread.
+unsafe impl Send for Loan {}
+// SAFETY: as above.
+unsafe impl Sync for Loan {}
+
 impl AsRef<[u8]> for Loan {
     fn as_ref(&self) -> &[u8] {
-        self.bytes
+        // SAFETY: the bytes stay unchanged until this loan is dropped, which the borrow of it rules out.
+        unsafe { self.bytes.as_ref() }
     }
 }
 
@@ -91,10 +98,10 @@ pub unsafe extern "C" fn tl_open_bytes(
     options: Option<&Options>,
     out: Option<&mut MaybeUninit<Option<Box<WeightsHandle>>>>,
 ) -> Status {
-    let mut loan = Loan { bytes: &[], release, context: Context::new(context) };
+    let mut loan = Loan { bytes: NonNull::from(&[][..]), release, context: Context::new(context) };
     hand_out(out, move || {
-        // SAFETY: the bytes last until the loan is dropped, and are reached only through it.
-        loan.bytes = unsafe { array(data.cast(), len, "data") }?;
+        // SAFETY: by the header's rules. The reference ends with this statement.
+        loan.bytes = unsafe { array::<u8>(data.cast(), len, "data") }?.into();
         Ok(or_default(options).from_bytes(loan)?.into())
     })
 }
