@@ -38,15 +38,24 @@ fn json_keys_match_the_snapshot() {
         scratch.save("a.pt", &[vector("plain", &[1u8])]),
         scratch.write("b.pkl", b"\x80\x03}Vb\nC\x01\xffs."),
     );
+    let [seconds, days] = ["s", "D"].map(|unit| crate::measures::dates(&scratch, unit));
+    let [quantized, part] =
+        ["quantized/fp8-blocks", "split/zero3/global_step7/zero_pp_rank_0_mp_rank_00_model_states.pt"]
+            .map(fixture);
     let mut keys = BTreeSet::new();
     for arguments in [
         &["inspect", "--sha256", &nested][..],
         &["inspect", &values],
         &["inspect", &folder],
+        &["inspect", "--stats", &mlp],
+        &["inspect", &days],
+        &["inspect", &quantized],
+        &["inspect", &part],
         &["show", &mlp, "model.mlp.2.bias"],
         &["show", &bytes, "b"],
         &["show", &folder, "config.json"],
         &["diff", &nested, &other],
+        &["diff", &seconds, &days],
         &["scan", &mlp],
     ] {
         collect_keys(
@@ -60,34 +69,4 @@ fn json_keys_match_the_snapshot() {
         fs::write(SNAPSHOT, &current).unwrap();
     }
     assert_eq!(current, fs::read_to_string(SNAPSHOT).unwrap(), "if this is intended, set UPDATE_SNAPSHOT=1");
-}
-
-/// With the keys that only some flags or files bring.
-#[test]
-fn further_json_keys_match_their_snapshot() {
-    let (snapshot, mlp) = (SNAPSHOT.replace(".txt", "-further.txt"), fixture("torch/mlp.pt"));
-    let scratch = Scratch::new();
-    let [seconds, days] = ["s", "D"].map(|unit| crate::measures::dates(&scratch, unit));
-    let mut keys = BTreeSet::new();
-    let [quantized, part] =
-        ["quantized/fp8-blocks", "split/zero3/global_step7/zero_pp_rank_0_mp_rank_00_model_states.pt"]
-            .map(fixture);
-    for arguments in [
-        &["inspect", "--stats", &mlp][..],
-        &["inspect", &days],
-        &["diff", &seconds, &days],
-        &["inspect", &quantized],
-        &["inspect", &part],
-    ] {
-        collect_keys(
-            format!("{} ", arguments[0]),
-            &run(&[arguments, &["--json"]].concat()).json(),
-            &mut keys,
-        );
-    }
-    let current: String = keys.into_iter().collect();
-    if env::var_os("UPDATE_SNAPSHOT").is_some() {
-        fs::write(&snapshot, &current).unwrap();
-    }
-    assert_eq!(current, fs::read_to_string(snapshot).unwrap(), "if this is intended, set UPDATE_SNAPSHOT=1");
 }
