@@ -3,7 +3,6 @@
 mod completions;
 mod convert;
 mod diff;
-mod elements;
 mod failure;
 mod input;
 mod inspect;

@@ -48,7 +48,9 @@ pub use formats::Format;
 pub use half;
 pub use layout::*;
 pub use limits::Limit;
-pub use measure::*;
+pub use measure::{
+    Change, Diff, DiffOptions, Difference, Histogram, Inventory, Number, Statistics, Totals, diff,
+};
 pub use merge::Merge;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
@@ -58,7 +60,7 @@ pub use read::{Chunk, ReadOptions, check_expansion, load};
 pub use scan::{Import, Scan, scan, scan_store};
 pub use source::memory::OwnedBytes;
 pub use source::{Source, Store, StoreEntry};
-pub use tensor::{Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes};
+pub use tensor::{Index, Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes};
 pub use weights::{Tensors, Weights};
 pub use write::{Notice, PlannedFile, SaveFormat, SaveOptions, SavePlan, save};
 

@@ -1,18 +1,15 @@
 //! `diff`: how the tensors of two files differ.
 
-mod comparison;
 mod json;
 mod text;
-mod values;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tensor_loader::OpenOptions;
+use tensor_loader::{DiffOptions, OpenOptions, Skipped};
 
-use self::comparison::Comparison;
-use self::values::Tolerance;
 use crate::input;
 use crate::output;
 use crate::selection::Selection;
@@ -58,18 +55,28 @@ impl Diff {
         };
         let (a, b) = (select(&self.a, &self.subtree_a)?, select(&self.b, &self.subtree_b)?);
         ensure!(!(a.is_all_filtered_out() && b.is_all_filtered_out()), "no tensor matches --filter");
-        let has_entries =
-            [&a, &b].iter().any(|side| !side.tensors.is_empty() || side.skipped().next().is_some());
-        ensure!(has_entries, "neither side has a tensor, so there is nothing to compare");
-        let tolerance = Tolerance { absolute: self.atol, relative: self.rtol };
-        let comparison = Comparison::new(&a, &b, tolerance, self.ignore_dtype || self.dequantize)?;
+        let skipped: HashSet<_> = a.skipped().chain(b.skipped()).map(|entry| entry.name()).collect();
+        let is_selected =
+            |name: &str| a.get(name).is_some() || b.get(name).is_some() || skipped.contains(name);
+        let diff = DiffOptions::new()
+            .atol(self.atol)
+            .rtol(self.rtol)
+            .ignore_dtype(self.ignore_dtype || self.dequantize)
+            .reading(output::with_progress("comparing"))
+            .diff_where(&a.weights, &b.weights, is_selected)?;
         if self.json {
-            output::json::print(&comparison)?;
+            output::json::print(&json::Report(&diff))?;
         } else {
-            output::text(|out| text::write(out, &comparison))?;
+            output::text(|out| text::write(out, &diff))?;
         }
-        Ok(comparison.is_equal())
+        Ok(diff.is_equal())
     }
+}
+
+/// What could not be read, each with its side.
+fn skipped(diff: &tensor_loader::Diff) -> impl Iterator<Item = (&'static str, &Skipped)> + Clone {
+    let in_a = diff.skipped_in_a.iter().map(|entry| ("a", entry));
+    in_a.chain(diff.skipped_in_b.iter().map(|entry| ("b", entry)))
 }
 
 fn parse_tolerance(text: &str) -> Result<f64, &'static str> {

@@ -3,21 +3,19 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use tensor_loader::Tensor;
+use tensor_loader::{Change, Diff, Difference, Tensor};
 
-use super::comparison::{Change, Comparison};
-use super::values::Difference;
 use crate::output::style;
 use crate::output::table::{self, Cell};
 use crate::output::text::{counted, grouped, rounded, special_kind};
 
-pub(super) fn write(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Result<()> {
-    let Comparison { only_in_a, only_in_b, changed, skipped, equal_tensors, overall } = comparison;
+pub(super) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
+    let Diff { only_in_a, only_in_b, changed, equal_tensors, overall, .. } = diff;
     let removed = only_in_a.iter().map(|tensor| lone_row("only in A", style::BAD, tensor));
     let added = only_in_b.iter().map(|tensor| lone_row("only in B", style::GOOD, tensor));
     let changes =
         changed.iter().map(|change| row("changed", style::WARNING, change.a.name(), describe(change)));
-    let unread = skipped.iter().map(|(side, entry)| {
+    let unread = super::skipped(diff).map(|(side, entry)| {
         row(
             "skipped",
             style::WARNING,
@@ -27,11 +25,11 @@ pub(super) fn write(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Res
     });
     table::write(out, "", removed.chain(added).chain(changes).chain(unread))?;
 
-    if comparison.is_equal() {
+    if diff.is_equal() {
         write!(out, "{0}equal{0:#}: {1}", style::GOOD, counted(*equal_tensors, "tensor"))?;
     } else {
         write!(out, "\n{0}not equal{0:#}: {1} equal", style::BAD, counted(*equal_tensors, "tensor"))?;
-        let counts = [changed.len(), only_in_a.len(), only_in_b.len(), skipped.len()];
+        let counts = [changed.len(), only_in_a.len(), only_in_b.len(), super::skipped(diff).count()];
         for (count, label) in counts.into_iter().zip(["changed", "only in A", "only in B", "skipped"]) {
             if count > 0 {
                 write!(out, ", {} {label}", grouped(count as u64))?;
@@ -52,7 +50,7 @@ fn lone_row<'t>(label: &'static str, colour: Style, tensor: &'t Tensor) -> [Cell
     row(label, colour, tensor.name(), format!("{} {:?}", tensor.dtype(), tensor.shape()))
 }
 
-fn describe(Change { a, b, difference }: &Change<'_>) -> String {
+fn describe(Change { a, b, difference, .. }: &Change) -> String {
     let mut details = Vec::new();
     let [kind_a, kind_b] = [a, b].map(|tensor| special_kind(tensor).unwrap_or("dense"));
     if kind_a != kind_b {

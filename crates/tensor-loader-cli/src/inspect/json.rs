@@ -1,15 +1,11 @@
 //! The listing for programs.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
-use tensor_loader::Weights;
+use tensor_loader::{Statistics, Tensor, Weights};
 
-use super::listing::{Listing, Totals};
-use super::quantized::{SchemeTotals, bits_per_weight};
-use crate::elements::Summary;
-use crate::output::json::{Array, Description, Metadata, Object};
+use super::listing::Listing;
+use crate::output::json::{Array, Description, Element, Float, Metadata, Object};
 
 #[derive(Serialize)]
 struct TensorEntry<'l> {
@@ -23,7 +19,29 @@ struct TensorEntry<'l> {
     sha256: Option<Option<String>>,
     /// Likewise, and `null` too for a packed or opaque type.
     #[serde(skip_serializing_if = "Option::is_none")]
-    stats: Option<Option<&'l Summary>>,
+    stats: Option<Option<StatisticsEntry>>,
+}
+
+#[derive(Serialize)]
+struct StatisticsEntry {
+    nan: u64,
+    infinite: u64,
+    min: Option<Element>,
+    max: Option<Element>,
+    mean: Option<Float>,
+}
+
+impl StatisticsEntry {
+    fn of(statistics: &Statistics) -> Self {
+        let [min, max] = [statistics.min(), statistics.max()].map(|number| number.map(Element));
+        Self {
+            nan: statistics.nans(),
+            infinite: statistics.infinities(),
+            min,
+            max,
+            mean: statistics.mean().map(Float),
+        }
+    }
 }
 
 /// What the codes of a quantized layer stand for.
@@ -39,7 +57,15 @@ struct LayerEntry<'l> {
 struct QuantizationEntry<'l> {
     parameters: u64,
     bits_per_weight: f64,
-    schemes: Vec<SchemeTotals<'l>>,
+    schemes: Vec<SchemeEntry<'l>>,
+}
+
+#[derive(Serialize)]
+struct SchemeEntry<'l> {
+    scheme: &'l str,
+    layers: usize,
+    parameters: u64,
+    bits_per_weight: f64,
 }
 
 #[derive(Serialize)]
@@ -60,14 +86,14 @@ impl Serialize for Listing {
         let tensors = selected.tensors.iter().enumerate().map(|(position, tensor)| TensorEntry {
             name: tensor.name(),
             description: Description::of(tensor),
-            layer: self.quantized.layer(tensor).map(|layer| LayerEntry {
+            layer: self.inventory.layer(tensor).map(|layer| LayerEntry {
                 scheme: layer.scheme(),
                 value_name: layer.name(),
                 value_shape: layer.shape(),
                 bits_per_weight: layer.bits_per_weight(),
             }),
             sha256: self.has_digests().then(|| self.digest(position)),
-            stats: self.has_summaries().then(|| self.summary(position)),
+            stats: self.statistics.as_ref().map(|all| all[position].as_ref().map(StatisticsEntry::of)),
         });
         let metadata = selected.section(Weights::metadata).map(|(name, value)| (name, Metadata(value)));
         let files =
@@ -82,16 +108,28 @@ impl Serialize for Listing {
             object.serialize_entry("part_of", &Object([("folder", folder)].into_iter()))?;
         }
         object.serialize_entry("tensors", &Array(tensors))?;
-        let schemes = self.schemes();
-        if !schemes.is_empty() {
-            let Totals { parameters, bytes } = self.totals();
-            let bits_per_weight = bits_per_weight(bytes, parameters);
+        let schemes = self.inventory.schemes().into_iter().map(|(scheme, totals)| SchemeEntry {
+            scheme,
+            layers: totals.count,
+            parameters: totals.parameters,
+            bits_per_weight: totals.bits_per_weight(),
+        });
+        if schemes.len() > 0 {
+            let totals = self.inventory.totals();
             object.serialize_entry(
                 "quantization",
-                &QuantizationEntry { parameters, bits_per_weight, schemes },
+                &QuantizationEntry {
+                    parameters: totals.parameters,
+                    bits_per_weight: totals.bits_per_weight(),
+                    schemes: schemes.collect(),
+                },
             )?;
         }
-        object.serialize_entry("tied", &Array(self.tied_groups().values()))?;
+        let tied = self.inventory.tied();
+        object.serialize_entry(
+            "tied",
+            &Array(tied.iter().map(|group| Array(group.iter().copied().map(Tensor::name)))),
+        )?;
         object.serialize_entry("aliases", &Object(selected.section(Weights::aliases)))?;
         object.serialize_entry("references", &Object(selected.section(Weights::references)))?;
         object.serialize_entry("metadata", &Object(metadata))?;
@@ -99,18 +137,5 @@ impl Serialize for Listing {
         object.serialize_entry("files", &Array(files))?;
         object.serialize_entry("skipped", &Array(skipped))?;
         object.end()
-    }
-}
-
-impl Listing {
-    fn tied_groups(&self) -> BTreeMap<usize, Vec<&str>> {
-        let name = |position: usize| self.selected.tensors[position].name();
-        let mut groups = BTreeMap::new();
-        for (position, &original) in self.originals.iter().enumerate() {
-            if position != original {
-                groups.entry(original).or_insert_with(|| vec![name(original)]).push(name(position));
-            }
-        }
-        groups
     }
 }

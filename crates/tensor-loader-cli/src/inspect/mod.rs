@@ -2,7 +2,6 @@
 
 mod json;
 mod listing;
-mod quantized;
 mod text;
 mod tree;
 

@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use anstyle::Style;
 use tensor_loader::Weights;
 
-use super::listing::{Listing, Totals};
-use super::quantized::bits_per_weight;
+use super::listing::Listing;
 use crate::output::style;
 use crate::output::table::{self, Cell};
-use crate::output::text::{counted, grouped, shortened, size};
+use crate::output::text::{counted, grouped, range_and_mean, shortened, size};
 
 /// A trainer's checkpoint has hundreds of values, which would push the tensors off the screen.
 const FIRST_ENTRIES: usize = 12;
@@ -18,7 +17,7 @@ pub(super) fn write_tensors(out: &mut dyn Write, listing: &Listing) -> io::Resul
     let tensors = &listing.selected.tensors;
     let digest = Cell::new(if listing.has_digests() { "sha256" } else { "" });
     let [min, max, mean, nan, infinite] = ["min", "max", "mean", "NaN", "infinite"]
-        .map(|label| Cell::number(if listing.has_summaries() { label } else { "" }));
+        .map(|label| Cell::number(if listing.statistics.is_some() { label } else { "" }));
     let heading = [
         Cell::new("name"),
         Cell::new("dtype"),
@@ -33,11 +32,10 @@ pub(super) fn write_tensors(out: &mut dyn Write, listing: &Listing) -> io::Resul
         Cell::default(),
     ];
     let rows = tensors.iter().enumerate().map(|(position, tensor)| {
-        let summary = listing.summary(position);
-        let [min, max, mean] =
-            summary.and_then(|summary| summary.spelled(tensor.dtype())).unwrap_or_default().map(Cell::number);
+        let statistics = listing.statistics_at(position);
+        let [min, max, mean] = statistics.and_then(range_and_mean).unwrap_or_default().map(Cell::number);
         let [nan, infinite] =
-            summary.map(|summary| [summary.nans, summary.infinities].map(fault_count)).unwrap_or_default();
+            statistics.map(|found| [found.nans(), found.infinities()].map(fault_count)).unwrap_or_default();
         [
             Cell::name(tensor.name()),
             Cell::new(tensor.dtype().name()),
@@ -84,11 +82,10 @@ pub(super) fn write_rest(out: &mut dyn Write, listing: &Listing, wants_all: bool
     write_section(out, ("references", style::HEADING), references, most)?;
     let files = selected.section(Weights::files).map(|(name, file)| (name, Cell::number(size(file.size()))));
     write_section(out, ("files", style::HEADING), files, most)?;
-    let schemes = listing.schemes();
-    let schemes = schemes.iter().map(|each| {
-        let (layers, parameters) = (counted(each.layers, "layer"), grouped(each.parameters));
-        let bits = each.bits_per_weight;
-        (each.scheme, Cell::new(format!("{layers}, {parameters} parameters, {bits:.2} bits per weight")))
+    let schemes = listing.inventory.schemes().into_iter().map(|(scheme, totals)| {
+        let (layers, parameters) = (counted(totals.count, "layer"), grouped(totals.parameters));
+        let bits = totals.bits_per_weight();
+        (scheme, Cell::new(format!("{layers}, {parameters} parameters, {bits:.2} bits per weight")))
     });
     write_section(out, ("quantization", style::HEADING), schemes, usize::MAX)?;
     let skipped = selected.skipped().map(|skipped| (skipped.name(), Cell::new(skipped.reason())));
@@ -123,19 +120,19 @@ fn write_totals(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
     let selected = &listing.selected;
     let format = selected.weights.format();
     write!(out, "{0}{format}{0:#}: {1}", style::HEADING, counted(selected.tensors.len(), "tensor"))?;
-    let tied = selected.tensors.len() - listing.distinct().count();
+    let totals = listing.inventory.totals();
+    let tied = selected.tensors.len() - totals.count;
     if tied > 0 {
         write!(out, " ({} tied)", grouped(tied as u64))?;
     }
-    let Totals { parameters, bytes } = listing.totals();
-    let plural = if parameters == 1 { "" } else { "s" };
-    write!(out, ", {} parameter{plural}, {}", grouped(parameters), size(bytes))?;
-    if !listing.schemes().is_empty() {
-        write!(out, ", {:.2} bits per weight", bits_per_weight(bytes, parameters))?;
+    let plural = if totals.parameters == 1 { "" } else { "s" };
+    write!(out, ", {} parameter{plural}, {}", grouped(totals.parameters), size(totals.bytes))?;
+    if !listing.inventory.schemes().is_empty() {
+        write!(out, ", {:.2} bits per weight", totals.bits_per_weight())?;
     }
-    if listing.has_summaries() {
-        let summaries = listing.distinct().filter_map(|(position, _)| listing.summary(position));
-        match summaries.filter(|summary| summary.nans + summary.infinities > 0).count() {
+    if listing.statistics.is_some() {
+        let statistics = listing.distinct().filter_map(|position| listing.statistics_at(position));
+        match statistics.filter(|found| found.nans() + found.infinities() > 0).count() {
             0 => write!(out, ", all finite")?,
             count => write!(
                 out,

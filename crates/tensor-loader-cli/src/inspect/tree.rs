@@ -6,8 +6,9 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
+use tensor_loader::Totals;
 
-use super::listing::{Listing, Totals};
+use super::listing::Listing;
 use super::text::write_table;
 use crate::output::style;
 use crate::output::table::Cell;
@@ -72,12 +73,12 @@ fn rows(listing: &Listing, levels: usize) -> Vec<Row<'_>> {
     let all = tensors.map(|(position, tensor)| Member {
         position,
         rest_of_name: tensor.name(),
-        totals: listing.totals_of(tensor),
+        totals: listing.inventory.totals_of(tensor),
     });
     let mut pending: Vec<_> = children(all, Branch::default()).rev().collect();
     let mut rows = Vec::new();
     while let Some(Group { members, branch }) = pending.pop() {
-        let totals = Totals::sum(members.iter().map(|member| member.totals));
+        let totals = members.iter().map(|member| member.totals).sum();
         if let [Member { position, rest_of_name, .. }] = members[..] {
             rows.push(Row { branch, label: rest_of_name, totals, position: Some(position) });
             continue;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::ser::Formatter;
 use serde_json::value::RawValue;
-use tensor_loader::{Tensor, Value};
+use tensor_loader::{Number, Tensor, Value};
 
 use super::text::is_hazard;
 
@@ -64,6 +64,20 @@ impl Serialize for Float {
             f64::NEG_INFINITY => serializer.serialize_str("-inf"),
             value if value.is_nan() => serializer.serialize_str("nan"),
             value => serializer.serialize_f64(value),
+        }
+    }
+}
+
+/// An element of a tensor. A complex one is an array of two.
+pub(crate) struct Element(pub(crate) Number);
+
+impl Serialize for Element {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Number::Bool(value) => serializer.serialize_bool(value),
+            Number::Integer(value) => serializer.serialize_i128(value),
+            Number::Real(value) => Float(value).serialize(serializer),
+            Number::Complex(parts) => parts.map(Float).serialize(serializer),
         }
     }
 }

@@ -7,10 +7,13 @@ pub(crate) mod text;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
+use std::sync::OnceLock;
 
 use anstyle::Style;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tensor_loader::ReadOptions;
 
 /// Less than this is done before a bar could be read.
 const LONG_WORK_BYTES: u64 = 128 << 20;
@@ -52,4 +55,15 @@ pub(crate) fn progress(activity: &'static str, bytes: u64) -> ProgressBar {
     let template = "{msg} {bar:30} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
     let style = ProgressStyle::with_template(template).expect("the template is constant");
     ProgressBar::new(bytes).with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear)
+}
+
+/// Options whose reads move such a bar, until they are dropped.
+pub(crate) fn with_progress(activity: &'static str) -> ReadOptions {
+    let bar = OnceLock::new();
+    ReadOptions::new().on_progress(move |state| {
+        let bar = bar.get_or_init(|| progress(activity, state.total()));
+        bar.set_length(state.total());
+        bar.set_position(state.done());
+        ControlFlow::Continue(())
+    })
 }

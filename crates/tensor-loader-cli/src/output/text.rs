@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 
 use indicatif::{DecimalBytes, HumanCount};
-use tensor_loader::Tensor;
+use tensor_loader::{Number, Statistics, Tensor};
 
 /// Characters that are kept of a text that is only mentioned.
 const MENTION_CHARS: usize = 80;
@@ -80,6 +80,15 @@ pub(crate) fn rounded(value: f64) -> String {
     } else {
         format!("{value:e}").to_lowercase()
     }
+}
+
+/// The minimum, the maximum and the mean.
+pub(crate) fn range_and_mean(statistics: &Statistics) -> Option<[String; 3]> {
+    let [min, max] = [statistics.min()?, statistics.max()?].map(|number| match number {
+        Number::Integer(value) => value.to_string(),
+        _ => rounded(number.parts()[0]),
+    });
+    Some([min, max, rounded(statistics.mean()?)])
 }
 
 /// What sets `tensor` apart from an ordinary, dense one.

@@ -3,7 +3,6 @@
 mod notation;
 mod preview;
 mod slice;
-mod statistics;
 mod tensor;
 
 use std::io::{self, IsTerminal};
@@ -31,7 +30,7 @@ pub(crate) struct Show {
     /// Give the real values of a quantized tensor, not its integers
     #[arg(long)]
     dequantize: bool,
-    /// Take a part of the tensor, as in Python: 0:4,-1. NAME[0:4,-1] does the same
+    /// Take a part of the tensor, as in Python: 0:4,-1,::2. NAME[0:4,-1] does the same
     #[arg(long, value_name = "INDICES", allow_hyphen_values = true)]
     slice: Option<Slice>,
 }
@@ -58,7 +57,8 @@ impl Show {
             (Err(_), Some((name, slice))) => (self.find(&weights, name)?, Some(slice)),
             (found, _) => (found?, None),
         };
-        let shown = in_name.iter().chain(&self.slice).try_fold(real, |tensor, slice| slice.of(&tensor))?;
+        let shown =
+            in_name.iter().chain(&self.slice).try_fold(real, |tensor, slice| tensor.index(&slice.0))?;
         tensor_loader::check_expansion([&shown])?;
         if self.json { tensor::print_json(&shown) } else { tensor::print_text(&shown) }
     }

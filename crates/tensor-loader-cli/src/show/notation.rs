@@ -1,8 +1,6 @@
 //! Spells numbers that are shown together in one notation, so that they line up.
 
-use tensor_loader::DType;
-
-use crate::elements::{Number, is_opaque};
+use tensor_loader::{DType, Number};
 
 const MOST_DECIMALS: usize = 6;
 const MOST_SCIENTIFIC_DECIMALS: usize = 4;
@@ -18,7 +16,9 @@ pub(super) fn spell(numbers: &[Number], dtype: DType) -> Vec<String> {
     let notation = Notation::fitting(numbers.iter().flat_map(|number| number.parts()));
     let spelled = numbers.iter().map(|&number| match number {
         Number::Bool(value) => if value { "True" } else { "False" }.to_owned(),
-        Number::Integer(bits) if is_opaque(dtype) => format!("0x{bits:0digits$x}", digits = 2 * dtype.size()),
+        Number::Integer(bits) if !dtype.is_integer() => {
+            format!("0x{bits:0digits$x}", digits = 2 * dtype.size())
+        }
         Number::Integer(value) => value.to_string(),
         Number::Real(value) => notation.spell(value),
         Number::Complex([real, imaginary]) => {

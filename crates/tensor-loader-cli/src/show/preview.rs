@@ -6,7 +6,6 @@ use anyhow::Result;
 use tensor_loader::Tensor;
 
 use super::notation;
-use crate::elements;
 use crate::output::style;
 
 /// NumPy's `threshold` and `edgeitems`.
@@ -61,7 +60,7 @@ impl Preview {
         let positions = axes.iter().fold(vec![0], |outer, axis| {
             outer.iter().flat_map(|outer| axis.indices().map(move |index| outer * axis.len + index)).collect()
         });
-        let spelled = notation::spell(&elements::pick(tensor, &positions)?, tensor.dtype());
+        let spelled = notation::spell(&tensor.numbers_at(&positions)?, tensor.dtype());
         Ok(Self { axes, is_flattened, spelled })
     }
 

@@ -1,19 +1,22 @@
 //! A tensor for people or for programs.
 
 use std::io::{self, Write};
+use std::mem;
 
 use anyhow::Result;
-use indicatif::ProgressBar;
-use tensor_loader::Tensor;
+use tensor_loader::{Histogram, Number, ReadOptions, Statistics, Tensor};
 
+use super::notation::Notation;
 use super::preview::Preview;
-use super::statistics::{Bin, Statistics};
-use crate::elements::{self, Summary};
 use crate::output::table::{self, Cell};
-use crate::output::text::{counted, escaped, grouped, size, special_kind};
+use crate::output::text::{counted, escaped, grouped, range_and_mean, size, special_kind};
 use crate::output::{self, json, style};
 
 const BAR_WIDTH: u64 = 40;
+/// Fewer values are all on the screen already.
+const FEWEST_FOR_HISTOGRAM: u64 = 33;
+/// Elements that are spelled together.
+const BLOCK_LEN: usize = 16 << 10;
 
 /// The object is written by hand, since reading may fail in the middle of its array.
 pub(super) fn print_json(tensor: &Tensor) -> Result<()> {
@@ -29,19 +32,27 @@ pub(super) fn print_json(tensor: &Tensor) -> Result<()> {
         }
         pending.extend(b",\"values\":[");
         let (mut previous, mut spelled) = (Vec::new(), Vec::new());
-        elements::for_each_block(tensor, &ProgressBar::hidden(), |block| {
+        let mut write_block = |block: &[u8]| {
             // Broadcast and sparse tensors repeat one block, however small their files are.
-            if previous != block.bytes {
-                block.bytes.clone_into(&mut previous);
+            if previous != block {
+                block.clone_into(&mut previous);
                 spelled.clear();
-                json::write(&mut spelled, &block.numbers()?)?;
+                let numbers = Number::decode(tensor.dtype(), block);
+                json::write(&mut spelled, &json::Array(numbers.iter().copied().map(json::Element)))?;
             }
+            out.write_all(&mem::replace(&mut pending, b",".to_vec()))?;
             let without_brackets = &spelled[1..spelled.len() - 1];
-            out.write_all(&pending)?;
-            out.write_all(without_brackets)?;
-            pending = b",".to_vec();
+            out.write_all(without_brackets)
+        };
+        // An error of stdout is kept apart from those of the file, since a closed pipe is no failure.
+        let mut written = Ok(());
+        let read = ReadOptions::new().stream([tensor], |chunk| {
+            let mut blocks = chunk.bytes().chunks(BLOCK_LEN * tensor.dtype().size());
+            written = blocks.try_for_each(&mut write_block).inspect_err(|_| chunk.stop());
             Ok(())
-        })?;
+        });
+        written?;
+        read?;
         if tensor.is_empty() {
             out.write_all(&pending)?;
         }
@@ -53,15 +64,16 @@ pub(super) fn print_text(tensor: &Tensor) -> Result<()> {
     if !tensor.has_data() {
         return output::text(|out| write_heading(out, tensor));
     }
-    let (preview, statistics) = (Preview::of(tensor)?, Statistics::of(tensor)?);
+    let preview = Preview::of(tensor)?;
+    let histogram = if tensor.len() > 1 { output::with_progress("reading").histogram(tensor)? } else { None };
     output::text(|out| {
         write_heading(out, tensor)?;
         writeln!(out)?;
         preview.write(out)?;
-        let Some(statistics) = statistics else { return Ok(()) };
+        let Some(histogram) = histogram else { return Ok(()) };
         writeln!(out)?;
-        write_statistics(out, tensor, &statistics.summary)?;
-        write_histogram(out, &statistics.histogram)
+        write_statistics(out, tensor, &histogram.statistics)?;
+        write_histogram(out, &histogram)
     })
 }
 
@@ -83,26 +95,35 @@ fn write_heading(out: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
     writeln!(out)
 }
 
-fn write_statistics(out: &mut dyn Write, tensor: &Tensor, summary: &Summary) -> io::Result<()> {
+fn write_statistics(out: &mut dyn Write, tensor: &Tensor, statistics: &Statistics) -> io::Result<()> {
     let dtype = tensor.dtype();
     let mut fields: Vec<_> =
-        ["min", "max", "mean"].into_iter().zip(summary.spelled(dtype).into_iter().flatten()).collect();
+        ["min", "max", "mean"].into_iter().zip(range_and_mean(statistics).into_iter().flatten()).collect();
     if dtype.is_float() || dtype.is_complex() {
-        fields.extend([("NaN", grouped(summary.nans)), ("infinite", grouped(summary.infinities))]);
+        fields.extend([("NaN", grouped(statistics.nans())), ("infinite", grouped(statistics.infinities()))]);
     }
     let fields: Vec<_> =
         fields.iter().map(|(label, value)| format!("{0}{label}{0:#} {value}", style::HEADING)).collect();
     writeln!(out, "{}{}", if dtype.is_complex() { "magnitudes: " } else { "" }, fields.join("  "))
 }
 
-fn write_histogram(out: &mut dyn Write, bins: &[Bin]) -> io::Result<()> {
-    let Some(fullest) = bins.iter().map(|bin| bin.count).max() else { return Ok(()) };
-    let rows = bins.iter().map(|bin| {
+fn write_histogram(out: &mut dyn Write, histogram: &Histogram) -> io::Result<()> {
+    let Histogram { statistics, step, counts, .. } = histogram;
+    let fullest = counts.iter().max().filter(|_| statistics.finite() >= FEWEST_FOR_HISTOGRAM);
+    let (Some(&fullest), Some(min), Some(max)) = (fullest, statistics.min(), statistics.max()) else {
+        return Ok(());
+    };
+    let notation = match (min, max) {
+        (Number::Real(min), Number::Real(max)) => Notation::resolving(*step, min.abs().max(max.abs())),
+        _ => Notation::Fixed { decimals: 0 },
+    };
+    let rows = counts.iter().enumerate().map(|(bin, &count)| {
         // Rounded up, so that a lone outlier shows.
         let eighths =
-            (u128::from(bin.count) * u128::from(BAR_WIDTH * 8)).div_ceil(fullest.max(1).into()) as usize;
+            (u128::from(count) * u128::from(BAR_WIDTH * 8)).div_ceil(fullest.max(1).into()) as usize;
         let bar = "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-        [Cell::number(&bin.start), Cell::number(grouped(bin.count)), Cell::new(bar).styled(style::ACCENT)]
+        let start = notation.spell(step.mul_add(bin as f64, min.parts()[0]));
+        [Cell::number(start), Cell::number(grouped(count)), Cell::new(bar).styled(style::ACCENT)]
     });
     let heading = [Cell::number("from"), Cell::number("count"), Cell::default()]
         .map(|cell| cell.styled(style::HEADING));

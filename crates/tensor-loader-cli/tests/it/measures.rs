@@ -87,7 +87,8 @@ fn slice_is_spelled_as_in_python() {
     assert_eq!(values(&["w[0]"]), json!([99]));
     run(&["show", &file, "w", "--slice", "2"]).exits(1).says("outside axis 0");
     run(&["show", &file, "w", "--slice", "0,0,0,0"]).exits(1).says("4 axes");
-    run(&["show", &file, "w", "--slice", "::2"]).exits(2);
+    assert_eq!(values(&["w[0, ::2, 1::2]"]), json!([1, 3, 9, 11]));
+    run(&["show", &file, "w", "--slice", "::-1"]).exits(2);
     run(&["show", &fixture("torch/mlp.pt"), "epoch", "--slice", "0"]).exits(1);
 }
 

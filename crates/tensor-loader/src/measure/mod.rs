@@ -1,1 +1,35 @@
-//! Statistics of tensors, and the differences between models.
+//! What can be said about a model without changing it: its size, the statistics of its tensors, and how it
+//! differs from another.
+//!
+//! Whatever reads values streams them and works on one `Block` at a time, so memory does not grow with a
+//! tensor.
+
+mod block;
+mod diff;
+mod difference;
+mod floats;
+mod histogram;
+mod inventory;
+mod number;
+mod pieces;
+mod statistics;
+
+pub use self::diff::{Change, Diff, DiffOptions, diff};
+pub use self::difference::Difference;
+pub use self::histogram::Histogram;
+pub use self::inventory::{Inventory, Totals};
+pub use self::number::Number;
+pub use self::statistics::Statistics;
+
+/// For each tensor, the position of the first one that it is tied to, or else its own.
+fn first_of_each_view(tensors: &[crate::Tensor]) -> Vec<usize> {
+    let (mut views, mut firsts) = (crate::tensor::Views::default(), Vec::new());
+    let first = |(position, tensor)| {
+        let number = views.number(tensor);
+        if number == firsts.len() {
+            firsts.push(position);
+        }
+        if crate::Tensor::is_empty(tensor) { position } else { firsts[number] }
+    };
+    tensors.iter().enumerate().map(first).collect()
+}

@@ -3,6 +3,7 @@
 mod arrange;
 mod create;
 mod distinct;
+mod index;
 mod place;
 mod scales;
 
@@ -11,6 +12,7 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 pub(crate) use self::distinct::Views;
+pub use self::index::Index;
 pub use self::place::{Location, StorageId, StoredBytes, ViewId};
 pub use self::scales::bare_codes;
 use crate::catalog::{Array, Entry, Extra, KeyPath, Names, Role, Table};

@@ -1,53 +1,60 @@
 //! Compares the elements of tensors of one shape.
 
-use anyhow::Result;
-use indicatif::ProgressBar;
-use tensor_loader::{DType, Tensor};
+use super::block::{Block, magnitude};
+use super::floats::sum_of_squares;
+use super::pieces::pieces;
+use crate::{DType, Number, ReadOptions, Result, Tensor, check_expansion};
 
-use crate::elements::{self, Block, Number, Order, pieces, sum_of_squares};
-
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Tolerance {
     pub(super) absolute: f64,
     pub(super) relative: f64,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Difference {
-    pub(super) compared: u64,
-    /// Elements beyond the tolerance.
-    pub(super) differing: u64,
-    /// Those within it too.
-    pub(super) unequal: u64,
-    pub(super) max_absolute: f64,
-    pub(super) max_relative: f64,
+/// How the values of two tensors differ, or those of two models. A NaN equals a NaN, and is infinitely far from
+/// any number.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Difference {
+    /// The values on each side.
+    pub compared: u64,
+    /// Those that differ beyond the tolerance.
+    pub differing: u64,
+    /// Those that differ at all.
+    pub unequal: u64,
+    /// The greatest `|a - b|`.
+    pub max_absolute: f64,
+    /// The greatest `|a - b| / |b|`.
+    pub max_relative: f64,
     squares: Squares,
 }
 
 /// Sums of squares, over the elements that are finite on both sides.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Squares {
     a: f64,
     b: f64,
     distance: f64,
 }
 
-/// The difference of each pair. Both sides of all pairs pass through one stream, a piece of each in turn.
+/// The difference of each pair that is there. All pass through one stream, a piece of each side in turn.
 pub(super) fn differences(
-    pairs: &[&[Tensor; 2]],
+    pairs: &[Option<[Tensor; 2]>],
     tolerance: Tolerance,
-    progress: &ProgressBar,
-) -> Result<Vec<Difference>> {
+    options: &ReadOptions,
+) -> Result<Vec<Option<Difference>>> {
+    // The limit also bounds the number of pieces.
+    check_expansion(pairs.iter().flatten().flatten())?;
     let (mut in_turn, mut owners) = (Vec::new(), Vec::new());
-    for (owner, [a, b]) in pairs.iter().enumerate() {
-        for (a, b) in pieces(a).zip(pieces(b)) {
+    for (owner, pair) in pairs.iter().enumerate() {
+        for (a, b) in pair.iter().flat_map(|[a, b]| pieces(a).zip(pieces(b))) {
             in_turn.extend([a?, b?]);
             owners.push(owner);
         }
     }
-    let mut differences = vec![Difference::default(); pairs.len()];
+    let mut differences: Vec<_> =
+        pairs.iter().map(|pair| pair.as_ref().map(|_| Difference::default())).collect();
     let (mut piece_of_a, mut previous) = (Vec::new(), Previous::default());
-    elements::stream(&in_turn, Order::AsGiven, progress, |chunk| {
+    options.clone().keep_order(true).stream(&in_turn, |chunk| {
         let (index, offset, bytes) = (chunk.index(), chunk.offset(), chunk.bytes());
         if index % 2 == 0 {
             piece_of_a.truncate(offset);
@@ -57,9 +64,8 @@ pub(super) fn differences(
         let [a, b] = [index - 1, index].map(|index| in_turn[index].dtype());
         let bytes_of_a = &piece_of_a[offset / b.size() * a.size()..][..bytes.len() / b.size() * a.size()];
         for (a, b) in Block::split(a, bytes_of_a).zip(Block::split(b, bytes)) {
-            let found =
-                if a == b { Difference::of_twins(a)? } else { previous.or_compare(a, b, tolerance)? };
-            differences[owners[index / 2]].add(found);
+            let found = if a == b { Difference::of_twins(a) } else { previous.or_compare(a, b, tolerance) };
+            differences[owners[index / 2]].get_or_insert_default().add(found);
         }
         Ok(())
     })?;
@@ -74,16 +80,16 @@ struct Previous {
 }
 
 impl Previous {
-    fn or_compare(&mut self, a: Block<'_>, b: Block<'_>, tolerance: Tolerance) -> Result<Difference> {
+    fn or_compare(&mut self, a: Block<'_>, b: Block<'_>, tolerance: Tolerance) -> Difference {
         let dtypes = [a.dtype, b.dtype];
         if let Some((_, found)) =
             self.found.filter(|(last, _)| *last == dtypes && self.bytes == [a.bytes, b.bytes])
         {
-            return Ok(found);
+            return found;
         }
         a.bytes.clone_into(&mut self.bytes[0]);
         b.bytes.clone_into(&mut self.bytes[1]);
-        Ok(self.found.insert((dtypes, Difference::of_blocks(a, b, tolerance)?)).1)
+        self.found.insert((dtypes, Difference::of_blocks(a, b, tolerance))).1
     }
 }
 
@@ -99,14 +105,14 @@ impl Difference {
         self.squares.distance += more.squares.distance;
     }
 
-    /// The Euclidean norm of `a - b` over that of `b`.
-    pub(super) fn relative_error(&self) -> f64 {
+    /// The Euclidean norm of `a - b` over that of `b`, where both are finite.
+    pub fn relative_error(&self) -> f64 {
         let Squares { b, distance, .. } = self.squares;
         if distance == 0.0 { 0.0 } else { (distance / b).sqrt() }
     }
 
     /// Of the angle between the two sides. `None` if one is all zeros.
-    pub(super) fn cosine(&self) -> Option<f64> {
+    pub fn cosine(&self) -> Option<f64> {
         // The law of cosines, in the form that is exact for equal sides.
         let (a, b) = (self.squares.a.sqrt(), self.squares.b.sqrt());
         let gap = (self.squares.distance - (a - b).powi(2)) / (2.0 * a * b);
@@ -114,29 +120,31 @@ impl Difference {
     }
 
     /// Of a block that is the same on both sides.
-    fn of_twins(block: Block<'_>) -> Result<Self> {
-        let sum = match sum_of_squares(block)? {
-            Some(sum) => sum,
-            None => {
-                block.magnitudes()?.iter().filter(|value| value.is_finite()).map(|value| value * value).sum()
-            }
-        };
-        let compared = (block.bytes.len() / block.dtype.size()) as u64;
-        Ok(Self { compared, squares: Squares { a: sum, b: sum, distance: 0.0 }, ..Self::default() })
+    fn of_twins(block: Block<'_>) -> Self {
+        let sum = sum_of_squares(block).unwrap_or_else(|| {
+            block.reals().iter().filter(|value| value.is_finite()).map(|value| value * value).sum()
+        });
+        Self {
+            compared: block.len() as u64,
+            squares: Squares { a: sum, b: sum, distance: 0.0 },
+            ..Self::default()
+        }
     }
 
-    fn of_blocks(a: Block<'_>, b: Block<'_>, tolerance: Tolerance) -> Result<Self> {
+    fn of_blocks(a: Block<'_>, b: Block<'_>, tolerance: Tolerance) -> Self {
         let fits_f64 = |dtype: DType| !dtype.is_complex() && (dtype.is_float() || dtype.size() <= 4);
         if fits_f64(a.dtype) && fits_f64(b.dtype) {
-            let pairs = a.widen::<f64>()?.into_iter().zip(b.widen::<f64>()?);
-            return Ok(Self::of_distances(
+            let pairs = a.reals().into_iter().zip(b.reals());
+            return Self::of_distances(
                 pairs.map(|(a, b)| [real_distance(a, b), a.abs(), b.abs()]),
                 tolerance,
-            ));
+            );
         }
-        let magnitude = |number: Number| Number::magnitude(number.parts());
-        let pairs = a.numbers()?.into_iter().zip(b.numbers()?);
-        Ok(Self::of_distances(pairs.map(|(a, b)| [distance(a, b), magnitude(a), magnitude(b)]), tolerance))
+        let pairs = Number::decode(a.dtype, a.bytes).into_iter().zip(Number::decode(b.dtype, b.bytes));
+        Self::of_distances(
+            pairs.map(|(a, b)| [distance(a, b), magnitude(a.parts()), magnitude(b.parts())]),
+            tolerance,
+        )
     }
 
     /// Each distance comes with the magnitudes of the values in A and in B.
@@ -189,5 +197,5 @@ fn distance(a: Number, b: Number) -> f64 {
         return a.abs_diff(b) as f64;
     }
     let (a, b) = (a.parts(), b.parts());
-    Number::magnitude([real_distance(a[0], b[0]), real_distance(a[1], b[1])])
+    magnitude([real_distance(a[0], b[0]), real_distance(a[1], b[1])])
 }

@@ -1,11 +1,11 @@
 //! Cuts a tensor into lazy views that are small enough to read whole.
 
-use tensor_loader::{Result, Tensor};
+use crate::{Result, Tensor};
 
 const PIECE_LEN: usize = 1 << 20;
 
 /// The pieces in row-major order. Tensors of one shape are cut alike, whatever their types.
-pub(crate) fn pieces(tensor: &Tensor) -> impl Iterator<Item = Result<Tensor>> {
+pub(super) fn pieces(tensor: &Tensor) -> impl Iterator<Item = Result<Tensor>> {
     // Fewer than 64 axes can be longer than 1, which bounds the work at any rank.
     let mut outer: Vec<_> = tensor.shape().iter().copied().enumerate().filter(|&(_, len)| len != 1).collect();
     let mut inner_len = 1;
@@ -22,7 +22,10 @@ pub(crate) fn pieces(tensor: &Tensor) -> impl Iterator<Item = Result<Tensor>> {
         cuts.iter().rev().try_fold(tensor.clone(), |piece, cut| {
             let start = index % cut.parts() * cut.step;
             index /= cut.parts();
-            piece.narrow(cut.axis, start..cut.len.min(start + cut.step))
+            // Only the view is cut, since a piece may end within a block of quantized codes.
+            piece.with_array(
+                piece.view().narrow(cut.axis, start..cut.len.min(start + cut.step)).map(Into::into),
+            )
         })
     })
 }

@@ -3,11 +3,10 @@
 //! Each loop keeps several running results side by side, since a compiler may not reorder sums of floats to
 //! use vectors. All give `None` for a block that has another type or a value that is not finite.
 
-use anyhow::Result;
 use fearless_simd::{Level, dispatch};
-use tensor_loader::DType;
 
-use super::Block;
+use super::block::Block;
+use crate::DType;
 
 const LANES: usize = 16;
 
@@ -19,18 +18,18 @@ macro_rules! with_floats {
             DType::BFloat16 => $kernel($block.bytes.as_chunks().0, |bytes| {
                 f32::from_bits(u32::from(u16::from_le_bytes(bytes)) << 16)
             }),
-            dtype if dtype.is_float() && dtype.size() < 4 => $kernel(&$block.widen::<f32>()?, |value| value),
+            dtype if dtype.is_float() && dtype.size() < 4 => $kernel(&$block.widen::<f32>(), |value| value),
             _ => None,
         }
     };
 }
 
-pub(super) fn range_and_sum(block: Block<'_>) -> Result<Option<([f64; 2], f64)>> {
-    Ok(with_floats!(block, find_range_and_sum))
+pub(super) fn range_and_sum(block: Block<'_>) -> Option<([f64; 2], f64)> {
+    with_floats!(block, find_range_and_sum)
 }
 
-pub(crate) fn sum_of_squares(block: Block<'_>) -> Result<Option<f64>> {
-    Ok(with_floats!(block, find_sum_of_squares))
+pub(super) fn sum_of_squares(block: Block<'_>) -> Option<f64> {
+    with_floats!(block, find_sum_of_squares)
 }
 
 /// Gives each value to `step`, with the lane that it falls into.
