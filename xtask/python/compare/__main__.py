@@ -1,4 +1,4 @@
-"""Times us beside the other readers and the machine's bare limits, and rewrites the figures in the documents.
+"""Times us beside the other readers and bare loops, and rewrites the figures in the documents.
 
 A suite that has run whole replaces its own part of docs/performance.md, and leaves the rest as it is.
 """
@@ -33,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
         "--runs", type=count, default=Settings.runs, metavar="N", help="runs of each contestant (%(default)s)"
     )
     add("--only", default="", metavar="REGEX", help="only the rows that match; writes no document")
+    add("--all-peers", action="store_true", help="also the peers that are known to lose to another")
     add("--print", action="store_true", help="write no document")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--prepare", action="store_true", help="only build the programs and write the inputs")
@@ -45,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_arguments()
-    settings = Settings(options.runs, re.compile(options.only))
+    settings = Settings(options.runs, re.compile(options.only), options.all_peers)
     os.environ["COMPARE_RUNS"] = str(settings.runs)
     chosen = {name: suites.load(name) for name in suites.TABLE if name in options.suites}
     if not options.stored:

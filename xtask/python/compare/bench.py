@@ -22,6 +22,7 @@ AnyRow = TypeVar("AnyRow")
 class Settings:
     runs: int = harness.DEFAULT_RUNS
     only: re.Pattern[str] = re.compile("")
+    all_peers: bool = False
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Bench:
         self.inputs = inputs
         self.runs = settings.runs
         self.only = settings.only
+        self.all_peers = settings.all_peers
         self.previous = previous
         # Some rows alone replace only their own figures.
         self.results = previous if self.only.pattern else Results(previous.suite, previous.machine)
@@ -68,6 +70,8 @@ class Bench:
         with contextlib.ExitStack() as waiting:
             checked: dict[str, Checked] = {}
             for name in row.contestants:
+                if name in row.slower.split() and not self.all_peers:
+                    continue
                 try:
                     checked[name] = self.run_first(row, name, commands.get(name), waiting)
                 except Refusal as refusal:
@@ -89,7 +93,7 @@ class Bench:
     def repeat_process(self, command: Command, output: Path | None, runs: list[Figures]) -> Figures:
         while not runs or harness.needs_another_run([run["seconds"] for run in runs], self.runs):
             remove(output)
-            runs.append(time_process(command))
+            runs.append(time_writer(command, output))
         peaks = {key: max(run[key] for run in runs) for key in PEAKS}
         return harness.summary([run["seconds"] for run in runs]) | peaks
 
@@ -104,7 +108,7 @@ class Bench:
             usual = [programs.path(programs.COMMAND)] if name == OURS else programs.command(name)
             convert: Command = [*(command or usual), "convert", path, output]
             remove(output)
-            first = time_process(convert)
+            first = time_writer(convert, output)
             checked = Checked("", lambda: self.repeat_process(convert, output, [first]))
         else:
             output = harness.output_beside(path)
@@ -115,6 +119,14 @@ class Bench:
             checked.digest, checked.written_bytes = written.read_back(output), output.stat().st_size
         remove(output)
         return checked
+
+
+def time_writer(command: Command, output: Path | None) -> Figures:
+    """Ours syncs what it writes, so each contestant's time runs until its `output` is on the disk."""
+    figures = time_process(command)
+    if output:
+        figures["seconds"] += harness.timed(lambda: page_cache.sync(output))[0]
+    return figures
 
 
 def remove(path: Path | None) -> None:

@@ -10,6 +10,8 @@ from compare.programs import ROOT
 from compare.results import Results
 from compare.suites import warm
 
+PAGE = ROOT / "docs/performance.md"
+
 
 def rewrite(path: Path, name: str, block: str) -> None:
     opening, closing = f"<!-- compare:{name} -->", f"<!-- /compare:{name} -->"
@@ -24,8 +26,10 @@ def publish(results: Results, report: str) -> None:
     if not results.runs:
         raise Failure(f"the documents need every row, and {results.suite} has not run to its end")
     runs = "" if results.runs == Settings.runs else f" --runs {results.runs}"
-    origin = f"From `cargo xtask compare {results.suite}{runs}` on {results.machine}."
-    rewrite(ROOT / "docs/performance.md", results.suite, f"{report}\n\n{origin}")
+    # The page names its machine once, in its first lines.
+    machine = "" if results.machine in PAGE.read_text().partition("\n## ")[0] else f" on {results.machine}"
+    origin = f"From `cargo xtask compare {results.suite}{runs}`{machine}."
+    rewrite(PAGE, results.suite, f"{report}\n\n{origin}")
     if results.suite == "warm":
         (ROOT / "docs/performance.svg").write_text(chart.draw(standings(results, warm.ROWS)))
     if results.suite in headline.SUITES and (block := headline.write()):

@@ -9,26 +9,18 @@ from compare import page_cache, programs
 from compare.bench import Bench
 from compare.processes import Failure, Figures, Process, ask
 from compare.programs import OURS
-from compare.results import Results
 from compare.rows import Row
 
 # A virtual machine may hand free pages back to its host while it idles, and then has to fetch them.
-IDLE_SECONDS = 6
-# A bare limit whose best run takes this many times as long as another's is not run again.
+# Linux starts on that two seconds after they are freed.
+IDLE_SECONDS = 4
+# A bare loop whose best run takes this many times as long as another's is not run again.
 BEATEN = 1.25
 ATTEMPTS = 5
 # What a contestant may read of its own code.
 PROGRAM_BYTES = 4 << 20
 # The workload whose result a stream must equal.
 LOADING = {"stream": "load", "stream-cast": "cast"}
-
-
-def with_rival(row: Row, limits: str = "") -> Row:
-    """`row` against only the Rust peer that was fastest when warm, since each run costs its idle time."""
-    rival = Results.stored("warm").fastest(row, row.rust_peers)
-    if not rival:
-        raise Failure(f"{row}: the fastest peer is not known until the suite `warm` has run")
-    return Row(row.workload, row.input, f"{rival[0]} {limits}")
 
 
 def digest(workload: str, path: Path) -> str:
@@ -73,9 +65,3 @@ def measure(bench: Bench, row: Row, run_once: Callable[[Row, str, Path], Figures
     for name, figures in runs.items():
         medians = {key: statistics.median(run[key] for run in figures) for key in figures[0]}
         bench.record(row, name, medians | {"runs": len(figures)})
-
-
-def as_measured(results: Results, rows: list[Row]) -> list[Row]:
-    """`rows` with the contestants that have figures."""
-    names = ([name for name in results.figures.get(str(row), {}) if name != OURS] for row in rows)
-    return [Row(row.workload, row.input, " ".join(others)) for row, others in zip(rows, names, strict=True)]

@@ -2,33 +2,29 @@
 
 from collections.abc import Iterator
 
-from compare.markdown import Cells, against, milliseconds, paragraphs, standings, table, times, title
+from compare.markdown import Cells, against, milliseconds, paragraphs, standings, table, title
 from compare.results import Results
 from compare.suites import warm
+from compare.suites.first_run import RACES
 
-SUITES = ("warm", "first-run", "first-formats")
-ROWS = ["open many.pt", "load llm-bf16.pt", "cast llm-bf16.pt", "load deflated.npz"]
+SUITES = ("warm", "first-run")
 
 
 def lines(best: Results, first: Results) -> Iterator[Cells]:
-    rows = [row for row in warm.ROWS if str(row) in ROWS]
-    for warm_run, first_run in zip(standings(best, rows), standings(first, rows), strict=True):
-        python = times(warm_run.python[1] / warm_run.ours) if warm_run.python else ""
-        yield [
-            *title(warm_run.row),
-            *(milliseconds(first_run.ours), *against(first_run.rust, first_run.ours)),
-            *(milliseconds(warm_run.ours), *against(warm_run.rust, warm_run.ours)),
-            python,
-        ]
+    rows = {str(row): row for row in warm.ROWS}
+    warm_runs = standings(best, (rows[str(row)] for row in RACES))
+    for warm_run, first_run in zip(warm_runs, standings(first, RACES), strict=True):
+        cells = [*title(warm_run.row)]
+        for run in (first_run, warm_run):
+            cells += [milliseconds(run.ours), against(run.rust, run.ours)[1]]
+        yield [*cells, against(warm_run.python, warm_run.ours)[1]]
 
 
 def write() -> str | None:
     """Nothing until each of its suites has run whole on this machine."""
-    best, first, others = stored = [Results.stored(name) for name in SUITES]
+    best, first = stored = [Results.stored(name) for name in SUITES]
     if not all(results.runs for results in stored):
         return None
-    first.figures |= others.figures
-    peer = "fastest Rust peer|speed-up:"
-    header = f"workload|input|first run:|{peer}|best run:|{peer}|best over Python:"
+    header = "work|input|first run:|over Rust:|best run:|over Rust:|over Python:"
     machine = ", ".join(best.machine.split(", ")[:2])
     return paragraphs(table(header, lines(best, first)), f"Measured on {machine}.")

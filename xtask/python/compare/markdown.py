@@ -4,11 +4,20 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from compare.programs import LIMIT, OURS, PYTHON
+from compare.programs import LIMIT, ONE_THREAD, OURS, PYTHON
 from compare.results import Results, Timed
 from compare.rows import Row
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+
+# A Python contestant is a library and its settings, as in `torch-huge`. The documents name the library.
+LIBRARIES = {
+    "torch": "PyTorch",
+    "numpy": "NumPy",
+    "ct2": "NumPy",
+    "pickle": "CPython",
+    "safetensors": "safetensors",
+}
 
 Cells = list[str]
 
@@ -34,18 +43,23 @@ def name_of(contestant: str) -> str:
     return contestant.removeprefix(PYTHON).removeprefix(LIMIT).replace(OURS, "tensor-loader")
 
 
+def label(contestant: str) -> str:
+    name = name_of(contestant)
+    return LIBRARIES.get(name.partition("-")[0], name) if contestant.startswith(PYTHON) else name
+
+
 def title(row: Row) -> Cells:
     return [row.workload, f"`{row.input}`"]
 
 
 def against(other: Timed | None, ours: float) -> Cells:
     """A peer with its time, and how many times as fast we are."""
-    return [f"{name_of(other[0])}, {milliseconds(other[1])}", times(other[1] / ours)] if other else ["", ""]
+    return [f"{label(other[0])}, {milliseconds(other[1])}", times(other[1] / ours)] if other else ["", ""]
 
 
 def over(limit: Timed | None, ours: float) -> Cells:
-    """A bare limit with its time, and how many times as long we take."""
-    return [against(limit, ours)[0], times(ours / limit[1]) if limit else ""]
+    """The time of a bare loop, and how many times as long we take."""
+    return [milliseconds(limit[1]), times(ours / limit[1])] if limit else ["", ""]
 
 
 def table(header: str, body: Iterable[Cells]) -> str:
@@ -82,24 +96,14 @@ def standings(results: Results, rows: Iterable[Row]) -> Iterator[Standing]:
 
 
 def speed_ups(results: Results, rows: list[Row]) -> str:
-    """Us beside the fastest peers and the bare limit, and who refused what."""
+    """Us beside the fastest peers and the bare loop."""
 
     def cells(each: Standing) -> Cells:
-        others = [
-            *against(each.rust, each.ours),
-            *against(each.python, each.ours),
-            *over(each.limit, each.ours),
-        ]
-        return [*title(each.row), milliseconds(each.ours), *others]
+        alone = results.get(each.row, ONE_THREAD).get("seconds")
+        ours = [milliseconds(each.ours), milliseconds(alone) if alone else ""]
+        peers = [*against(each.rust, each.ours), *against(each.python, each.ours)]
+        return [*title(each.row), *ours, *peers, *over(each.limit, each.ours)]
 
-    peers = "fastest Rust peer|speed-up:|fastest Python|speed-up:"
-    header = f"workload|input|ours:|{peers}|bare limit|our time over it:"
-    refused = (
-        [*title(row), name_of(name)]
-        for row in rows
-        for name in row.contestants
-        if "refused" in results.get(row, name)
-    )
-    return paragraphs(
-        table(header, map(cells, standings(results, rows))), table("workload|input|refused by", refused)
-    )
+    peers = "fastest Rust peer|speed-up:|fastest Python peer|speed-up:"
+    header = f"work|input|ours:|on one thread:|{peers}|bare loop:|ours over it:"
+    return table(header, map(cells, standings(results, rows)))

@@ -18,8 +18,14 @@ def fill(path: Path) -> None:
                 pass
 
 
-def evict(path: Path) -> None:
+def sync(path: Path) -> None:
     for each in files(path):
         with each.open("rb") as file:
-            os.fdatasync(file)
+            os.fsync(file)
+
+
+def evict(path: Path) -> None:
+    sync(path)
+    for each in files(path):
+        with each.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -11,6 +11,8 @@ class Row:
     input: str
     # The contestants beside ours, with spaces between them.
     others: str = ""
+    # Peers that lose to one of those. They run only with `--all-peers`.
+    slower: str = ""
 
     def __str__(self) -> str:
         return f"{self.workload} {self.input}"
@@ -21,16 +23,16 @@ class Row:
 
     @property
     def contestants(self) -> list[str]:
-        return [OURS, *self.others.split()]
+        return [OURS, *self.others.split(), *self.slower.split()]
 
     @property
     def rust_peers(self) -> list[str]:
-        return [name for name in self.others.split() if not name.startswith((PYTHON, LIMIT, ONE_THREAD))]
+        return [name for name in self.contestants[1:] if not name.startswith((PYTHON, LIMIT, ONE_THREAD))]
 
     @property
     def python_peers(self) -> list[str]:
-        return [name for name in self.others.split() if name.startswith(PYTHON)]
+        return [name for name in self.contestants if name.startswith(PYTHON)]
 
     @property
     def limits(self) -> list[str]:
-        return [name for name in self.others.split() if name.startswith(LIMIT)]
+        return [name for name in self.contestants if name.startswith(LIMIT)]

@@ -1,11 +1,10 @@
 """Files that are not in the page cache: how long they take, and how much of them is read."""
 
 import functools
-from collections.abc import Iterator
 
 from compare import first_runs, programs
 from compare.bench import Bench
-from compare.markdown import Cells, megabytes, milliseconds, paragraphs, speed_ups, table, times, title
+from compare.markdown import megabytes, milliseconds, paragraphs, speed_ups
 from compare.processes import Failure, ask
 from compare.programs import OURS
 from compare.results import Results
@@ -15,7 +14,7 @@ from compare.suites.warm import MODELS
 
 MODEL = "llm-bf16.pt"
 WHOLE = [
-    Row("load", MODEL, "limit:direct-huge-8 limit:direct-populate-8 limit:pread-populate-8"),
+    Row("load", MODEL, "limit:direct-huge-8 limit:direct-populate-8"),
     Row("stream", MODEL, "limit:direct-reuse-8 limit:pread-reuse-8"),
 ]
 SHARE = Row("share", MODEL)
@@ -34,31 +33,34 @@ def measure(bench: Bench) -> None:
     for row in bench.chosen(PARTS):
         path = bench.inputs / row.input
         first_runs.measure(bench, row, functools.partial(first_runs.evicted, idle_seconds=0))
-        sizes = ask([*programs.command(OURS), "share-sizes", path]) if row == SHARE else {}
-        bench.record(row, "sizes", sizes | {"file_bytes": path.stat().st_size})
+        if row == SHARE:
+            bench.record(row, "sizes", ask([*programs.command(OURS), "share-sizes", path]))
 
 
-def parts(results: Results) -> Iterator[Cells]:
-    for row in PARTS:
-        if ours := results.get(row):
-            share = ours["disk_bytes"] / results.get(row, "sizes")["file_bytes"]
-            yield [*title(row), milliseconds(ours["seconds"]), megabytes(ours["disk_bytes"]), f"{share:.2%}"]
+def about_opening(results: Results) -> str:
+    opened = [results.get(row) for row in PARTS if row != SHARE and results.get(row)]
+    if not opened:
+        return ""
+    seconds, size = (max(each[key] for each in opened) for key in ("seconds", "disk_bytes"))
+    most = f"takes at most {milliseconds(seconds)} and reads at most {megabytes(size)}"
+    return f"Opening a file of any of {len(opened)} formats {most}."
 
 
 def about_share(results: Results) -> str:
     if not (sizes := results.get(SHARE, "sizes")):
         return ""
     share, pages = megabytes(sizes["tensor_bytes"]), megabytes(sizes["page_bytes"])
+    ours = results.get(SHARE)
     return (
-        f"The share is {share}, and lies in {pages} of pages. "
-        f"We read {times(results.get(SHARE)['disk_bytes'] / sizes['page_bytes'])} that."
+        f"The share of one rank is {share} and lies in {pages} of the file's pages. "
+        f"Loading it takes {milliseconds(ours['seconds'])}, and reads {megabytes(ours['disk_bytes'])}."
     )
 
 
 def report(results: Results) -> str:
     return paragraphs(
         speed_ups(results, WHOLE),
-        table("workload|input|ours:|read from the disk:|of the file:", parts(results)),
+        about_opening(results),
         about_share(results),
     )
 

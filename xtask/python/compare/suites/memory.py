@@ -1,10 +1,8 @@
 """What reading costs in memory and threads. The workloads are the probes of `ours memory`."""
 
-from collections.abc import Iterator
-
 from compare import page_cache, programs
 from compare.bench import Bench
-from compare.markdown import TIMES, megabytes, table, title
+from compare.markdown import TIMES, Cells, megabytes, paragraphs, table
 from compare.processes import Figures, ask
 from compare.programs import OURS
 from compare.results import Results
@@ -12,6 +10,7 @@ from compare.rows import Row
 from compare.suite import Suite
 from compare.suites.warm import MODELS
 
+SMALL = Row("small-tensor", "llm-bf16.pt")
 ROWS = [
     Row("list", "llm-bf16.pt"),
     Row("list", "model.bin"),
@@ -19,7 +18,7 @@ ROWS = [
     Row("load", "deflated.npz"),
     Row("load", "many.pt"),
     Row("zero-copy", "llm-bf16.pt"),
-    Row("small-tensor", "llm-bf16.pt"),
+    SMALL,
 ]
 
 
@@ -31,22 +30,27 @@ def measure(bench: Bench) -> None:
         )
 
 
-def measures(probe: str, figures: Figures) -> Iterator[tuple[str, str]]:
-    if probe == "list":
-        yield "peak resident memory of the process", megabytes(figures["peak_resident_bytes"])
-    elif probe == "small-tensor":
-        yield f"threads started to read {figures['tensor_bytes']:,} bytes", str(figures["threads_started"])
-        yield "huge pages taken", megabytes(figures["huge_page_bytes"])
-    else:
-        for scope, key in [("beyond the open file's", "beyond_open_bytes"), ("in total", "total_bytes")]:
-            share = f"{figures[key] / figures['tensor_bytes']:.3f}{TIMES} the tensors"
-            yield f"peak anonymous memory {scope}", f"{megabytes(figures[key])}, {share}"
+def cells(row: Row, figures: Figures) -> Cells:
+    if row.workload == "list":
+        return ["open", f"`{row.input}`", f"{megabytes(figures['peak_resident_bytes'])} resident", ""]
+    work = "borrow every tensor" if row.workload == "zero-copy" else row.workload
+    share = f"{figures['total_bytes'] / figures['tensor_bytes']:.2f}{TIMES}"
+    return [work, f"`{row.input}`", megabytes(figures["total_bytes"]), share]
+
+
+def about_small_tensor(figures: Figures) -> str:
+    if not figures:
+        return ""
+    return (
+        f"Reading a tensor of {figures['tensor_bytes']:,} bytes starts {figures['threads_started']} threads "
+        f"and takes {megabytes(figures['huge_page_bytes'])} of huge pages."
+    )
 
 
 def report(results: Results) -> str:
-    measured = (row for row in ROWS if results.get(row))
-    body = ([*title(row), *cells] for row in measured for cells in measures(row.workload, results.get(row)))
-    return table("work|input|measure|result:", body)
+    body = (cells(row, results.get(row)) for row in ROWS if row != SMALL and results.get(row))
+    peaks = table("work|input|peak memory:|over the tensors' size:", body)
+    return paragraphs(peaks, about_small_tensor(results.get(SMALL)))
 
 
 SUITE = Suite(MODELS, ("ours",), measure, report)

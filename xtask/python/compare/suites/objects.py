@@ -88,4 +88,4 @@ def report(results: Results) -> str:
     return table("input|size:|open:|after `convert --state-dict`:|over its tensors:", lines(results))
 
 
-SUITE = Suite(Inputs("objects", write_inputs), ("ours", COMMAND), measure, report)
+SUITE = Suite(Inputs("objects", write_inputs), ("ours", COMMAND), measure, report, is_published=False)

@@ -26,7 +26,6 @@ SHARDS = 30
 ROWS = [
     Row("open", "llm.safetensors"),
     Row("open", "llm.pt"),
-    Row("open", "shards/model-00001-of-00030.safetensors"),
     Row("open", "shards"),
     Row("load", "llm.safetensors", RUNAI),
     Row("load", "llm.pt"),
@@ -112,20 +111,21 @@ def lines(results: Results) -> Iterator[list[str]]:
         link = ours["stored_bytes"] / slow_store.LINK_RATE
         # Other rows are bound by latency.
         fills_link = row.workload in ("load", "cast", "convert") and link > 1
-        against_link = [times(each["seconds"] / link) if each and fills_link else "" for each in (ours, peer)]
         yield [
             *title(row),
             milliseconds(ours["seconds"]),
-            against_link[0],
+            times(ours["seconds"] / link) if fills_link else "",
             f"{ours['requests']:,}",
-            f"{megabytes(ours['bytes'])}, {ours['bytes'] / ours['stored_bytes']:.2%}",
-            ", ".join(filter(None, [milliseconds(peer["seconds"]), against_link[1]])) if peer else "",
+            f"{ours['bytes'] / ours['stored_bytes']:.2%}",
+            milliseconds(peer["seconds"]) if peer else "",
             times(peer["seconds"] / ours["seconds"]) if peer else "",
         ]
 
 
 def report(results: Results) -> str:
-    header = "work|input|time:|over the link's time:|requests:|fetched:|Run:ai's streamer:|speed-up:"
+    header = (
+        "work|input|ours:|over the link's time:|requests:|of the bytes fetched:|Run:ai's streamer:|speed-up:"
+    )
     peak = results.get(Row("convert", "llm.pt")).get("peak_resident_bytes")
     memory = f"`convert` peaks at {megabytes(peak)} of resident memory." if peak else ""
     return paragraphs(table(header, lines(results)), memory)
