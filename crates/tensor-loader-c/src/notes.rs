@@ -1,4 +1,4 @@
-//! What weights hold besides tensors: metadata, side files and skipped entries.
+//! What weights hold besides tensors: metadata, side files, skipped entries and notices.
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
@@ -6,7 +6,7 @@ use std::ptr;
 
 use tensor_loader::{Map, Value};
 
-use crate::pointers::{Text, array, at, buffer as bytes_at, put, string};
+use crate::pointers::{Text, array, at, buffer as bytes_at, given, put, string};
 use crate::status::{Failure, Result, Status, guard};
 use crate::weights::{WeightsHandle, opened};
 
@@ -192,5 +192,27 @@ pub extern "C" fn tl_weights_skipped_at(
         let skipped = at(opened(weights)?.skipped().get(index), index)?;
         put(name, "name", Text::new(skipped.name()))?;
         put(reason, "reason", Text::new(skipped.reason()))
+    })
+}
+
+/// The number of notices: what opening and each step since have left out or changed.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_weights_notice_count(weights: Option<&WeightsHandle>) -> usize {
+    weights.map_or(0, |handle| handle.weights.notices().len())
+}
+
+/// The notice at `index`, as one line that is valid while the weights live. It is routine if it is just what the
+/// step is for, such as a state dict's lack of the optimizer.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_weights_notice_at(
+    weights: Option<&WeightsHandle>,
+    index: usize,
+    text: Option<&mut MaybeUninit<Text>>,
+    is_routine: Option<&mut MaybeUninit<bool>>,
+) -> Status {
+    guard(|| {
+        let notice = at(opened(weights)?.notices().get(index), index)?;
+        put(text, "text", Text::new(&given(weights, "weights")?.notices[index]))?;
+        put(is_routine, "is_routine", notice.is_routine())
     })
 }

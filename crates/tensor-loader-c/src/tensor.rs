@@ -83,8 +83,8 @@ pub extern "C" fn tl_tensor_narrow(
     hand_out(out, || Ok(TensorHandle(held(tensor)?.narrow(axis, start..end)?)))
 }
 
-/// The same values in the type with this name, rounded as PyTorch rounds them. Dequantize a quantized tensor
-/// first: this would cast its integers.
+/// The same values in the type with this name, rounded as PyTorch rounds them. The codes of a quantized tensor do
+/// not become floats: call tl_tensor_dequantize or tl_tensor_codes first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tl_tensor_cast(
     tensor: Option<&TensorHandle>,
@@ -102,4 +102,14 @@ pub extern "C" fn tl_tensor_dequantize(
     out: Option<&mut MaybeUninit<Option<Box<TensorHandle>>>>,
 ) -> Status {
     hand_out(out, || Ok(TensorHandle(held(tensor)?.dequantized()?)))
+}
+
+/// The stored numbers of a quantized tensor as a plain one, for a runtime that applies the scales itself. Any other
+/// tensor stays as it is.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_tensor_codes(
+    tensor: Option<&TensorHandle>,
+    out: Option<&mut MaybeUninit<Option<Box<TensorHandle>>>>,
+) -> Status {
+    hand_out(out, || Ok(TensorHandle(held(tensor)?.codes())))
 }

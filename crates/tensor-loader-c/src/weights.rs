@@ -17,11 +17,14 @@ use crate::tensor::TensorHandle;
 pub struct WeightsHandle {
     pub(crate) weights: Weights,
     format: CString,
+    /// Each of its notices as it prints.
+    pub(crate) notices: Vec<String>,
 }
 
 impl From<Weights> for WeightsHandle {
     fn from(weights: Weights) -> Self {
-        Self { format: CString::new(weights.format().to_string()).unwrap_or_default(), weights }
+        let notices = weights.notices().iter().map(ToString::to_string).collect();
+        Self { format: CString::new(weights.format().to_string()).unwrap_or_default(), notices, weights }
     }
 }
 
@@ -145,7 +148,8 @@ pub unsafe extern "C" fn tl_weights_tensor(
     hand_out(out, || Ok(TensorHandle(opened(weights)?.tensor(unsafe { string(name, "name") }?)?)))
 }
 
-/// The model's weights within a training checkpoint, under the names of PyTorch's `state_dict()`.
+/// The model's weights within a training checkpoint, under the names of PyTorch's `state_dict()`. Its notices name
+/// what is left out. One rank's file of a split checkpoint is refused.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_weights_state_dict(
     weights: Option<&WeightsHandle>,
@@ -172,4 +176,16 @@ pub extern "C" fn tl_weights_dequantize(
     out: Option<&mut MaybeUninit<Option<Box<WeightsHandle>>>>,
 ) -> Status {
     hand_out(out, || Ok(opened(weights)?.dequantized()?.into()))
+}
+
+/// The same model with its floats in the type with this name. Codes and scales of quantized layers keep theirs, and
+/// so does what the architecture keeps in float32.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tl_weights_cast(
+    weights: Option<&WeightsHandle>,
+    dtype: *const c_char,
+    out: Option<&mut MaybeUninit<Option<Box<WeightsHandle>>>>,
+) -> Status {
+    // SAFETY: by the header's rules.
+    hand_out(out, || Ok(opened(weights)?.cast(unsafe { string(dtype, "dtype") }?.parse()?)?.into()))
 }

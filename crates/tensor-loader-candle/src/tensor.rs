@@ -59,18 +59,15 @@ pub fn load(
 ) -> Result<HashMap<String, candle_core::Tensor>> {
     // A view's identity means something only while it is alive.
     let tensors: Vec<_> = tensors.into_iter().map(|tensor| cast(&tensor, dtype)).collect::<Result<_>>()?;
-    let (mut distinct, mut numbers) = (Vec::new(), HashMap::new());
-    for tensor in &tensors {
-        numbers.entry(tensor.view_id()).or_insert_with(|| {
-            distinct.push(tensor.clone());
-            distinct.len() - 1
-        });
-    }
+    let ties = tensor_loader::ties(&tensors);
+    let firsts: Vec<_> = (0..ties.len()).filter(|&position| ties[position] == position).collect();
+    let distinct: Vec<_> = firsts.iter().map(|&first| tensors[first].clone()).collect();
     tensor_loader::check_expansion(&distinct).map_err(Error::wrap)?;
-    let loaded = read_all(&distinct, dtype, device)?;
+    let loaded: HashMap<_, _> = firsts.into_iter().zip(read_all(&distinct, dtype, device)?).collect();
     Ok(tensors
         .iter()
-        .map(|tensor| (tensor.name().to_owned(), loaded[numbers[&tensor.view_id()]].clone()))
+        .zip(ties)
+        .map(|(tensor, first)| (tensor.name().to_owned(), loaded[&first].clone()))
         .collect())
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use tensor_loader::ErrorKind;
+use tensor_loader::{ErrorKind, Remedy};
 
 use crate::output::{self, style};
 
@@ -43,7 +43,9 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     output::message(style::BAD, "error", format_args!("{error:#}"));
     let failure = error.downcast_ref::<Failure>();
     let hint = error.downcast_ref().and_then(hint_for);
-    for hint in failure.iter().flat_map(|failure| &failure.hints).chain(&hint) {
+    let remedies = error.downcast_ref().map_or(&[][..], tensor_loader::Error::remedies);
+    let flags: Vec<_> = remedies.iter().filter_map(flag_for).chain(hint).collect();
+    for hint in failure.iter().flat_map(|failure| &failure.hints).chain(&flags) {
         output::message(style::ACCENT, "hint", hint);
     }
     ExitCode::from(failure.map_or(1, |failure| failure.status))
@@ -59,4 +61,18 @@ pub(crate) fn hint_for(error: &tensor_loader::Error) -> Option<String> {
         ErrorKind::AlreadyExists => Some("--force replaces it".into()),
         _ => None,
     }
+}
+
+fn flag_for(remedy: &Remedy) -> Option<String> {
+    Some(match remedy {
+        Remedy::Dequantize => "--dequantize gives the real values".into(),
+        Remedy::Cast(dtype) => format!("--dtype {dtype} casts it"),
+        Remedy::Filter => "--filter NAME picks one".into(),
+        Remedy::FilterFiles => "copy the file into the source, or leave it out with --filter '!NAME'".into(),
+        Remedy::Subtree => "choose one with --subtree PREFIX".into(),
+        Remedy::Format(format) => format!("--format {format} holds it"),
+        Remedy::KeepIntegers => "--keep-integers writes the bare integers".into(),
+        Remedy::SkipUnsupported => "--skip-unsupported leaves out what cannot be written".into(),
+        _ => return None,
+    })
 }

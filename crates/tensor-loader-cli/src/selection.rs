@@ -1,15 +1,11 @@
 //! The flags that choose a part of a file, and that part.
 
-use std::collections::hash_map::{HashMap, RandomState};
-use std::hash::BuildHasher;
-
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use tensor_loader::{ErrorKind, Map, Skipped, Tensor, Weights};
+use tensor_loader::{Map, Skipped, Tensor, Weights};
 use wildmatch::WildMatch;
 
-use crate::failure::Failure;
-use crate::output::{self, style};
+use crate::output;
 
 #[derive(Args)]
 #[command(next_help_heading = "Selection, in this order")]
@@ -19,7 +15,7 @@ pub(crate) struct Selection {
     subtree: Option<String>,
     /// Take the model's weights, named as PyTorch's state_dict() names them
     #[arg(long)]
-    pub(crate) state_dict: bool,
+    state_dict: bool,
     /// Take the names that match, with * and ?; a leading ! leaves them out instead (repeatable)
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
@@ -67,14 +63,26 @@ impl Selection {
 
     /// `prefix` stands in for `--subtree`.
     pub(crate) fn apply_under(&self, prefix: Option<&str>, whole: &Weights) -> Result<Selected> {
-        self.choose(prefix, whole).map(|weights| self.filter(weights))
+        let chosen = self.choose(prefix, whole)?;
+        output::notes(chosen.notices());
+        Ok(self.filter(chosen))
     }
 
     /// The steps before the filter.
     pub(crate) fn choose(&self, prefix: Option<&str>, whole: &Weights) -> Result<Weights> {
-        note_part(whole);
         let subtree = whole.subtree(prefix.or(self.subtree.as_deref()).unwrap_or_default())?;
-        if self.state_dict { state_dict(&subtree) } else { Ok(subtree) }
+        Ok(if self.state_dict { subtree.state_dict()? } else { subtree })
+    }
+
+    /// The filter as a step. Side files are of use whatever tensors pass, so only a glob with `!` leaves one out.
+    pub(crate) fn filtered(&self, weights: &Weights) -> Result<Weights> {
+        if self.filter.is_empty() {
+            return Ok(weights.clone());
+        }
+        let filter = Filter::new(&self.filter);
+        let kept = weights.filtered(|name| filter.takes(name))?;
+        ensure!(!kept.is_empty() || weights.is_empty(), "no tensor matches --filter");
+        Ok(kept.filtered_metadata(|name| filter.takes(name)).filtered_files(|name| !filter.excludes(name)))
     }
 
     pub(crate) fn filter(&self, weights: Weights) -> Selected {
@@ -82,18 +90,6 @@ impl Selection {
         let tensors = weights.tensors().filter(|tensor| filter.takes(tensor.name())).collect();
         Selected { weights, tensors, filter }
     }
-}
-
-/// Says so if `weights` is only one rank's file.
-pub(crate) fn note_part(weights: &Weights) {
-    weights.part_of().into_iter().for_each(|part| output::message(style::WARNING, "note", part));
-}
-
-fn state_dict(weights: &Weights) -> Result<Weights> {
-    weights.state_dict().map_err(|error| match error.kind() {
-        ErrorKind::Ambiguous => Failure::refusal(error).hint("choose one with --subtree PREFIX").into(),
-        _ => error.into(),
-    })
 }
 
 impl Selected {
@@ -112,17 +108,6 @@ impl Selected {
         section(&self.weights).iter().filter(|(name, _)| self.filter.takes(name))
     }
 
-    /// The metadata and the side files that the filter leaves out. To a target that takes side files,
-    /// they are of use whatever tensors it gets, so there only a glob with `!` leaves them out.
-    pub(crate) fn filtered_out(&self, takes_files: bool) -> impl Iterator<Item = &str> {
-        let metadata =
-            self.weights.metadata().iter().map(|(name, _)| name).filter(|name| !self.filter.takes(name));
-        let is_out = move |name: &&str| {
-            if takes_files { self.filter.excludes(name) } else { !self.filter.takes(name) }
-        };
-        metadata.chain(self.weights.files().iter().map(|(name, _)| name).filter(is_out))
-    }
-
     pub(crate) fn skipped(&self) -> impl Iterator<Item = &Skipped> + Clone {
         self.weights.skipped().iter().filter(|skipped| self.filter.takes(skipped.name()))
     }
@@ -134,18 +119,5 @@ impl Selected {
     /// Whether there were tensors and the filter let none pass, which is most likely a typing mistake.
     pub(crate) fn is_all_filtered_out(&self) -> bool {
         self.tensors.is_empty() && !self.weights.is_empty()
-    }
-
-    /// For each tensor, the position of the first one that it is tied to, or else its own.
-    pub(crate) fn originals(&self) -> Vec<usize> {
-        // Hashes are kept instead of ids, which would take over 100 MB for a million tensors.
-        let (mut first_with_hash, hasher) = (HashMap::new(), RandomState::new());
-        let original = |(position, tensor): (usize, &Tensor)| {
-            let id = tensor.view_id();
-            let first = *first_with_hash.entry(hasher.hash_one(&id)).or_insert(position);
-            let is_tied = first != position && !tensor.is_empty() && self.tensors[first].view_id() == id;
-            if is_tied { first } else { position }
-        };
-        self.tensors.iter().enumerate().map(original).collect()
     }
 }

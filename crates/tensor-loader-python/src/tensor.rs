@@ -1,7 +1,5 @@
 //! `tensor_loader.Tensor`, and reading tensors into memory of their own.
 
-use std::collections::HashMap;
-
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
@@ -106,6 +104,8 @@ impl Tensor {
     }
 
     /// The same values in another type, given by name or as PyTorch's or NumPy's. Rounds as PyTorch does.
+    ///
+    /// Codes do not become floats: ask for `dequantized()` or `codes()` first.
     fn to(&self, dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
         self.view(self.inner.cast(parse_dtype(dtype)?))
     }
@@ -113,6 +113,11 @@ impl Tensor {
     /// The real values of a quantized tensor, as float32. Any other tensor stays as it is.
     fn dequantized(&self) -> PyResult<Self> {
         self.view(self.inner.dequantized())
+    }
+
+    /// The stored numbers of a quantized tensor, as a plain one. Any other tensor stays as it is.
+    fn codes(&self) -> PyResult<Self> {
+        self.view(Ok(self.inner.codes()))
     }
 
     /// The same elements, in row-major order, in another shape.
@@ -196,11 +201,7 @@ pub(crate) fn is_float(dtype: &Bound<'_, PyAny>) -> PyResult<bool> {
 /// For each tensor, the position of the first one that it is tied to, which may be its own.
 #[pyfunction]
 pub(crate) fn ties(tensors: Vec<PyRef<'_, Tensor>>) -> Vec<usize> {
-    let mut firsts = HashMap::with_capacity(tensors.len());
-    let first = |(position, tensor): (usize, &PyRef<'_, Tensor>)| {
-        *firsts.entry(tensor.inner.view_id()).or_insert(position)
-    };
-    tensors.iter().enumerate().map(first).collect()
+    tensor_loader::ties(tensors.iter().map(|tensor| &tensor.inner))
 }
 
 /// Reads each tensor into writable memory of its own, on all cores.

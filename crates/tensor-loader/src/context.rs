@@ -27,7 +27,6 @@ impl FileId {
     }
 
     /// Follows symbolic links. `None` if nothing lies there.
-    #[allow(dead_code)]
     pub(crate) fn at(path: &Path) -> Option<Self> {
         path.metadata().ok().map(|found| Self::new(path, &found))
     }
@@ -82,7 +81,6 @@ impl Context {
     }
 
     /// Whether `file` was opened for this input, under any path. Unread side files are not among those.
-    #[allow(dead_code)]
     pub(crate) fn has_opened(&self, file: &FileId) -> bool {
         lock(&self.opened).contains(file) || self.parts.iter().any(|part| part.has_opened(file))
     }

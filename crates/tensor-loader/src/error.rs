@@ -3,7 +3,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Limit;
+use crate::{DType, Format, Limit};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -19,6 +19,7 @@ struct Details {
     message: String,
     io: Option<Arc<io::Error>>,
     suggested_limit: Option<u64>,
+    remedies: Vec<Remedy>,
     from_callback: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -54,6 +55,28 @@ pub enum ErrorKind {
     Cancelled,
 }
 
+/// A way around a refusal, for a program to offer in its own words. See [`Error::remedies`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Remedy {
+    /// [`Weights::dequantized`](crate::Weights::dequantized).
+    Dequantize,
+    /// [`Weights::cast`](crate::Weights::cast) to this type.
+    Cast(DType),
+    /// [`Weights::filtered`](crate::Weights::filtered).
+    Filter,
+    /// [`Weights::filtered_files`](crate::Weights::filtered_files).
+    FilterFiles,
+    /// [`Weights::subtree`](crate::Weights::subtree).
+    Subtree,
+    /// Writing this format.
+    Format(Format),
+    /// [`SaveOptions::keep_integers`](crate::SaveOptions::keep_integers).
+    KeepIntegers,
+    /// [`SaveOptions::skip_unsupported`](crate::SaveOptions::skip_unsupported).
+    SkipUnsupported,
+}
+
 /// Returns early with an error of the given kind.
 macro_rules! bail {
     ($kind:ident, $($message:tt)+) => {
@@ -78,6 +101,7 @@ impl Error {
             message: message.to_string(),
             io: None,
             suggested_limit: None,
+            remedies: Vec::new(),
             from_callback: None,
         }))
     }
@@ -156,6 +180,16 @@ impl Error {
     /// refused work is known beforehand, and otherwise generous.
     pub fn suggested_limit(&self) -> Option<u64> {
         self.0.suggested_limit
+    }
+
+    pub(crate) fn with_remedies(mut self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+        self.0.remedies.extend(remedies);
+        self
+    }
+
+    /// The ways around it, where a step or a write refused to lose something.
+    pub fn remedies(&self) -> &[Remedy] {
+        &self.0.remedies
     }
 
     /// The kind, for a program to act on.

@@ -19,17 +19,21 @@ mod derive;
 mod dtype;
 mod element;
 mod error;
+mod format;
 mod formats;
+mod hub;
 mod kernels;
 mod layout;
 mod limits;
 mod measure;
 mod merge;
+mod notice;
 mod options;
 mod read;
 #[cfg(feature = "pickle")]
 mod scan;
 mod source;
+mod steps;
 mod tensor;
 mod threads;
 mod view;
@@ -43,8 +47,8 @@ pub use ct2_format::Mode as QuantizeMode;
 pub use derive::QuantizedLayer;
 pub use dtype::DType;
 pub use element::Element;
-pub use error::{Error, ErrorKind, Result};
-pub use formats::Format;
+pub use error::{Error, ErrorKind, Remedy, Result};
+pub use format::Format;
 pub use half;
 pub use layout::*;
 pub use limits::Limit;
@@ -54,15 +58,16 @@ pub use measure::{
 pub use merge::Merge;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
+pub use notice::Notice;
 pub use options::{OpenOptions, Progress};
 pub use read::{Chunk, ReadOptions, check_expansion, load};
 #[cfg(feature = "pickle")]
 pub use scan::{Import, Scan, scan, scan_store};
 pub use source::memory::OwnedBytes;
 pub use source::{Source, Store, StoreEntry};
-pub use tensor::{Index, Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes};
+pub use tensor::{Index, Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes, ties};
 pub use weights::{Tensors, Weights};
-pub use write::{Notice, PlannedFile, SaveFormat, SaveOptions, SavePlan, save};
+pub use write::{PlannedFile, SaveFormat, SaveOptions, SavePlan, save};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/runtime.md")]

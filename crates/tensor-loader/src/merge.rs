@@ -65,15 +65,28 @@ impl Merge {
     /// If names or shapes do not fit, if a layer that would change is quantized, or if an adapter is of a
     /// kind that cannot be merged. The message names the layer or the setting.
     pub fn weights(&self) -> Result<Weights> {
-        let mut draft = Draft::new(self.base.model())?;
+        let mut draft = Draft::new(self.base.catalog())?;
         if !self.checkpoints.is_empty() {
             let others: Vec<_> =
-                self.checkpoints.iter().map(|(other, weight)| (other.model(), *weight)).collect();
+                self.checkpoints.iter().map(|(other, weight)| (other.catalog(), *weight)).collect();
             draft.average(&others)?;
         }
         #[cfg(feature = "lora")]
         self.adapters.iter().try_for_each(|(adapter, weight)| draft.lora(adapter.catalog(), *weight))?;
-        draft.finish(self.dtype).map(|merged| self.base.selected(merged))
+        let mut merged = draft.finish(self.dtype)?.finish();
+        #[cfg(feature = "lora")]
+        let others = self.checkpoints.iter().chain(&self.adapters);
+        #[cfg(not(feature = "lora"))]
+        let others = self.checkpoints.iter();
+        for other in others.map(|(other, _)| other.catalog()) {
+            other
+                .notes
+                .inputs
+                .values()
+                .chain([&other.table.context])
+                .for_each(|input| merged.notes.add_input(input));
+        }
+        Ok(Weights::of(merged))
     }
 }
 

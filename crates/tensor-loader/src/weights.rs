@@ -9,16 +9,17 @@ use crate::context::Context;
 use crate::formats::FORMATS;
 use crate::source::{Address, Region};
 use crate::{
-    Error, Format, Map, OpenOptions, Part, QuantizedLayer, Result, SideFile, Skipped, Source, Store, Tensor,
-    Value, derive,
+    Error, Format, Map, Notice, OpenOptions, Part, Result, SideFile, Skipped, Source, Store, Tensor, Value,
+    derive,
 };
 
-/// An opened file or folder: its tensors by name, and all else that it holds. Cheap to clone.
+/// A model: its tensors by name, and all that describes them. Cheap to clone.
+///
+/// [Open](Self::open) one, and take it through steps such as [`state_dict`](Self::state_dict) and
+/// [`cast`](Self::cast). Each is lazy, and edits tensors, ties, quantization and settings together.
 #[derive(Clone)]
 pub struct Weights {
     catalog: Arc<Catalog>,
-    /// What this was selected from. A folder's settings speak of the names there.
-    origin: Option<Arc<Catalog>>,
 }
 
 impl OpenOptions {
@@ -70,16 +71,8 @@ impl OpenOptions {
 }
 
 impl Weights {
-    fn new(builder: Builder) -> Self {
-        Self { catalog: Arc::new(builder.finish()), origin: None }
-    }
-
-    pub(crate) fn selected(&self, builder: Builder) -> Self {
-        Self { origin: Some(self.origin.as_ref().unwrap_or(&self.catalog).clone()), ..Self::new(builder) }
-    }
-
-    pub(crate) fn model(&self) -> derive::Model<'_> {
-        derive::Model { catalog: &self.catalog, origin: self.origin.as_ref().unwrap_or(&self.catalog) }
+    pub(crate) fn of(catalog: Catalog) -> Self {
+        Self { catalog: Arc::new(catalog) }
     }
 
     fn of_file(file: &Region) -> Result<Self> {
@@ -91,7 +84,8 @@ impl Weights {
     fn opened(builder: Builder, address: Option<&Address>) -> Result<Self> {
         let mut catalog = builder.finish();
         catalog.notes.part = FORMATS.part(&catalog, address)?;
-        Ok(Self { catalog: Arc::new(catalog), origin: None })
+        catalog.notes.notices.extend(catalog.notes.part.as_ref().map(|part| Notice::new(part.to_string())));
+        Ok(Self::of(derive::marked_if_quantized(catalog)))
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
@@ -126,7 +120,7 @@ impl Weights {
 
     /// What the input turned out to be.
     pub fn format(&self) -> Format {
-        Format::named(self.catalog.format).unwrap_or(Format::Archive)
+        self.catalog.format
     }
 
     /// Set if this is just one rank's file of a split checkpoint, or a selection from one. Such a file opens as
@@ -157,7 +151,7 @@ impl Weights {
 
     /// The tensor with this name, if there is one.
     pub fn get(&self, name: &str) -> Option<Tensor> {
-        self.catalog.position(name).map(|position| Tensor::at(&self.catalog.table, position))
+        self.catalog.tensor(name)
     }
 
     /// The tensor with this name.
@@ -202,6 +196,11 @@ impl Weights {
         &self.catalog.notes.skipped
     }
 
+    /// What opening and each step since have left out or changed, in their order.
+    pub fn notices(&self) -> &[Notice] {
+        &self.catalog.notes.notices
+    }
+
     /// Every Python name, as `module.name`, in the pickles that were read to open this.
     ///
     /// To judge a file, use `scan`, which also reads the pickles that opening has no need for.
@@ -209,76 +208,7 @@ impl Weights {
         self.catalog.notes.globals.iter().map(String::as_str)
     }
 
-    /// What lies under `prefix`, named without it: `subtree("model")` turns `model.bias` into `bias`.
-    ///
-    /// # Errors
-    ///
-    /// If nothing does.
-    pub fn subtree(&self, prefix: &str) -> Result<Self> {
-        let prefix = prefix.trim_end_matches(['.', '/']);
-        if prefix.is_empty() {
-            return Ok(self.clone());
-        }
-        let subtree = self.selected(derive::subtree(&self.catalog, self.tensors(), prefix)?);
-        if subtree.is_empty() && subtree.metadata().is_empty() && subtree.skipped().is_empty() {
-            return Err(self.here(derive::nothing_under(&self.catalog, prefix)));
-        }
-        Ok(subtree)
-    }
-
-    /// The model's weights, under the names that PyTorch's `state_dict()` would give them.
-    ///
-    /// Looks under the usual wrappers (`state_dict`, `model`, `module.`, `_orig_mod.`), passes over
-    /// optimizers and trainers, and takes the parameters and persistent buffers of a whole pickled module.
-    ///
-    /// # Errors
-    ///
-    /// If there are no weights, or several candidates, such as `model` and `ema`. The message lists them;
-    /// pick one with [`subtree`](Self::subtree) and ask that for its state dict.
-    pub fn state_dict(&self) -> Result<Self> {
-        let tensors: Vec<_> = self.tensors().collect();
-        derive::state_dict(&self.catalog, &tensors)
-            .map(|state| self.selected(state))
-            .map_err(|error| self.here(error))
-    }
-
-    /// The same model with each quantized layer as one lazy `float32` tensor, and without the scales.
-    ///
-    /// In a model folder, the parts of a layer `X` become `X.weight`. Everything else stays as it is, so a
-    /// plain model comes back unchanged. This reads the folder's settings and small parts such as `g_idx`,
-    /// but no codes.
-    ///
-    /// ```
-    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/quantized/awq-gemm");
-    /// use tensor_loader::{DType, Weights};
-    ///
-    /// let stored = Weights::open(path)?;
-    /// assert_eq!(stored.tensor("mlp.up.qweight")?.shape(), [96, 4]);
-    /// let weight = stored.dequantized()?.tensor("mlp.up.weight")?;
-    /// assert_eq!(weight.shape(), [32, 96]);
-    /// let columns = weight.narrow(1, 48..)?.cast(DType::BFloat16)?;
-    /// assert_eq!(columns.bytes()?.len(), 32 * 48 * 2);
-    /// # Ok::<(), tensor_loader::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the scheme is not supported, a layer lacks a part, or a shape does not fit. The message names it.
-    pub fn dequantized(&self) -> Result<Self> {
-        let real = self.model().dequantized().map_err(|error| self.here(error))?;
-        Ok(real.map_or_else(|| self.clone(), Self::new))
-    }
-
-    /// The layers that [`dequantized`](Self::dequantized) replaces, in the order of their codes.
-    ///
-    /// # Errors
-    ///
-    /// As `dequantized`.
-    pub fn quantized_layers(&self) -> Result<Vec<QuantizedLayer>> {
-        self.model().quantized_layers().map_err(|error| self.here(error))
-    }
-
-    fn here(&self, error: Error) -> Error {
+    pub(crate) fn here(&self, error: Error) -> Error {
         error.in_file(self.catalog.table.context.path.as_deref())
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::tree::{Use, short};
 
 /// Modules that all may use. Among themselves they only must form no circle.
-const BASE: &[&str] = &["context", "dtype", "element", "error", "limits", "options", "threads"];
+const BASE: &[&str] =
+    &["context", "dtype", "element", "error", "format", "hub", "limits", "notice", "options", "threads"];
 
 /// A module may use only those of the lines above its own.
 const LAYERS: &[&[&str]] = &[
@@ -20,6 +21,7 @@ const LAYERS: &[&[&str]] = &[
     &["read"],
     &["derive"],
     &["weights"],
+    &["steps"],
     &["layout", "measure"],
     &["merge"],
     &["write", "scan"],
@@ -61,7 +63,7 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
     // A side file, such as a config, is an entry of the catalog.
     ("derive", &["container::side_file::SideFile"]),
     // A format's writer and its reader agree on its names for types and errors.
-    ("write::ctranslate2", &["formats::ct2::convert_error", "formats::table::Format"]),
+    ("write::ctranslate2", &["formats::ct2::convert_error"]),
     ("write::formats::pytorch", &["formats::torch::storage::CLASSIC"]),
     ("write::formats::safetensors", &["formats::safetensors::DTYPES"]),
 ];

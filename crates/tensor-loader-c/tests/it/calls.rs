@@ -346,3 +346,27 @@ fn side_files_and_skipped_entries_are_listed() {
         output(|out| tl_weights_skipped_at(Some(&weights), 0, Some(&mut MaybeUninit::uninit()), out));
     assert_eq!(bytes(reason), expected.skipped()[0].reason().as_bytes());
 }
+
+#[test]
+fn steps_keep_the_librarys_rules() {
+    let rank = open("split/meta-llama3/consolidated.01.pth");
+    assert_eq!(handle(|out| tl_weights_state_dict(Some(&rank), out)).unwrap_err(), TL_INVALID_ARGUMENT);
+
+    let fp8 = open("quantized/fp8-blocks");
+    let cast = handle(|out| unsafe { tl_weights_cast(Some(&fp8), c"float16".as_ptr(), out) }).unwrap();
+    let mut is_routine = MaybeUninit::uninit();
+    let notice = output(|text| tl_weights_notice_at(Some(&cast), 0, text, Some(&mut is_routine)));
+    assert!(bytes(notice).starts_with(b"not cast") && !unsafe { is_routine.assume_init() });
+    assert_eq!(tl_weights_notice_count(Some(&cast)), 1);
+
+    let codes =
+        handle(|out| unsafe { tl_weights_tensor(Some(&cast), c"mlp.up.weight".as_ptr(), out) }).unwrap();
+    let as_float = |tensor: &TensorHandle| {
+        handle(|out| unsafe { tl_tensor_cast(Some(tensor), c"float32".as_ptr(), out) })
+    };
+    assert_eq!(as_float(&codes).unwrap_err(), TL_WRONG_TYPE);
+    assert!(as_float(&handle(|out| tl_tensor_codes(Some(&codes), out)).unwrap()).is_ok());
+    let expected = Weights::open(fixture("quantized/fp8-blocks")).unwrap().dequantized().unwrap();
+    let real = handle(|out| tl_tensor_dequantize(Some(&codes), out)).unwrap();
+    assert_eq!(read(&real).unwrap(), *expected.tensor("mlp.up.weight").unwrap().bytes().unwrap());
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use tensor_loader::{DType, Merge, Weights};
+use tensor_loader::{Merge, Weights};
 
 #[derive(Args)]
 #[command(next_help_heading = "Merging, in this order")]
@@ -35,22 +35,17 @@ impl Weighted {
 }
 
 impl Merging {
-    pub(super) fn is_empty(&self) -> bool {
-        self.average.is_empty() && self.lora.is_empty()
-    }
-
     /// `open` opens a further input, and `choose` takes from a checkpoint what `base` is of the source.
     pub(super) fn apply(
         &self,
         base: Weights,
-        dtype: Option<DType>,
         mut open: impl FnMut(&Path) -> Result<Weights>,
         choose: impl Fn(&Weights) -> Result<Weights>,
     ) -> Result<Weights> {
-        if self.is_empty() {
+        if self.average.is_empty() && self.lora.is_empty() {
             return Ok(base);
         }
-        let mut merge = dtype.into_iter().fold(Merge::new(&base), Merge::dtype);
+        let mut merge = Merge::new(&base);
         for Weighted { path, weight } in &self.average {
             merge = merge.average(&choose(&open(path)?)?, *weight);
         }

@@ -1,11 +1,9 @@
 //! `convert`: from anything that is read to anything that is written.
 
-mod contents;
 mod merging;
 mod rename;
 mod report;
 mod signals;
-mod source;
 mod target;
 mod watch;
 
@@ -19,13 +17,12 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensor_loader::{DType, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, SavePlan, Weights};
 
-use self::contents::Contents;
 use self::merging::Merging;
 use self::rename::Rule;
 use self::target::Target;
 use self::watch::Watch;
 use crate::failure::Failure;
-use crate::output::text::counted;
+use crate::output::{self, text::counted};
 use crate::reading::parse_size;
 use crate::selection::Selection;
 
@@ -36,7 +33,7 @@ pub(crate) struct Convert {
     /// The file to write, whose extension chooses the format; FOLDER/ for a folder that is ready to serve; - for stdout
     target: PathBuf,
     /// Write this format, whatever the extension
-    #[arg(long, value_parser = one_of::<SaveFormat>(SaveFormat::EVERY.iter().map(|format| format.name())))]
+    #[arg(long, value_parser = one_of::<SaveFormat>(SaveFormat::ALL.iter().map(|format| format.name())))]
     format: Option<SaveFormat>,
     /// Cast floating-point tensors to this type
     #[arg(long, value_parser = one_of::<DType>(DType::ALL.iter().filter(|dtype| dtype.is_float()).map(|dtype| dtype.name())))]
@@ -89,46 +86,34 @@ where
 impl Convert {
     pub(crate) fn run(&self, options: OpenOptions) -> Result<()> {
         let (watch, target) = (Watch::default(), Target::of(&self.target)?);
-        let options = watch.attach(options.scratch_folder(target.scratch_folder()));
-        let saving = SaveOptions::default().overwrite(self.force);
+        let options = options.scratch_folder(target.scratch_folder());
+        let saving = SaveOptions::new().overwrite(self.force).on_progress(watch.observer());
+        let open = |path: &Path| watch.open(path, &options);
         if let Some(mode) = self.quantize {
             let Some(path) = target.path() else {
                 bail!(Failure::usage("--quantize cannot write to stdout"))
             };
-            let whole = watch.open(&self.source, &options)?;
-            let plan = saving.plan_requantize(&whole, path, mode)?;
-            source::protect(&self.source, &whole, plan.replaced())?;
+            let plan = saving.plan_requantize(&open(&self.source)?, path, mode)?;
             self.carry_out(&plan, &target, &watch)?;
             report::outcome(&format!("a model in {}", mode.name()), &plan, self.dry_run);
             return Ok(());
         }
 
-        let format = self.format(&target)?;
-        let mut inputs = Vec::new();
-        let mut open = |path: &Path| {
-            let weights = watch.open(path, &options)?;
-            inputs.push((path.to_owned(), weights.clone()));
-            Ok(weights)
-        };
-        let whole = open(&self.source)?;
-        // Weights overflow only the types with a short exponent, and only the cast while writing tells of that.
-        let merged_type = self
-            .dtype
-            .map(|dtype| if dtype == DType::BFloat16 || dtype.size() > 2 { dtype } else { DType::Float32 });
-        let merged =
-            self.merging.apply(self.choose(&whole)?, merged_type, open, |other| self.choose(other))?;
-        let selected = self.selection.filter(merged);
-        let Contents { tensors, notes } = Contents::choose(self, &selected, format)?;
-        let filtered_out = selected.filtered_out(matches!(target, Target::Folder(_)));
-        let saving = filtered_out.fold(self.settings(saving, &whole), SaveOptions::leave_behind);
-        let saving = saving.format(format).source(&selected.weights);
+        let saving = saving.format(self.format(&target)?).compress(self.compress);
+        let saving = saving.keep_integers(self.keep_integers).skip_unsupported(self.skip_unsupported);
+        let saving = self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size);
+
+        let source = self.choose(&open(&self.source)?)?;
+        let model =
+            self.selection.filtered(&self.merging.apply(source, open, |other| self.choose(other))?)?;
+        let model = self.dtype.iter().try_fold(model, |model, &dtype| model.cast(dtype))?;
+        let model = rename::apply(&self.rename, model)?;
+
         let plan = match target.path() {
-            Some(path) => saving.plan(path, tensors)?,
-            None => saving.plan_stream(tensors)?,
+            Some(path) => saving.plan_model(path, &model)?,
+            None => saving.plan_model_stream(&model)?,
         };
-        inputs.iter().try_for_each(|(path, weights)| source::protect(path, weights, plan.replaced()))?;
         self.carry_out(&plan, &target, &watch)?;
-        report::notes(notes);
         let count = plan.files().iter().map(|file| file.tensors().len()).sum();
         report::outcome(&counted(count, "tensor"), &plan, self.dry_run);
         Ok(())
@@ -136,14 +121,8 @@ impl Convert {
 
     /// What the flags take of the source, or of a checkpoint that is averaged with it.
     fn choose(&self, whole: &Weights) -> Result<Weights> {
-        if let Some(part) = whole.part_of().filter(|_| self.selection.state_dict) {
-            bail!(Failure::refusal(format_args!("there is no state dict: {part}")));
-        }
         let chosen = self.selection.choose(None, whole)?;
-        // Unless they are merged, tensors that know their own scales are dequantized one by one, so that listed
-        // scales stay.
-        let is_by_tensor = self.merging.is_empty() && chosen.tensors().any(|tensor| tensor.is_quantized());
-        Ok(if self.dequantize && !is_by_tensor { chosen.dequantized()? } else { chosen })
+        Ok(if self.dequantize { chosen.dequantized()? } else { chosen })
     }
 
     fn format(&self, target: &Target) -> Result<SaveFormat> {
@@ -154,16 +133,9 @@ impl Convert {
         Ok(format)
     }
 
-    fn settings(&self, saving: SaveOptions, whole: &Weights) -> SaveOptions {
-        let saving = saving.original(whole).compress(self.compress);
-        let saving = saving.state_dict(self.selection.state_dict).dequantized(self.dequantize);
-        let saving = self.dtype.into_iter().fold(saving, SaveOptions::dtype);
-        self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size)
-    }
-
     fn carry_out(&self, plan: &SavePlan, target: &Target, watch: &Watch) -> Result<()> {
         plan.check()?;
-        report::notes(match target {
+        output::notes(match target {
             _ if self.dry_run => report::plan(plan).map(|()| plan.notices().to_vec())?,
             Target::Stdout => watch.write(false, || plan.write(io::stdout().lock()))?,
             _ => watch.write(true, || plan.save())?,

@@ -1,14 +1,13 @@
 //! `--rename`: new names by pattern.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::str::FromStr;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use regex::Regex;
-use tensor_loader::Tensor;
+use tensor_loader::Weights;
 
-use crate::output::text::shortened;
+use crate::output::{self, text::a_few};
 
 #[derive(Clone)]
 pub(super) struct Rule {
@@ -63,29 +62,23 @@ fn has_group(pattern: &Regex, group: &str) -> bool {
     }
 }
 
-/// Applies each rule to the result of the one before. Returns the patterns that matched nothing.
-pub(super) fn apply<'r>(rules: &'r [Rule], tensors: &mut [Tensor]) -> Result<Vec<&'r str>> {
+/// Applies each rule to the result of the one before.
+pub(super) fn apply(rules: &[Rule], model: Weights) -> Result<Weights> {
     if rules.is_empty() {
-        return Ok(Vec::new());
+        return Ok(model);
     }
-    let originals = tensors.to_vec();
-    let mut unused = Vec::new();
-    for Rule { pattern, replacement } in rules {
-        let mut has_matched = false;
-        for tensor in &mut *tensors {
-            if let Cow::Owned(name) = pattern.replace_all(tensor.name(), replacement) {
-                (*tensor, has_matched) = (tensor.with_name(&name), true);
+    let mut has_matched = vec![false; rules.len()];
+    let renamed = model.renamed(|name| {
+        let mut name = name.to_owned();
+        for (Rule { pattern, replacement }, has_matched) in rules.iter().zip(&mut has_matched) {
+            if let Cow::Owned(new) = pattern.replace_all(&name, replacement) {
+                (name, *has_matched) = (new, true);
             }
         }
-        unused.extend((!has_matched).then(|| pattern.as_str()));
-    }
-
-    let mut old_names = HashMap::with_capacity(tensors.len());
-    for (renamed, original) in tensors.iter().zip(&originals) {
-        if let Some(other) = old_names.insert(renamed.name(), original.name()) {
-            let [first, second, both] = [other, original.name(), renamed.name()].map(shortened);
-            bail!("--rename gives \"{first}\" and \"{second}\" the same name, \"{both}\"");
-        }
-    }
-    Ok(unused)
+        name
+    })?;
+    let unused = rules.iter().zip(has_matched).filter(|(_, has_matched)| !has_matched);
+    let unused = a_few(unused.map(|(rule, _)| rule.pattern.as_str()));
+    output::notes((!unused.is_empty()).then(|| format!("no name matches --rename: {unused}")));
+    Ok(renamed)
 }

@@ -1,6 +1,5 @@
 //! Says what a conversion will do, or has done.
 
-use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,10 +8,6 @@ use tensor_loader::{PlannedFile, SavePlan};
 use crate::output::table::{self, Cell};
 use crate::output::text::{counted, escaped, size};
 use crate::output::{self, style};
-
-pub(super) fn notes(notes: impl IntoIterator<Item = impl Display>) {
-    notes.into_iter().for_each(|note| output::message(style::WARNING, "note", note));
-}
 
 /// Each file with its tensors, and the old files that would go.
 pub(super) fn plan(plan: &SavePlan) -> Result<()> {

@@ -35,7 +35,7 @@ impl Target {
     }
 
     pub(super) fn format(&self, chosen: Option<SaveFormat>) -> Result<SaveFormat> {
-        let names: Vec<_> = SaveFormat::EVERY.iter().map(|format| format.name()).collect();
+        let names: Vec<_> = SaveFormat::ALL.iter().map(|format| format.name()).collect();
         let choices = format!("--format takes {}", names.join(", "));
         match (self, chosen) {
             (Self::Stdout, _) if io::stdout().is_terminal() => {

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use tensor_loader::{OpenOptions, Weights};
+use tensor_loader::{OpenOptions, Progress, Weights};
 
 use super::signals;
 use crate::input;
@@ -22,14 +22,14 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn attach(&self, options: OpenOptions) -> OpenOptions {
+    pub(super) fn observer(&self) -> impl Fn(Progress) -> ControlFlow<()> + use<> {
         let Self { signal, bar } = self.clone();
-        options.on_progress(move |progress| {
+        move |progress| {
             let bar = bar.get_or_init(|| output::progress("writing", progress.total()));
             bar.set_length(progress.total());
             bar.set_position(progress.done());
             if signal.load(Relaxed) == 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })
+        }
     }
 
     pub(super) fn open(&self, source: &Path, options: &OpenOptions) -> Result<Weights> {

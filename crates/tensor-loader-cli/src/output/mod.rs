@@ -67,3 +67,8 @@ pub(crate) fn with_progress(activity: &'static str) -> ReadOptions {
         ControlFlow::Continue(())
     })
 }
+
+/// Prints what the library has left out or changed.
+pub(crate) fn notes(notes: impl IntoIterator<Item = impl std::fmt::Display>) {
+    notes.into_iter().for_each(|note| message(style::WARNING, "note", note));
+}

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
-use tensor_loader::{OpenOptions, QuantizedLayer, Tensor, Value, Weights};
+use tensor_loader::{OpenOptions, Tensor, Value, Weights};
 
 use self::slice::Slice;
 use crate::input;
@@ -44,7 +44,7 @@ struct Named<'n, T> {
 impl Show {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
         let weights = input::open(&self.path, options)?;
-        crate::selection::note_part(&weights);
+        output::notes(weights.notices());
         if weights.get(&self.name).is_none() && self.slice.is_none() {
             if let Some(value) = weights.metadata().get(&self.name) {
                 return self.print_value(value);
@@ -65,17 +65,11 @@ impl Show {
 
     /// With `--dequantize`, a layer that is stored as several tensors goes by its own name or that of its codes.
     fn find(&self, weights: &Weights, name: &str) -> Result<Tensor> {
-        let stored = find(weights, name);
-        if !self.dequantize {
-            return Ok(stored?);
+        match find(weights, name) {
+            Ok(stored) if self.dequantize => Ok(stored.dequantized()?),
+            Err(missing) if self.dequantize => Ok(weights.dequantized()?.get(name).ok_or(missing)?),
+            stored => Ok(stored?),
         }
-        if !weights.tensors().any(|tensor| tensor.is_quantized()) {
-            let is_named = |layer: &QuantizedLayer| [layer.name(), layer.stored()[0].name()].contains(&name);
-            if let Some(layer) = weights.quantized_layers()?.into_iter().find(is_named) {
-                return Ok(layer.dequantized().clone());
-            }
-        }
-        Ok(stored?.dequantized()?)
     }
 
     /// The two parts of a name such as `weight[0:4]`.

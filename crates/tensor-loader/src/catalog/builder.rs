@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use super::map::Slot;
-use super::{Array, Catalog, Entry, Index, KeyPath, MIXED, Map, Names, Notes, Role, Skipped, Table, Value};
+use super::{Array, Catalog, Entry, Index, KeyPath, Map, Names, Notes, Role, Skipped, Table, Value};
 use crate::container::{Folder, SideFile};
 use crate::context::Context;
 use crate::source::Bytes;
-use crate::{Error, Limit, Result};
+use crate::{Error, Format, Limit, Result};
 
 /// What one entry costs in [`Limit::Steps`], beside the step that reached it.
 const STEPS_PER_ENTRY: usize = 2;
@@ -25,7 +25,7 @@ pub(crate) struct Builder {
     pub(crate) notes: Notes,
     /// While scanning: where each pickle that a reader evaluates starts.
     pub(crate) pickles: Option<Arc<Mutex<Vec<Bytes>>>>,
-    format: Option<&'static str>,
+    format: Option<Format>,
     pub(super) names: Names,
     pub(super) entries: Vec<Entry>,
     pub(super) index: Index,
@@ -70,16 +70,35 @@ impl Builder {
         }
     }
 
-    /// For a selection from a catalog, whose entries were charged when it was read.
+    /// For tensors that were charged when they were read.
+    pub(crate) fn uncharged(context: &Arc<Context>, format: Format) -> Self {
+        Self { format: Some(format), is_charged: false, ..Self::new(context) }
+    }
+
+    /// For a step that keeps all notes of `catalog`, and adds its tensors anew.
+    pub(crate) fn editing(catalog: &Catalog) -> Self {
+        let notes = Notes { file: None, ..catalog.notes.clone() };
+        Self { notes, ..Self::uncharged(&catalog.table.context, catalog.format) }
+    }
+
+    /// For a selection from `catalog`, which [adds](Self::add_notes) the notes that go by name anew.
     pub(crate) fn selecting_from(catalog: &Catalog) -> Self {
-        let mut builder =
-            Self { format: Some(catalog.format), is_charged: false, ..Self::new(&catalog.table.context) };
-        builder.notes.origin.clone_from(&catalog.notes.origin);
-        builder.notes.typed_header.clone_from(&catalog.notes.typed_header);
-        builder.notes.globals.clone_from(&catalog.notes.globals);
-        builder.notes.files.clone_from(&catalog.notes.files);
-        builder.notes.part.clone_from(&catalog.notes.part);
-        builder
+        let Notes {
+            origin, files, folders, notices, part, globals, typed_header, is_state_dict, inputs, ..
+        } = &catalog.notes;
+        let notes = Notes {
+            origin: origin.clone(),
+            files: files.clone(),
+            folders: folders.clone(),
+            notices: notices.clone(),
+            part: part.clone(),
+            globals: globals.clone(),
+            typed_header: typed_header.clone(),
+            is_state_dict: *is_state_dict,
+            inputs: inputs.clone(),
+            ..Notes::default()
+        };
+        Self { notes, ..Self::uncharged(&catalog.table.context, catalog.format) }
     }
 
     /// For a part of the input whose entries the caller sorts out itself.
@@ -88,9 +107,9 @@ impl Builder {
     }
 
     /// The outermost reader that names a format decides. Says whether that is this one.
-    pub(crate) fn set_format(&mut self, name: &'static str) -> bool {
+    pub(crate) fn set_format(&mut self, format: Format) -> bool {
         let is_first = self.format.is_none();
-        self.format.get_or_insert(name);
+        self.format.get_or_insert(format);
         is_first
     }
 
@@ -145,6 +164,10 @@ impl Builder {
     pub(crate) fn reserve_tensors(&mut self, count: usize) {
         self.entries.reserve(count);
         self.index.reserve(count, |position| self.names.text(self.entries[position as usize].name));
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<u32> {
+        self.index.find(name, |position| self.names.text(self.entries[position as usize].name))
     }
 
     /// How many arrays were listed so far, as tensors or as skipped.
@@ -327,12 +350,19 @@ impl Builder {
             self.add_entry(part.table.names.keys(entry.name), entry, role)?;
         }
         part.notes.files.iter().try_for_each(|(name, file)| self.add_file(name, file.clone()))?;
+        self.notes.folders.extend(part.notes.folders.iter().map(|name| self.path.joined(name)));
+        self.notes.notices.extend(part.notes.notices.iter().cloned());
         self.add_notes(&part.notes, |name| Some(name))
     }
 
     pub(crate) fn finish(self) -> Catalog {
         let table =
             Arc::new(Table { context: self.context, names: Arc::new(self.names), entries: self.entries });
-        Catalog { format: self.format.unwrap_or(MIXED), table, index: self.index, notes: self.notes }
+        Catalog {
+            format: self.format.unwrap_or(Format::Archive),
+            table,
+            index: self.index,
+            notes: self.notes,
+        }
     }
 }

@@ -15,26 +15,26 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 pub(crate) use self::builder::Builder;
 pub(crate) use self::config::{Config, parse_json, read_json, without_bom};
 pub use self::map::{Map, MapIter};
 pub(crate) use self::names::{KeyPath, Mark, Name, Names};
 pub use self::part::Part;
-pub(crate) use self::state::{MOST_RESPELLED_KEYS, Setting, StateNotes};
-pub(crate) use self::table::{Array, Entry, Extra, Role, Table};
+pub(crate) use self::state::{MOST_RESPELLED_KEYS, Setting, StateNotes, UnlistedTensor};
+pub(crate) use self::table::{Array, Entry, Extra, Pairings, Role, Table};
 pub use self::value::Value;
 use crate::container::SideFile;
+use crate::context::Context;
+use crate::error::error;
 use crate::source::{Bytes, Region};
 use crate::view::View;
+use crate::{Format, Notice, Result};
 
-/// The name of the format of an input that holds several.
-pub(crate) const MIXED: &str = "archive";
-
+#[derive(Clone)]
 pub(crate) struct Catalog {
-    /// Its name in the table of formats.
-    pub(crate) format: &'static str,
+    pub(crate) format: Format,
     pub(crate) table: Arc<Table>,
     index: Index,
     pub(crate) notes: Notes,
@@ -54,6 +54,28 @@ impl Catalog {
         self.index.find(name, |position| self.table.name(position))
     }
 
+    /// A copy for a step to change, which is no longer the very file that was opened.
+    pub(crate) fn edited(&self) -> Self {
+        let mut copy = self.clone();
+        copy.notes.file = None;
+        copy
+    }
+
+    /// Visits each tensor, and then each that only a state dict would list.
+    pub(crate) fn change_arrays(&mut self, mut change: impl FnMut(&mut Array)) {
+        Arc::make_mut(&mut self.table).entries.iter_mut().for_each(|entry| change(&mut entry.array));
+        for slot in self.notes.state.tensors.0.values_mut() {
+            let mut unlisted = (**slot).clone();
+            change(&mut unlisted.array);
+            *slot = unlisted.into();
+        }
+    }
+
+    /// Refuses one rank's file, whose tensors are no model.
+    pub(crate) fn require_whole(&self) -> Result<()> {
+        self.notes.part.as_ref().map_or(Ok(()), |part| Err(error!(InvalidArgument, "{part}")))
+    }
+
     /// What `name` is called in the whole input.
     pub(crate) fn whole_name(&self, name: &str) -> String {
         [&self.notes.origin, name].concat()
@@ -61,7 +83,7 @@ impl Catalog {
 }
 
 /// Everything but the tensors.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Notes {
     /// What a selection has cut from the front of its names, with the separator.
     pub(crate) origin: String,
@@ -71,7 +93,11 @@ pub(crate) struct Notes {
     pub(crate) references: Map<String>,
     pub(crate) state: StateNotes,
     pub(crate) files: Map<SideFile>,
+    /// The subfolders whose files are not listed.
+    pub(crate) folders: Vec<String>,
     pub(crate) skipped: Vec<Skipped>,
+    /// What opening and each step since left out or changed.
+    pub(crate) notices: Vec<Notice>,
     /// Set if the input is one rank's file of a split checkpoint.
     pub(crate) part: Option<Part>,
     pub(crate) globals: IndexSet<String, RandomState>,
@@ -79,6 +105,16 @@ pub(crate) struct Notes {
     pub(crate) file: Option<Region>,
     /// The header that the metadata came from, if its types are finer than those of a [`Value`].
     pub(crate) typed_header: Option<Bytes>,
+    /// Set by `state_dict()`: the tensors are all that `load_state_dict` would take.
+    pub(crate) is_state_dict: bool,
+    /// Further inputs that steps have taken tensors from, by their addresses.
+    pub(crate) inputs: IndexMap<usize, Arc<Context>, RandomState>,
+}
+
+impl Notes {
+    pub(crate) fn add_input(&mut self, input: &Arc<Context>) {
+        self.inputs.entry(Arc::as_ptr(input).addr()).or_insert_with(|| input.clone());
+    }
 }
 
 /// Something in a file that holds data, but that cannot be given as a tensor.
@@ -101,7 +137,7 @@ impl Skipped {
 }
 
 /// Finds tensors by name. It holds positions only, since the names already lie in one buffer.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Index {
     positions: HashTable<u32>,
     hasher: RandomState,

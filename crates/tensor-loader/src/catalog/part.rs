@@ -1,11 +1,13 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::Format;
+
 /// Says that a file is just one rank's part of a checkpoint: its tensors are pieces, placeholders or rounded
 /// copies. Prints as a sentence that names the folder to open.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Part {
-    pub(crate) format: &'static str,
+    pub(crate) format: Format,
     pub(crate) folder: Option<PathBuf>,
 }
 

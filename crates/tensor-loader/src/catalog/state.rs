@@ -7,7 +7,7 @@ use crate::Result;
 pub(crate) const MOST_RESPELLED_KEYS: usize = 256;
 
 /// Each map goes by names in the listing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct StateNotes {
     /// How a state dict spells the last key of a name. Empty if the key leaves no trace.
     pub(crate) keys: Map<String>,
@@ -63,8 +63,7 @@ impl Builder {
 
     /// Gives the tensor `kept` the name `dropped` too in the state dict, if there is such a tensor.
     pub(crate) fn add_tied_name(&mut self, dropped: &str, kept: &str) -> Result<()> {
-        let name_at = |position: u32| self.names.text(self.entries[position as usize].name);
-        let Some(position) = self.index.find(&self.path.joined(kept), name_at) else { return Ok(()) };
+        let Some(position) = self.position(&self.path.joined(kept)) else { return Ok(()) };
         let array = self.entries[position as usize].array.clone();
         self.under(dropped, |this| this.add_unlisted_tensor(array))
     }

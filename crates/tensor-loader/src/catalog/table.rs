@@ -1,10 +1,13 @@
+use std::any::Any;
 use std::sync::Arc;
 
 use super::{Name, Names};
 use crate::context::Context;
 use crate::view::{Quantization, View};
+use crate::{DType, Result};
 
 /// Tensors that share one allocation. A [`Tensor`](crate::Tensor) is a table and a position in it.
+#[derive(Clone)]
 pub(crate) struct Table {
     pub(crate) context: Arc<Context>,
     pub(crate) names: Arc<Names>,
@@ -31,16 +34,50 @@ pub(crate) struct Array {
     pub(crate) extra: Option<Arc<Extra>>,
 }
 
+/// What is known of an array beyond its elements. It follows the array through every renaming and selection.
 pub(crate) enum Extra {
     Quantized(Quantization),
+    /// It is the tensor at this position of a model that may store a layer as several tensors.
+    Paired(Arc<dyn Pairings>, u32),
+    /// A step rounded it from `original`.
+    Rounded {
+        original: Array,
+        /// Nobody asked for this type, so a later cast starts from `original`, and rounds only once.
+        is_provisional: bool,
+    },
+    /// Its producer left it in `float32` among narrower weights, as the producer's runtime needs it.
+    #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
+    LeftWide,
     Sparse(Vec<(&'static str, View)>),
     /// Its integers are times, of a type such as `datetime64[ns]`.
     Time(Arc<str>),
 }
 
+/// Which tensors of a model are the codes of which layers. Finding that out reads settings and small parts, so
+/// it waits for the first question.
+pub(crate) trait Pairings: Any + Send + Sync {
+    /// `None` unless the tensor at `position` holds codes.
+    fn quantization(&self, position: u32) -> Option<&Quantization>;
+}
+
 impl Array {
     pub(crate) fn quantized(view: View, quantization: Option<Quantization>) -> Self {
         Self { view, extra: quantization.map(|quantization| Arc::new(Extra::Quantized(quantization))) }
+    }
+
+    /// Its floats in `dtype`, and what they were before.
+    pub(crate) fn rounded(&self, dtype: DType, is_provisional: bool) -> Result<Self> {
+        let original = match self.extra.as_deref() {
+            Some(Extra::Rounded { original, is_provisional: true }) => original,
+            _ if dtype == self.view.dtype() => return Ok(self.clone()),
+            _ => self,
+        };
+        let extra = Extra::Rounded { original: original.clone(), is_provisional };
+        Ok(Self { view: original.view.cast(dtype)?, extra: Some(Arc::new(extra)) })
+    }
+
+    pub(crate) fn unrounded(&self) -> Option<&Self> {
+        if let Some(Extra::Rounded { original, .. }) = self.extra.as_deref() { Some(original) } else { None }
     }
 
     pub(crate) fn time_type(&self) -> Option<&str> {
@@ -52,12 +89,27 @@ impl Array {
         if source.time_type().is_some() { Self { extra: source.extra.clone(), ..self } } else { self }
     }
 
-    pub(crate) fn quantization(&self) -> Option<&Quantization> {
-        if let Some(Extra::Quantized(quantization)) = self.extra.as_deref() {
-            Some(quantization)
-        } else {
-            None
+    /// A copy of all elements of `source` has its times, and its place in a layer.
+    pub(crate) fn copied_from(self, source: &Self) -> Self {
+        match source.pairing() {
+            Some(_) => Self { extra: source.extra.clone(), ..self },
+            None => self.with_time_of(source),
         }
+    }
+
+    pub(crate) fn pairing(&self) -> Option<(&dyn Pairings, u32)> {
+        let Some(Extra::Paired(pairings, position)) = self.extra.as_deref() else { return None };
+        Some((&**pairings, *position))
+    }
+
+    pub(crate) fn quantization(&self) -> Option<&Quantization> {
+        self.own_quantization().or_else(|| self.pairing().and_then(|(all, at)| all.quantization(at)))
+    }
+
+    /// That which its format gave it, and which needs no other tensor of the model.
+    pub(crate) fn own_quantization(&self) -> Option<&Quantization> {
+        let Some(Extra::Quantized(quantization)) = self.extra.as_deref() else { return None };
+        Some(quantization)
     }
 }
 

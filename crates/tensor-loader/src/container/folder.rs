@@ -124,6 +124,11 @@ impl<'z> Folder<'z> {
         if let Listing::Files { home, .. } = &self.listing { home.as_ref() } else { None }
     }
 
+    /// `None` for an archive.
+    pub(crate) fn address(&self) -> Option<&Address> {
+        self.home().map(|home| &home.address)
+    }
+
     /// The folders at the top of one on the disk or in a store. The files in them are not among the names.
     pub(crate) fn subfolders(&self) -> &[String] {
         self.home().map_or(&[], |home| &home.subfolders)

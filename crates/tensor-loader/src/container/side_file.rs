@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::context::Context;
 use crate::source::memory::zeroed_vec;
-use crate::source::{Address, Fetched, Storage};
+use crate::source::{Address, Fetched, Region, Storage};
 use crate::{Error, Limit, Result};
 
 /// A file that came with the weights, such as a configuration or a tokenizer. It is read on request.
@@ -38,6 +38,11 @@ impl SideFile {
     /// The same file, now that it is open.
     pub(super) fn opened_as(&self, storage: Arc<Storage>) -> Self {
         Self { context: self.context.clone(), place: Place::Open(storage, self.address().cloned()) }
+    }
+
+    /// The same file after an edit. Its bytes are in a context of their own, so they raise no limit of the weights.
+    pub(crate) fn with_contents(&self, bytes: Vec<u8>) -> Self {
+        self.opened_as(Storage::new(Region::given(&Context::new(None, &self.context.options), bytes)))
     }
 
     /// `None` for a member of an archive.

@@ -1,16 +1,24 @@
-//! Makes one catalog from another.
+//! Makes one catalog from another: a module for each step.
 
+pub(crate) mod config;
 mod dequantize;
+mod edit;
+pub(crate) mod filter;
 mod holder;
 pub(crate) mod layout;
+mod loose;
 mod merge;
+mod rename;
 mod state_dict;
 mod subtree;
 mod suggest;
+pub(crate) mod types;
 
-pub(crate) use self::dequantize::Model;
 pub use self::dequantize::QuantizedLayer;
+pub(crate) use self::dequantize::{dequantized, marked_if_quantized, quantized_layers};
+pub(crate) use self::loose::{from_tensors, with_tensors};
 pub(crate) use self::merge::Draft;
+pub(crate) use self::rename::renamed;
 pub(crate) use self::state_dict::state_dict;
 pub(crate) use self::subtree::subtree;
 pub(crate) use self::suggest::{miss, nothing_under};

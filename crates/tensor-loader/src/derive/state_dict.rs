@@ -2,19 +2,22 @@
 
 use foldhash::HashSet;
 
-use super::holder::{Holders, holders};
+use super::edit::take_tie_note;
+use super::holder::{Holders, holders, is_passed_over, is_training_key};
 use super::subtree::{below, subtree};
 use crate::catalog::{Array, Builder, Catalog, MOST_RESPELLED_KEYS, Map};
 use crate::error::{bail, error};
-use crate::{Error, Result, Tensor};
+use crate::{Error, Notice, Remedy, Result, Tensor};
 
 /// What `torch.compile` puts into the names of a module that it wraps.
 const COMPILED: &str = "._orig_mod";
 
-pub(crate) fn state_dict(catalog: &Catalog, tensors: &[Tensor]) -> Result<Builder> {
-    let mut holders = holders(tensors, &catalog.notes.origin);
+pub(crate) fn state_dict(catalog: &Catalog) -> Result<Catalog> {
+    catalog.require_whole()?;
+    let tensors: Vec<_> = catalog.tensors().collect();
+    let mut holders = holders(&tensors, &catalog.notes.origin);
     if holders.len() > 1 {
-        return Err(ambiguity(catalog, tensors, &holders)?);
+        return Err(ambiguity(catalog, &holders)?);
     }
     let Some((prefix, holder)) = holders.pop() else {
         bail!(NotFound, "there is no state dict: no tensor looks like the weight of a model");
@@ -39,6 +42,11 @@ pub(crate) fn state_dict(catalog: &Catalog, tensors: &[Tensor]) -> Result<Builde
     })?;
     // These are now applied, or are named anew below.
     builder.notes.state = Default::default();
+    for (name, _) in &state.tensors {
+        take_tie_note(&mut builder.notes, name);
+    }
+    builder.notes.is_state_dict = true;
+    builder.notes.notices.extend(left_out(catalog, &tensors, &holder.tensors, prefix));
     for (name, array) in weights {
         builder
             .under(without_compiled(&name[wrappers.len()..]), |builder| builder.add_tensor(array.clone()))?;
@@ -54,16 +62,39 @@ pub(crate) fn state_dict(catalog: &Catalog, tensors: &[Tensor]) -> Result<Builde
             })?;
         }
     }
-    Ok(builder)
+    Ok(builder.finish())
+}
+
+/// Names every array that is not among the `kept` ones, which lie under `prefix`, in their order.
+fn left_out(
+    catalog: &Catalog,
+    tensors: &[Tensor],
+    kept: &[&Tensor],
+    prefix: &str,
+) -> impl Iterator<Item = Notice> {
+    let mut kept = kept.iter().map(|tensor| tensor.position()).peekable();
+    let (mut routine, mut others) = (Vec::new(), Vec::new());
+    for tensor in tensors.iter().filter(|tensor| kept.next_if_eq(&tensor.position()).is_none()) {
+        if is_passed_over(tensor) { &mut routine } else { &mut others }.push(tensor.name());
+    }
+    let skipped = catalog.notes.skipped.iter().map(|skipped| skipped.name());
+    for name in skipped.filter(|name| below(name, prefix).is_none()) {
+        if name.split('.').any(is_training_key) { &mut routine } else { &mut others }.push(name);
+    }
+    let notices = [
+        Notice::about("left out of the state dict, as training state or as attributes", routine)
+            .map(Notice::routine),
+        Notice::about("left out, as they lie outside the state dict", others),
+    ];
+    notices.into_iter().flatten()
 }
 
 /// The refusal to choose among several holders. It quotes only those that a subtree does pick.
-fn ambiguity(catalog: &Catalog, tensors: &[Tensor], candidates: &Holders<'_>) -> Result<Error> {
+fn ambiguity(catalog: &Catalog, candidates: &Holders<'_>) -> Result<Error> {
     let (mut picked, mut mixed) = (Vec::new(), 0);
     for (prefix, holder) in candidates.iter().take(12) {
-        let part = subtree(catalog, tensors.iter().cloned(), prefix)?.finish();
-        let within: Vec<_> =
-            (0..part.table.entries.len() as u32).map(|at| Tensor::at(&part.table, at)).collect();
+        let part = subtree(catalog, prefix)?;
+        let within: Vec<_> = part.tensors().collect();
         if holders(&within, &part.notes.origin).len() == 1 {
             picked.push(format!("{:?} ({} tensors)", catalog.whole_name(prefix), holder.tensors.len()));
         } else {
@@ -77,7 +108,9 @@ fn ambiguity(catalog: &Catalog, tensors: &[Tensor], candidates: &Holders<'_>) ->
         }
     };
     let (count, picked) = (candidates.len(), picked.join(", "));
-    Ok(error!(Ambiguous, "there are {count} candidates for the state dict; pick a subtree: {picked}{mixed}"))
+    let refusal =
+        error!(Ambiguous, "there are {count} candidates for the state dict; pick a subtree: {picked}{mixed}");
+    Ok(refusal.with_remedies([Remedy::Subtree]))
 }
 
 /// What follows `prefix` in `name`, with each key as a state dict spells it.

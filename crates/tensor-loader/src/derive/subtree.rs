@@ -1,6 +1,7 @@
 //! What lies under one name.
 
 use crate::catalog::{Builder, Catalog, Entry};
+use crate::hub::{CONFIG, PIPELINE_INDEX};
 use crate::{Result, Tensor};
 
 /// What follows `prefix` and a separator in `name`; nothing if `name` is the prefix itself.
@@ -41,11 +42,7 @@ fn followed(catalog: &Catalog, name: &str) -> String {
     name
 }
 
-pub(crate) fn subtree(
-    catalog: &Catalog,
-    tensors: impl Iterator<Item = Tensor>,
-    prefix: &str,
-) -> Result<Builder> {
+pub(crate) fn subtree(catalog: &Catalog, prefix: &str) -> Result<Catalog> {
     let mut builder = Builder::selecting_from(catalog);
     if !prefix.is_empty() {
         let has_slash = |entry: &Entry| {
@@ -59,14 +56,26 @@ pub(crate) fn subtree(
         let separator = if catalog.table.entries.iter().any(has_slash) { "/" } else { "." };
         builder.notes.origin.extend([prefix, separator]);
     }
+    let files = &catalog.notes.files;
+    let is_component =
+        files.get(PIPELINE_INDEX).is_some() || files.get(&format!("{prefix}.{CONFIG}")).is_some();
+    if is_component && !prefix.is_empty() {
+        // A part of a component has the files of that.
+        let component = prefix.split('.').next().unwrap_or(prefix);
+        let own =
+            files.0.iter().filter_map(|(name, file)| Some((below(name, component)?.into(), file.clone())));
+        builder.notes.files.0 = own.collect();
+        let folders = catalog.notes.folders.iter().filter_map(|name| below(name, component));
+        builder.notes.folders = folders.map(str::to_owned).collect();
+    }
     let prefix = &*followed(catalog, prefix);
     builder.add_notes(&catalog.notes, |name| below(name, prefix))?;
-    for tensor in tensors {
+    for tensor in catalog.tensors() {
         let Some(rest) = below(tensor.name(), prefix) else { continue };
         let keys = last_keys(&tensor, rest.len());
         let dropped = tensor.path().len() - keys.len();
         let role = tensor.entry().role.map_keys(|keys| keys.saturating_sub(dropped));
         builder.add_entry(keys.into_iter(), tensor.entry(), role)?;
     }
-    Ok(builder)
+    Ok(builder.finish())
 }

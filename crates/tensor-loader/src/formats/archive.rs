@@ -7,11 +7,7 @@ use crate::catalog::{Builder, Catalog};
 use crate::container::{self, Folder, STEPS_PER_MEMBER, ZipArchive};
 use crate::error::bail;
 use crate::source::Region;
-use crate::{ErrorKind, Result};
-
-/// The names that the table gives an array, and an archive of arrays.
-const ARRAY: &str = "npy";
-const ARRAYS: &str = "npz";
+use crate::{ErrorKind, Format, Result};
 
 pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
     if container::is_zip(&file.head(4)?) {
@@ -31,7 +27,7 @@ fn read_zip(builder: &mut Builder, file: &Region, archive: &ZipArchive<'_>, form
     archive.expect_heads(keys.iter().map(|(_, position)| *position))?;
     let has_arrays = file.scattered(|| read_arrays(builder, &mut folder, keys, formats))?;
     if zip.is_empty() {
-        builder.set_format(ARRAYS);
+        builder.set_format(Format::Npz);
         return Ok(());
     }
     // In an npz any name is an ordinary key.
@@ -82,9 +78,9 @@ fn read_arrays(
     for (key, position) in keys {
         builder.charge(STEPS_PER_MEMBER, 0)?;
         let file = folder.file(position)?;
-        if let Some(row) = formats.signed(&file.head(16)?).filter(|row| row.name == ARRAY) {
+        if let Some(row) = formats.signed(&file.head(16)?).filter(|row| row.format == Format::Npy) {
             has_arrays = true;
-            builder.set_format(ARRAYS);
+            builder.set_format(Format::Npz);
             let file = folder.open_at(position)?;
             builder.under(&key, |builder| match row.read_member(builder, &file) {
                 // One array of a type that NumPy does not know must not cost the others.
@@ -145,7 +141,8 @@ fn read_member(
     let file = folder.file(position)?;
     let head = file.head(HEAD)?;
     // Arrays were dealt with apart.
-    if !formats.may_hold_weights(&head) || formats.signed(&head).is_some_and(|row| row.name == ARRAY) {
+    if !formats.may_hold_weights(&head) || formats.signed(&head).is_some_and(|row| row.format == Format::Npy)
+    {
         return Ok(None);
     }
     let mut part = builder.for_part();
@@ -156,6 +153,6 @@ fn read_member(
     }
     let part = part.finish();
     let is_side_pickle =
-        part.format == "pickle" && part.table.entries.is_empty() && part.notes.skipped.is_empty();
+        part.format == Format::Pickle && part.table.entries.is_empty() && part.notes.skipped.is_empty();
     Ok((!is_side_pickle).then_some(part))
 }

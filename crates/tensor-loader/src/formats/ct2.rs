@@ -87,7 +87,7 @@ pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
 
 fn read_config(site: &mut Site<'_, '_>) -> Result<Option<Awq>> {
     let Some(mut folder) = site.folder()? else { return Ok(None) };
-    let Some(config) = folder.read_if_present("config.json")? else { return Ok(None) };
+    let Some(config) = folder.read_if_present(crate::hub::CONFIG)? else { return Ok(None) };
     config.context().charge_header(config.len())?;
     Awq::from_config(&config).map_err(convert_error)
 }

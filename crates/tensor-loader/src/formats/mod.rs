@@ -31,6 +31,5 @@ pub(crate) use self::open::{HEAD, hides_contents};
 #[cfg(feature = "safetensors")]
 pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;
 pub(crate) use self::table::FORMATS;
-pub use self::table::Format;
 #[cfg(feature = "pytorch")]
 pub(crate) use self::torch::storage::CLASSIC as CLASSIC_TORCH_TYPES;

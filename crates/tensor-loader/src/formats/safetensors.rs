@@ -9,9 +9,10 @@ use serde::de::{MapAccess, Visitor};
 use super::open::Site;
 use crate::catalog::Builder;
 use crate::error::bail;
+use crate::hub::keys::HEADER_METADATA;
 use crate::source::{Region, Storage};
 use crate::view::{Dims, View};
-use crate::{DType, Error, Result, Value};
+use crate::{DType, Error, Notice, Result, Value};
 
 /// The types that safetensors and PyTorch have in common.
 pub(crate) const DTYPES: &[(Dtype, DType)] = &[
@@ -37,8 +38,6 @@ pub(crate) const DTYPES: &[(Dtype, DType)] = &[
     (Dtype::F4, DType::Float4E2M1FnX2),
 ];
 
-const METADATA: &str = "__metadata__";
-
 /// The crate's own reader of the whole header buffers all of it, takes three times as long, and does not
 /// say which tensor is wrong.
 #[derive(Default)]
@@ -56,7 +55,7 @@ impl<'de> Visitor<'de> for Header {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
         while let Some(name) = entries.next_key::<String>()? {
-            if name == METADATA {
+            if name == HEADER_METADATA {
                 self.texts = entries.next_value()?;
             } else {
                 self.tensors.push((name, entries.next_value()?));
@@ -79,7 +78,7 @@ pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Site<'_, '_
 
     let texts = texts.unwrap_or_default();
     for (key, text) in &texts {
-        builder.under(METADATA, |builder| {
+        builder.under(HEADER_METADATA, |builder| {
             builder.under(key, |builder| builder.add_metadata(Value::Str(text.clone())))
         })?;
     }
@@ -94,9 +93,23 @@ pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Site<'_, '_
     if end != data.len() {
         bail!(Malformed, "{} bytes follow the last tensor, which safetensors forbids", data.len() - end);
     }
-    // `save_model` keeps one name of tied weights, and notes each other as `dropped: kept`. No flag marks
-    // these entries.
-    texts.iter().try_for_each(|(dropped, kept)| builder.add_tied_name(dropped, kept))
+    let notes = texts.iter().filter(|(dropped, kept)| {
+        let [dropped, kept] = [dropped, kept].map(|name| builder.position(&builder.path.joined(name)));
+        dropped.is_none() && kept.is_some()
+    });
+    let (ties, doubtful): (Vec<_>, Vec<_>) = notes.partition(|(dropped, kept)| is_tie(dropped, kept));
+    let what = "metadata that names a tensor, but is not taken for a second name of it";
+    builder.notes.notices.extend(Notice::about(what, doubtful.iter().map(|(key, _)| key)));
+    ties.iter().try_for_each(|(dropped, kept)| builder.add_tied_name(dropped, kept))
+}
+
+/// Whether an entry of the metadata whose value names a tensor is the note of a tie, which no flag marks.
+///
+/// safetensors' `save_model` keeps the first name in alphabetical order, and notes each other as `dropped: kept`.
+/// huggingface_hub may keep a later one, such as the embedding for `lm_head.weight`. A key without a dot is more
+/// likely a user's word than a parameter of the root module.
+fn is_tie(dropped: &str, kept: &str) -> bool {
+    dropped.rsplit_once('.').is_some_and(|(_, key)| kept < dropped || kept.rsplit('.').next() == Some(key))
 }
 
 /// Tensors must follow each other without a gap, and this one must start at `start`.

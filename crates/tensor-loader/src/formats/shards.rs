@@ -10,6 +10,7 @@ use crate::Result;
 use crate::catalog::{Builder, Role, read_json, without_bom};
 use crate::container::Folder;
 use crate::error::{bail, error};
+use crate::hub::weights::INDEX;
 use crate::source::Region;
 
 pub(super) fn is_json(head: &[u8]) -> bool {
@@ -17,7 +18,7 @@ pub(super) fn is_json(head: &[u8]) -> bool {
 }
 
 pub(super) fn is_index_name(name: &str) -> bool {
-    name.ends_with(".index.json")
+    name.ends_with(INDEX)
         && [".bin.", ".safetensors.", ".pt.", ".pth.", ".npz."].iter().any(|kind| name.contains(kind))
 }
 

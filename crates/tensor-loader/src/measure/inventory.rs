@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::first_of_each_view;
+use crate::ties;
 use crate::{Error, QuantizedLayer, Tensor, Weights};
 
 /// The size of a model or of a part of it. Tied tensors count once, and a quantized layer has the parameters of
@@ -76,7 +76,7 @@ impl Inventory {
             layers.extend(found.into_iter().map(|layer| (layer.stored()[0].name().to_owned(), layer)));
             Ok(real)
         });
-        Self { originals: first_of_each_view(&tensors), tensors, layers, real }
+        Self { originals: ties(&tensors), tensors, layers, real }
     }
 
     /// Why the quantization is not understood, if it is not. Every stored element then counts as a parameter.

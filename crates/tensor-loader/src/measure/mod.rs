@@ -20,16 +20,3 @@ pub use self::histogram::Histogram;
 pub use self::inventory::{Inventory, Totals};
 pub use self::number::Number;
 pub use self::statistics::Statistics;
-
-/// For each tensor, the position of the first one that it is tied to, or else its own.
-fn first_of_each_view(tensors: &[crate::Tensor]) -> Vec<usize> {
-    let (mut views, mut firsts) = (crate::tensor::Views::default(), Vec::new());
-    let first = |(position, tensor)| {
-        let number = views.number(tensor);
-        if number == firsts.len() {
-            firsts.push(position);
-        }
-        if crate::Tensor::is_empty(tensor) { position } else { firsts[number] }
-    };
-    tensors.iter().enumerate().map(first).collect()
-}

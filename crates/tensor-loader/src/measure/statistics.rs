@@ -1,7 +1,8 @@
 //! The extremes and the mean of a tensor's finite values, and how many are not finite.
 
 use super::block::{Block, is_opaque};
-use super::{Number, first_of_each_view, floats};
+use super::{Number, floats};
+use crate::ties;
 use crate::{Chunk, DType, ReadOptions, Result, Tensor};
 
 /// What the values of a tensor come to. Complex ones count by their magnitudes, and those of a quantized
@@ -48,7 +49,7 @@ impl ReadOptions {
         tensors: &[Tensor],
         mut visit: impl FnMut(usize, &Chunk<'_>),
     ) -> Result<Vec<Option<Statistics>>> {
-        let firsts = first_of_each_view(tensors);
+        let firsts = ties(tensors);
         let read: Vec<_> =
             (0..tensors.len()).filter(|&at| firsts[at] == at && tensors[at].has_data()).collect();
         let mut all: Vec<_> = tensors.iter().map(Statistics::empty).collect();

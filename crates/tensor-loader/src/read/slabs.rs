@@ -107,7 +107,7 @@ pub(super) fn scales(tensors: &[Tensor]) -> Result<Vec<Tensor>> {
             scales.borrow_mut().push(tensor.with_array(Ok(scale.clone().into()))?);
             Ok(scale.clone())
         };
-        tensor.entry().array.quantization().map(|quantization| quantization.map(note)).transpose()?;
+        tensor.entry().array.own_quantization().map(|quantization| quantization.map(note)).transpose()?;
     }
     Ok(scales.into_inner())
 }
@@ -131,8 +131,8 @@ impl Filled {
         };
         Ok(Array::quantized(
             view,
-            tensor.entry().array.quantization().map(|quantization| quantization.map(own)).transpose()?,
+            tensor.entry().array.own_quantization().map(|quantization| quantization.map(own)).transpose()?,
         )
-        .with_time_of(&tensor.entry().array))
+        .copied_from(&tensor.entry().array))
     }
 }

@@ -2,8 +2,9 @@
 
 use pickle_vm::{ErrorKind as PickleErrorKind, Opcode};
 
+use crate::Format;
 use crate::container::{self, Codec};
-use crate::formats::{FORMATS, Format, HEAD};
+use crate::formats::{FORMATS, HEAD};
 
 /// How much of a file [`may_hold_pickles`] needs.
 pub(super) const START: usize = 4 << 10;
@@ -84,7 +85,7 @@ pub(super) enum Container {
 
 impl Container {
     pub(super) fn of(bytes: &[u8]) -> Self {
-        match FORMATS.signed(&bytes[..bytes.len().min(HEAD)]).and_then(|row| Format::named(row.name)) {
+        match FORMATS.signed(&bytes[..bytes.len().min(HEAD)]).map(|row| row.format) {
             Some(Format::Archive) if container::is_zip(bytes) => Self::Zip,
             Some(Format::Npy) => Self::Npy,
             Some(Format::Shards) => Self::Json,

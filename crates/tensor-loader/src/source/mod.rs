@@ -17,7 +17,7 @@ mod region;
 mod storage;
 mod traits;
 
-pub(crate) use address::{Address, Listed, folder_of};
+pub(crate) use address::{Address, folder_of};
 pub(crate) use at_hand::Piece;
 pub(crate) use bytes::Bytes;
 pub(crate) use cached::Cached;

@@ -11,14 +11,16 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-pub(crate) use self::distinct::Views;
+pub use self::distinct::ties;
+pub(crate) use self::distinct::{Views, ties_of_views};
 pub use self::index::Index;
 pub use self::place::{Location, StorageId, StoredBytes, ViewId};
 pub use self::scales::bare_codes;
-use crate::catalog::{Array, Entry, Extra, KeyPath, Names, Role, Table};
+use crate::catalog::{Array, Catalog, Entry, Extra, KeyPath, Names, Role, Table};
 use crate::context::Context;
+use crate::error::error;
 use crate::view::{Blocks, Quantization, View};
-use crate::{DType, Error, Result};
+use crate::{DType, Error, Remedy, Result};
 
 /// A named array. Making or cloning one reads nothing, and it keeps the bytes behind it alive.
 ///
@@ -41,12 +43,22 @@ pub struct Tensor {
     position: u32,
 }
 
+impl Catalog {
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = Tensor> + Clone {
+        (0..self.table.entries.len() as u32).map(|position| Tensor::at(&self.table, position))
+    }
+
+    pub(crate) fn tensor(&self, name: &str) -> Option<Tensor> {
+        self.position(name).map(|position| Tensor::at(&self.table, position))
+    }
+}
+
 impl Tensor {
     pub(crate) fn at(table: &Arc<Table>, position: u32) -> Self {
         Self { table: table.clone(), position }
     }
 
-    fn named(context: &Arc<Context>, path: &KeyPath, array: Array) -> Self {
+    pub(crate) fn named(context: &Arc<Context>, path: &KeyPath, array: Array) -> Self {
         let mut names = Names::default();
         let entries = vec![Entry { name: names.add(path, ""), role: Role::Free, array }];
         Self {
@@ -60,13 +72,13 @@ impl Tensor {
     }
 
     fn with_array_in(&self, context: Arc<Context>, array: Result<Array>) -> Result<Self> {
-        let names = self.table.names.clone();
-        let entry = Entry {
-            array: array.map_err(|error| self.here(error))?,
-            name: self.entry().name,
-            role: self.entry().role,
-        };
-        Ok(Self { table: Arc::new(Table { context, names, entries: vec![entry] }), position: 0 })
+        Ok(self.holding(context, array.map_err(|error| self.here(error))?))
+    }
+
+    /// Another array under the same name.
+    fn holding(&self, context: Arc<Context>, array: Array) -> Self {
+        let entries = vec![Entry { array, name: self.entry().name, role: self.entry().role }];
+        Self { table: Arc::new(Table { context, names: self.table.names.clone(), entries }), position: 0 }
     }
 
     /// Another tensor of the same input.
@@ -78,6 +90,10 @@ impl Tensor {
 
     pub(crate) fn table(&self) -> &Table {
         &self.table
+    }
+
+    pub(crate) fn position(&self) -> u32 {
+        self.position
     }
 
     pub(crate) fn entry(&self) -> &Entry {
@@ -159,14 +175,16 @@ impl Tensor {
         self.view().has_data()
     }
 
-    /// Whether its elements are integers that stand for the values of [`dequantized`](Self::dequantized).
+    /// Whether its elements are codes that stand for the values of [`dequantized`](Self::dequantized).
+    ///
+    /// In a quantized model folder, the first such question reads the settings and small parts of all layers.
     pub fn is_quantized(&self) -> bool {
         self.quantization().is_some()
     }
 
     /// The name of its quantization, such as `"Q4_K"` or `"per_channel_affine"`. `None` for a plain tensor.
     ///
-    /// The parts of a layer in a model folder are plain tensors; see
+    /// The scales of a layer in a model folder are plain tensors; see
     /// [`Weights::quantized_layers`](crate::Weights::quantized_layers).
     pub fn scheme(&self) -> Option<&str> {
         self.quantization().map(Quantization::scheme)
@@ -194,12 +212,16 @@ impl Tensor {
     /// The arrays that a sparse tensor is stored as (`indices` and `values`, or `crow_indices`,
     /// `col_indices` and so on), or the `scale` and `zero_point` of a quantized one.
     ///
-    /// Each is named after this tensor, with that word as its last key.
+    /// Each is named after this tensor, with that word as its last key. The codes of a model folder give the other
+    /// tensors of their layer, under the names that those have in the file.
     pub fn parts(&self) -> Vec<Self> {
+        if let Some(Quantization::Layer(layer)) = self.quantization() {
+            return layer.parts.iter().map(|part| self.with_view(&part.name, part.view.clone())).collect();
+        }
         let parts = match self.entry().array.extra.as_deref() {
             Some(Extra::Sparse(parts)) => parts.clone(),
             Some(Extra::Quantized(quantization)) => quantization.parts(),
-            Some(Extra::Time(_)) | None => Vec::new(),
+            _ => Vec::new(),
         };
         let named = |(key, view): (&str, View)| {
             let mut path = KeyPath::default();
@@ -242,25 +264,47 @@ impl Tensor {
 
     /// The same values in another type, rounded as PyTorch's `to` rounds them on the CPU.
     ///
-    /// This casts the integers of a quantized tensor; call [`dequantized`](Self::dequantized) first for
-    /// real values.
-    ///
     /// # Errors
     ///
-    /// From a complex type to a real one, and for packed or opaque types.
+    /// From a complex type to a real one, and for packed or opaque types. Also from the codes of a quantized
+    /// tensor to a float, which could mean their [`dequantized`](Self::dequantized) values or the bare
+    /// [`codes`](Self::codes): call one of those first.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
-        if dtype == self.dtype() {
+        // Codes that are 8-bit floats can stay what they are. Wider floats only ever stand in for packed bytes.
+        let is_same = dtype == self.dtype();
+        let wants_values = (dtype.is_float() || dtype.is_complex()) && !(is_same && dtype.size() == 1);
+        if let Some(scheme) = self.scheme().filter(|_| wants_values) {
+            let refusal = error!(
+                WrongType,
+                "it holds codes ({scheme}), which as {dtype} would pass for weights; `dequantized` gives their real \
+                 values, and `codes` the bare numbers"
+            );
+            return Err(self.here(refusal.with_remedies([Remedy::Dequantize])));
+        }
+        if is_same {
             return Ok(self.clone());
         }
         let quantization = self.quantization().map(Quantization::unless_packed);
         self.with_array(self.view().cast(dtype).map(|view| Array::quantized(view, quantization)))
     }
 
+    /// The stored numbers of a quantized tensor as a plain one, for a runtime that applies the scales itself. Any
+    /// other tensor stays as it is.
+    #[must_use]
+    pub fn codes(&self) -> Self {
+        match self.entry().array.extra.as_deref() {
+            Some(Extra::Quantized(_) | Extra::Paired(..)) => {
+                self.holding(self.context().clone(), self.view().clone().into())
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// The real values of a quantized tensor, as `float32`. Any other tensor stays as it is.
     ///
     /// # Errors
     ///
-    /// If its scales do not fit it, or an AWQ model lacks its `config.json`.
+    /// If its scales do not fit it, or its scheme is not understood, as without its `config.json`.
     pub fn dequantized(&self) -> Result<Self> {
         match self.quantization() {
             Some(quantization) => self.with_array(quantization.apply(self.view()).map(Array::from)),

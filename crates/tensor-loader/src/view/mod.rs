@@ -41,7 +41,7 @@ pub(crate) use self::blocks::Blocks;
 pub(crate) use self::blocks::{BlockType, Decode};
 pub(crate) use self::grouped::{Grouped, WHOLE};
 pub(crate) use self::pieces::Piece;
-pub(crate) use self::quantization::Quantization;
+pub(crate) use self::quantization::{LayerPart, Quantization, StoredLayer};
 #[cfg(feature = "pytorch")]
 pub(crate) use self::sparse::SparseParts;
 pub(crate) use self::step::Step;

@@ -5,30 +5,30 @@ use std::path::{Path, PathBuf};
 
 use ct2_format::{Mode, Model};
 
-use super::notice::Notice;
+use super::folder::{Served, Target};
 use super::options::SaveOptions;
-use super::plan::{PlannedFile, SavePlan};
-use super::{disk, folder};
+use super::plan::{Draft, PlannedFile, SavePlan};
+use super::{disk, sources};
+use crate::Format;
+use crate::Notice;
 use crate::error::bail;
 use crate::formats::ct2_error;
+use crate::hub::weights::CTRANSLATE2 as MODEL;
 use crate::read::Work;
 use crate::{Error, Result, Weights};
-use crate::{Format, ReadOptions};
-
-const MODEL: &str = "model.bin";
 
 impl SaveOptions {
     /// Writes a CTranslate2 model in another mode, and gives the files that were written.
     ///
     /// If `weights` was opened from a folder, or `target` ends in a separator, `target` is a folder, and gets the
-    /// other files of the source beside its `model.bin`. Otherwise it is a file, and nothing else is written. Files
-    /// appear as with [`save`](Self::save). Of the options, only [`overwrite`](Self::overwrite) applies.
+    /// settings and the vocabulary of the source beside its `model.bin`. Otherwise it is a file, and nothing else is written. Files
+    /// appear as with [`save_model`](Self::save_model). Of the options, only `overwrite` and `on_progress` apply.
     ///
     /// ```no_run
     /// use tensor_loader::{QuantizeMode, SaveOptions, Weights};
     ///
     /// let weights = Weights::open("whisper-tiny")?;
-    /// SaveOptions::default().requantize(&weights, "whisper-tiny-int8", QuantizeMode::Int8)?;
+    /// SaveOptions::new().requantize(&weights, "whisper-tiny-int8", QuantizeMode::Int8)?;
     /// # Ok::<(), tensor_loader::Error>(())
     /// ```
     ///
@@ -57,10 +57,10 @@ impl SaveOptions {
         mode: Mode,
     ) -> Result<SavePlan> {
         let source = weights.catalog().table.context.path.as_deref();
-        self.plan_model(weights, target.as_ref(), mode).map_err(|error| error.in_file(source))
+        self.plan_in_mode(weights, target.as_ref(), mode).map_err(|error| error.in_file(source))
     }
 
-    fn plan_model(&self, weights: &Weights, given: &Path, mode: Mode) -> Result<SavePlan> {
+    fn plan_in_mode(&self, weights: &Weights, given: &Path, mode: Mode) -> Result<SavePlan> {
         if self.format.is_some()
             || self.compress
             || self.dtype.is_some()
@@ -82,23 +82,25 @@ impl SaveOptions {
         let source = context.path.as_deref();
         let is_folder =
             source.is_some_and(|path| path.is_dir() || (!path.exists() && !weights.files().is_empty()));
-        let (model_path, mut files, left) = if is_folder || disk::names_folder(given) {
-            let (copied, left): (Vec<_>, Vec<_>) =
-                weights.files().iter().partition(|&(name, _)| name != MODEL && folder::is_plain(name));
-            (
-                target.join(MODEL),
-                copied.into_iter().map(|(name, file)| PlannedFile::copy(target.join(name), file)).collect(),
-                left,
-            )
+        let mut draft = Draft::default();
+        let model_path = if is_folder || disk::names_folder(given) {
+            let mut folder = Target::at(&target, None)?;
+            folder.expect(MODEL);
+            folder.add_side_files(&mut draft, &Served::of(weights, |_| true)?)?;
+            target.join(MODEL)
         } else {
-            (target, Vec::new(), weights.files().iter().collect())
+            draft.notices.extend(Notice::about(
+                "side files left behind",
+                weights.files().iter().map(|(name, _)| name),
+            ));
+            target
         };
         let size = estimated_size(&Model::parse(&bytes).map_err(Error::malformed)?, mode);
-        let context = context.clone();
-        files.push(PlannedFile::produced(model_path, size as u64, move |out| {
+        let (context, reading) = (context.clone(), self.reading.clone());
+        draft.files.push(PlannedFile::produced(model_path, size as u64, move |out| {
             let (model, work) = (
                 Model::parse(&bytes).map_err(Error::malformed)?,
-                Work::new(&ReadOptions::new(), [&context].into_iter(), size as u64),
+                Work::new(&reading, [&context].into_iter(), size as u64),
             );
             let mut out = Observed { out, work: &work, unreported: size, failure: None };
             match model.requantize(mode, &mut out) {
@@ -108,9 +110,8 @@ impl SaveOptions {
                 }
             }
         }));
-        let mut plan = SavePlan::new(files, Vec::new(), self.overwrite)?;
-        plan.notices.extend(Notice::about("side files left behind", left.into_iter().map(|(name, _)| name)));
-        Ok(plan)
+        let plan = draft.finish(self)?;
+        sources::protect(weights, plan.replaced()).map(|()| plan)
     }
 }
 

@@ -4,11 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use crate::error::bail;
+use crate::hub::weights::{self, INDEX, Shard};
 use crate::source::folder_of;
 use crate::{Result, Weights};
-
-/// The stems that `transformers`, `diffusers` and PEFT look for, also with a variant after them.
-const USUAL_STEMS: [&str; 4] = ["model", "pytorch_model", "diffusion_pytorch_model", "adapter_model"];
 
 pub(super) struct Family {
     single: PathBuf,
@@ -24,7 +22,7 @@ impl Family {
 
     /// The files that hold the tensors, if there are `count` of them.
     pub(super) fn paths(&self, count: usize) -> Vec<PathBuf> {
-        let shard = |nth| self.numbered(self.stem(), &format!("-{nth:05}-of-{count:05}"));
+        let shard = |nth| self.numbered(self.stem(), &Shard::spell(nth, count));
         if count == 1 { vec![self.single.clone()] } else { (1..=count).map(shard).collect() }
     }
 
@@ -48,9 +46,8 @@ impl Family {
 
     /// Leaves the parts that are being merged, or the file that is being split, out of `existing`. This is for
     /// formats without an index, where a single file does not hide the shards beside it.
-    pub(super) fn spare_source(&self, existing: &mut Vec<PathBuf>, count: usize, source: Option<&Weights>) {
-        let opened =
-            source.and_then(|source| source.catalog().table.context.path.as_ref()?.canonicalize().ok());
+    pub(super) fn spare_source(&self, existing: &mut Vec<PathBuf>, count: usize, model: &Weights) {
+        let opened = model.catalog().table.context.path.as_ref().and_then(|path| path.canonicalize().ok());
         let Some(opened) = opened else { return };
         let is_other_form = |path: &PathBuf| (*path == self.single) != (count == 1);
         let is_source = |path: &PathBuf| {
@@ -72,14 +69,15 @@ impl Family {
     }
 
     fn plain_index(&self) -> PathBuf {
-        self.single.with_file_name(OsString::from_iter([self.name(), ".index.json".as_ref()]))
+        self.single.with_file_name(OsString::from_iter([self.name(), INDEX.as_ref()]))
     }
 
     /// A variant goes in front of the last extension, which for an index is `.json`.
     fn variant_index(&self) -> Option<PathBuf> {
         let (stem, variant) = self.stem().to_str()?.split_once('.')?;
         let name = format!("{stem}.{}.index.{variant}.json", self.single.extension()?.to_str()?);
-        USUAL_STEMS.contains(&stem).then(|| self.single.with_file_name(name))
+        let is_usual = weights::single_files().any(|usual| usual.split('.').next() == Some(stem));
+        is_usual.then(|| self.single.with_file_name(name))
     }
 
     fn numbered(&self, front: &OsStr, numbers: &str) -> PathBuf {
@@ -92,13 +90,9 @@ impl Family {
     /// may ignore letter case. Some publishers put the numbers after the whole name.
     fn shards_like(&self, found: &OsStr) -> impl Iterator<Item = PathBuf> + use<> {
         let found = found.to_string_lossy();
-        let numbers = found.rsplit_once("-of-").and_then(|(front, back)| {
-            let (nth, count) = (front.rsplit_once('-')?.1, back.split('.').next()?);
-            let is_number = |text: &str| text.len() >= 5 && text.bytes().all(|byte| byte.is_ascii_digit());
-            (is_number(nth) && is_number(count)).then(|| format!("-{nth}-of-{count}"))
-        });
+        let shard = Shard::of(&found).filter(|shard| shard.is_padded());
         let paths =
-            numbers.map(|numbers| [self.stem(), self.name()].map(|front| self.numbered(front, &numbers)));
+            shard.map(|shard| [self.stem(), self.name()].map(|front| self.numbered(front, shard.numbers)));
         paths.into_iter().flatten()
     }
 }

@@ -1,11 +1,12 @@
-//! Which of the source's metadata goes along with the tensors.
+//! Which of the model's metadata goes along with the tensors.
 
 use foldhash::HashSet;
 
-use super::notice::Notice;
 use super::options::SaveOptions;
-use super::writer::{HEADER_PREFIX, Writer};
-use crate::{Tensor, Value};
+use super::writer::Writer;
+use crate::Notice;
+use crate::hub::keys::HEADER_PREFIX;
+use crate::{Tensor, Value, Weights};
 
 /// This much is carried whatever the size of the tensors.
 const LEAST_ROOM: u64 = 64 << 10;
@@ -14,9 +15,8 @@ const MOST_ROOM: u64 = 32 << 20;
 /// Deep keys get this fraction of the room. A pickled module repeats its configuration under every layer.
 const DEEP_SHARE: u64 = 100;
 
-#[derive(Default)]
 pub(super) struct Carried<'o> {
-    /// Under their keys in the target, in the order of the source.
+    /// Under their keys in the target, in the order of the model.
     pub(super) entries: Vec<(&'o str, &'o Value)>,
     pub(super) notices: Vec<Notice>,
 }
@@ -35,25 +35,22 @@ impl<'o> Carried<'o> {
     pub(super) fn choose(
         options: &'o SaveOptions,
         writer: &dyn Writer,
+        model: &'o Weights,
         tensors: &[Tensor],
         copies: usize,
     ) -> Self {
-        let Some(source) = &options.source else { return Self::default() };
-        let is_needed = writer.needs_metadata_of(source);
-        let given = options.metadata.iter().map(|(name, _)| writer.carried_key(name, source).unwrap_or(name));
+        let is_needed = writer.needs_metadata_of(model);
+        let given = options.metadata.iter().map(|(name, _)| writer.carried_key(name, model).unwrap_or(name));
         let mut taken: HashSet<_> = given.collect();
         let is_mixed = writer.mixes_metadata_with_tensors();
-        if is_mixed && !source.metadata().is_empty() {
+        if is_mixed && !model.metadata().is_empty() {
             taken.extend(tensors.iter().map(Tensor::name));
         }
 
         let (mut candidates, mut unfit) = (Vec::new(), Vec::new());
-        for (position, (name, value)) in source.metadata().iter().enumerate() {
-            if !is_needed && options.left_behind.contains(name) {
-                continue;
-            }
-            let is_held = writer.holds_metadata(value) && !(is_mixed && options.is_state_dict);
-            match writer.carried_key(name, source).filter(|key| is_held && taken.insert(key)) {
+        for (position, (name, value)) in model.metadata().iter().enumerate() {
+            let is_held = writer.holds_metadata(value) && !(is_mixed && model.catalog().notes.is_state_dict);
+            match writer.carried_key(name, model).filter(|key| is_held && taken.insert(key)) {
                 Some(key) => {
                     let depth =
                         name.strip_prefix(HEADER_PREFIX).map_or_else(|| name.matches('.').count(), |_| 0);

@@ -1,9 +1,11 @@
-//! Writing tensors. Every file is planned, and so checked, before the first byte of any is written.
+//! Writing models. Every file is planned, and so checked, before the first byte of any is written.
 //!
-//! `planner` decides what goes into which file, and asks one of `formats` to lay each out. A format knows only
-//! the contract in `writer`. The `plan` that results is carried out by `pump`, onto the `disk`.
+//! `planner` decides which files there are. `contents` checks that the format takes every tensor, `weight_files` has
+//! one of `formats` lay out each shard, and `folder` adds what a served model needs beside them. A format knows
+//! only the contract in `writer`. The `plan` that results is carried out by `pump`, onto the `disk`.
 
 mod blocks;
+mod contents;
 #[cfg(feature = "ctranslate2")]
 mod ctranslate2;
 mod disk;
@@ -11,17 +13,17 @@ mod family;
 mod folder;
 mod formats;
 mod metadata;
-mod notice;
 mod options;
 mod overflow;
 mod plan;
 mod planner;
 mod pump;
 mod shards;
+mod sources;
+mod weight_files;
 mod writer;
 
 pub use self::formats::SaveFormat;
-pub use self::notice::Notice;
 pub use self::options::SaveOptions;
 pub use self::plan::{PlannedFile, SavePlan};
 pub use self::planner::save;

@@ -1,17 +1,15 @@
 //! The settings of a write.
 
+use std::ops::ControlFlow;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use foldhash::HashSet;
-
 use super::formats::SaveFormat;
-use crate::{DType, Map, Value, Weights};
+use crate::{DType, Map, Progress, ReadOptions, Value};
 
-/// How to write tensors.
+/// How to write a model, or loose tensors.
 ///
-/// Each tensor is written as it reads: row-major, dense if it is sparse, and as bare integers if it is
-/// quantized. Pass [`Tensor::dequantized`](crate::Tensor::dequantized) to write real values. Data is streamed, so a model need not fit
-/// in memory. Threads and progress follow the [`OpenOptions`](crate::OpenOptions) of the first tensor.
+/// What is given is written, or the write is refused before its first byte. Each tensor is row-major, and dense
+/// if it was sparse. Data is streamed, so a model need not fit in memory.
 ///
 /// ```
 /// # #[cfg(feature = "pytorch")] {
@@ -19,7 +17,7 @@ use crate::{DType, Map, Value, Weights};
 ///
 /// let bias = Tensor::from_slice("bias", &[0.5f32, -1.0], &[2])?;
 /// let mut bytes = Vec::new();
-/// let options = SaveOptions::default().format(SaveFormat::PyTorch).metadata("epoch", Value::Int(3));
+/// let options = SaveOptions::new().format(SaveFormat::PyTorch).metadata("epoch", Value::Int(3));
 /// options.write(&mut bytes, [bias])?;
 ///
 /// let weights = Weights::from_bytes(bytes)?;
@@ -36,18 +34,21 @@ pub struct SaveOptions {
     pub(super) max_shard_size: Option<u64>,
     pub(super) metadata: Map<Value>,
     pub(super) dtype: Option<DType>,
-    pub(super) source: Option<Weights>,
-    pub(super) left_behind: HashSet<Box<str>>,
-    pub(super) is_state_dict: bool,
-    pub(super) is_dequantized: bool,
-    pub(super) original: Option<Weights>,
+    pub(super) keep_integers: bool,
+    pub(super) skip_unsupported: bool,
+    pub(super) reading: ReadOptions,
 }
 
-// The weights in it are only read.
+// A panic in the observer leaves nothing in it half changed.
 impl UnwindSafe for SaveOptions {}
 impl RefUnwindSafe for SaveOptions {}
 
 impl SaveOptions {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Chooses the format, in place of the extension.
     #[must_use]
     pub fn format(mut self, format: SaveFormat) -> Self {
@@ -96,55 +97,43 @@ impl SaveOptions {
         self
     }
 
-    /// Casts floating-point tensors to this type. Unlike [`Tensor::cast`](crate::Tensor::cast), it gives a
-    /// [`Notice`](crate::Notice) if a finite value is too large for the type, and spares what a model needs in
-    /// its own type to run: GGUF's norms and, in a folder, the codes and scales of layers that stay quantized.
+    /// Casts the floats first, as [`Weights::cast`](crate::Weights::cast) does.
     #[must_use]
     pub fn dtype(mut self, dtype: DType) -> Self {
         self.dtype = Some(dtype);
         self
     }
 
-    /// Carries over what the format can hold of the weights that the tensors are from: their metadata and,
-    /// into a folder, their side files. A [`Notice`](crate::Notice) names what is left behind.
-    ///
-    /// Metadata that is carried never makes the write fail, and never outweighs the tensors. Beyond 64 KiB,
-    /// keys with at most one dot may take as many bytes as the tensors, and deeper ones a hundredth of that.
+    /// Whether to write the bare codes of quantized tensors whose scales the target would lack. By default
+    /// that is refused.
     #[must_use]
-    pub fn source(mut self, source: &Weights) -> Self {
-        self.source = Some(source.clone());
+    pub fn keep_integers(mut self, keep: bool) -> Self {
+        self.keep_integers = keep;
         self
     }
 
-    /// The weights as they were opened, if the [`source`](Self::source) was merged from them. A folder's
-    /// configuration then follows an embedding that has grown, or an output layer that is no longer tied.
+    /// Whether to leave out [skipped](crate::Weights::skipped) entries, meta tensors, and tensors of a type that
+    /// the format lacks. By default each is refused.
     #[must_use]
-    pub fn original(mut self, weights: &Weights) -> Self {
-        self.original = Some(weights.clone());
+    pub fn skip_unsupported(mut self, skip: bool) -> Self {
+        self.skip_unsupported = skip;
         self
     }
 
-    /// Leaves out the source's metadata or side file of this name, without a notice. Metadata without which
-    /// the model would not run is carried all the same.
+    /// As [`ReadOptions::threads`], for reading and compressing.
     #[must_use]
-    pub fn leave_behind(mut self, name: &str) -> Self {
-        self.left_behind.insert(name.into());
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.reading = self.reading.threads(threads);
         self
     }
 
-    /// Whether the target is for `load_state_dict`, which rejects keys other than the weights. A PyTorch file
-    /// then gets none of the source's metadata. A folder always is.
+    /// As [`ReadOptions::on_progress`]. The total is that of the tensors in all files.
     #[must_use]
-    pub fn state_dict(mut self, is_state_dict: bool) -> Self {
-        self.is_state_dict = is_state_dict;
-        self
-    }
-
-    /// Says that the tensors are the real values of a source that may be quantized. A folder then loses the
-    /// settings that describe the quantization.
-    #[must_use]
-    pub fn dequantized(mut self, is_dequantized: bool) -> Self {
-        self.is_dequantized = is_dequantized;
+    pub fn on_progress(
+        mut self,
+        observer: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.reading = self.reading.on_progress(observer);
         self
     }
 }

@@ -8,15 +8,11 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 
 use super::blocks::blocks;
-use super::notice::Notice;
-use crate::{DType, Result, Tensor};
+use crate::view::View;
+use crate::{DType, Notice, Result, Tensor};
 
-#[derive(Default)]
-pub(super) struct Casts {
-    /// By name, the tensors that are cast to a type that may be too narrow, as they were before.
-    originals: HashMap<Box<str>, Tensor>,
-    codes: HashMap<DType, Code>,
-}
+/// The code to look for in each type that some tensor was narrowed to.
+pub(super) struct Overflows(HashMap<DType, Code>);
 
 /// What a type makes of a number that is too large for it, of either sign.
 #[derive(Clone, Copy)]
@@ -27,30 +23,37 @@ pub(super) struct Code {
     mask: u32,
 }
 
-impl Casts {
-    pub(super) fn cast(&mut self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
-        let cast = tensor.cast(dtype)?;
-        if dtype != tensor.dtype() && dtype.size() <= tensor.dtype().size() {
-            if let Entry::Vacant(entry) = self.codes.entry(dtype) {
-                entry.insert(Code::of(dtype)?);
+/// `tensor` before its cast, if that was to a type that may be too narrow.
+fn original(tensor: &Tensor) -> Option<&View> {
+    let view = &tensor.entry().array.unrounded()?.view;
+    (view.dtype() != tensor.dtype() && view.dtype().size() >= tensor.dtype().size()).then_some(view)
+}
+
+impl Overflows {
+    pub(super) fn among(tensors: &[&Tensor]) -> Result<Self> {
+        let mut codes = HashMap::default();
+        for tensor in tensors.iter().filter(|tensor| original(tensor).is_some()) {
+            if let Entry::Vacant(entry) = codes.entry(tensor.dtype()) {
+                entry.insert(Code::of(tensor.dtype())?);
             }
-            self.originals.insert(tensor.name().into(), tensor.clone());
         }
-        Ok(cast)
+        Ok(Self(codes))
     }
 
     /// What to look for in the bytes of `tensor`, if anything.
     pub(super) fn code_for(&self, tensor: &Tensor) -> Option<Code> {
-        self.codes.get(&tensor.dtype()).copied().filter(|_| self.originals.contains_key(tensor.name()))
+        original(tensor).and(self.0.get(&tensor.dtype()).copied())
     }
 
     /// `suspects` are the tensors that had their code.
     pub(super) fn notices(&self, suspects: &[&Tensor]) -> Result<Vec<Notice>> {
         let mut notices = Vec::new();
-        for &dtype in DType::ALL.iter().filter(|dtype| self.codes.contains_key(dtype)) {
+        for &dtype in DType::ALL.iter().filter(|dtype| self.0.contains_key(dtype)) {
             let (top, mut total, mut names) = (through(dtype, &[f64::MAX])?[0], 0, Vec::new());
             for suspect in suspects.iter().filter(|suspect| suspect.dtype() == dtype) {
-                let count = count_overflows(&self.originals[suspect.name()], dtype, top)?;
+                let Some(original) = original(suspect) else { continue };
+                let count =
+                    count_overflows(&suspect.with_view(suspect.name(), original.clone()), dtype, top)?;
                 total += count;
                 names.extend((count > 0).then(|| suspect.name()));
             }

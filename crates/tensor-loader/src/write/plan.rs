@@ -1,27 +1,29 @@
 //! A write that has been checked and laid out, and its execution.
 
 use std::fmt;
+use std::fs::Permissions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
 use super::disk::{self, Staging};
-use super::notice::Notice;
-use super::overflow::Casts;
+use super::options::SaveOptions;
 use super::pump::{self, Buffered};
-use super::writer::Layout;
+use super::writer::FileLayout;
+use crate::Notice;
 use crate::error::{bail, error};
-use crate::{Error, Result, SideFile, Tensor};
+use crate::source::Address;
+use crate::{Error, ReadOptions, Result, SideFile, Tensor};
 
-/// What a write will do, from [`SaveOptions::plan`](crate::SaveOptions::plan). Nothing is written yet, and
+/// What a write will do, from [`SaveOptions::plan_model`]. Nothing is written yet, and
 /// only reading the tensors and writing them can still fail.
 ///
 /// ```no_run
 /// use tensor_loader::{DType, SaveOptions, Weights};
 ///
 /// let weights = Weights::open("checkpoint-500")?;
-/// let plan = SaveOptions::default().source(&weights).dtype(DType::BFloat16).plan("served/", &weights)?;
+/// let plan = SaveOptions::new().plan_model("served/", &weights.cast(DType::BFloat16)?)?;
 /// for file in plan.files() {
 ///     println!("{}: {} tensors", file.path().display(), file.tensors().len());
 /// }
@@ -36,8 +38,18 @@ pub struct SavePlan {
     /// In the order in which they are taken away.
     replaced: Vec<PathBuf>,
     overwrite: bool,
+    notices: Vec<Notice>,
+    reading: ReadOptions,
+}
+
+/// A plan while it is being put together.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub(super) files: Vec<PlannedFile>,
+    /// The files of an earlier model, in the order in which they are to be taken away. Whatever else has the name
+    /// of a new file goes after them.
+    pub(super) superseded: Vec<PathBuf>,
     pub(super) notices: Vec<Notice>,
-    pub(super) casts: Casts,
 }
 
 /// One file of a [`SavePlan`].
@@ -46,12 +58,14 @@ pub struct PlannedFile {
     tensors: Vec<Tensor>,
     data_len: u64,
     contents: Contents,
+    /// Those of the file that it is a copy of.
+    permissions: Option<Permissions>,
 }
 
 type Producer = dyn Fn(&mut dyn Write) -> Result<()> + Send + Sync;
 
 enum Contents {
-    Tensors { layout: Box<dyn Layout>, is_compressed: bool },
+    Tensors { layout: Box<dyn FileLayout>, is_compressed: bool },
     Produced(Box<Producer>),
 }
 
@@ -59,12 +73,18 @@ impl PlannedFile {
     pub(super) fn of_tensors(
         path: PathBuf,
         tensors: Vec<Tensor>,
-        layout: Box<dyn Layout>,
+        layout: Box<dyn FileLayout>,
         is_compressed: bool,
     ) -> Self {
         let sizes = layout.payload().iter().map(|tensor| tensor.byte_len() as u64);
         let data_len = sizes.fold(0, u64::saturating_add);
-        Self { path, tensors, data_len, contents: Contents::Tensors { layout, is_compressed } }
+        Self {
+            path,
+            tensors,
+            data_len,
+            contents: Contents::Tensors { layout, is_compressed },
+            permissions: None,
+        }
     }
 
     pub(super) fn produced(
@@ -72,7 +92,13 @@ impl PlannedFile {
         data_len: u64,
         produce: impl Fn(&mut dyn Write) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { path, tensors: Vec::new(), data_len, contents: Contents::Produced(Box::new(produce)) }
+        Self {
+            path,
+            tensors: Vec::new(),
+            data_len,
+            contents: Contents::Produced(Box::new(produce)),
+            permissions: None,
+        }
     }
 
     pub(super) fn text(path: PathBuf, text: String) -> Self {
@@ -80,8 +106,14 @@ impl PlannedFile {
     }
 
     pub(super) fn copy(path: PathBuf, file: &SideFile) -> Self {
+        let permissions = match file.address() {
+            Some(Address::Disk(source)) => source.metadata().ok().map(|found| found.permissions()),
+            _ => None,
+        };
         let file = file.clone();
-        Self::produced(path, file.size(), move |out| out.write_all(&file.read()?).map_err(Error::io))
+        let copy =
+            Self::produced(path, file.size(), move |out| out.write_all(&file.read()?).map_err(Error::io));
+        Self { permissions, ..copy }
     }
 
     /// Where it goes.
@@ -99,7 +131,7 @@ impl PlannedFile {
         self.data_len
     }
 
-    fn layout(&self) -> Option<&dyn Layout> {
+    fn layout(&self) -> Option<&dyn FileLayout> {
         if let Contents::Tensors { layout, .. } = &self.contents { Some(&**layout) } else { None }
     }
 
@@ -113,10 +145,9 @@ impl PlannedFile {
     }
 }
 
-impl SavePlan {
-    /// `superseded` are the files of an earlier model, in the order in which they are to be taken away. Whatever
-    /// else has the name of a new file goes after them.
-    pub(super) fn new(files: Vec<PlannedFile>, superseded: Vec<PathBuf>, overwrite: bool) -> Result<Self> {
+impl Draft {
+    pub(super) fn finish(self, options: &SaveOptions) -> Result<SavePlan> {
+        let Self { files, superseded, notices } = self;
         let namesakes = files.iter().rev().map(|file| file.path.clone());
         let mut replaced: Vec<_> = superseded.into_iter().chain(namesakes).collect();
         let mut seen = HashSet::default();
@@ -128,9 +159,17 @@ impl SavePlan {
                 error!(InvalidArgument, "this exists, and is not a regular file").in_file(Some(other))
             );
         }
-        Ok(Self { files, replaced, overwrite, notices: Vec::new(), casts: Casts::default() })
+        Ok(SavePlan {
+            files,
+            replaced,
+            overwrite: options.overwrite,
+            notices,
+            reading: options.reading.clone(),
+        })
     }
+}
 
+impl SavePlan {
     /// The files that will be written.
     pub fn files(&self) -> &[PlannedFile] {
         &self.files
@@ -141,7 +180,8 @@ impl SavePlan {
         &self.replaced
     }
 
-    /// How the target will differ from what was given, as far as that is known without reading the tensors.
+    /// The model's [`notices`](crate::Weights::notices), and how the target will differ from the model, as far as
+    /// that is known without reading the tensors.
     pub fn notices(&self) -> &[Notice] {
         &self.notices
     }
@@ -157,7 +197,7 @@ impl SavePlan {
         taken.map_or(Ok(()), |path| Err(disk::exists(path)))
     }
 
-    /// Writes the files, as [`SaveOptions::save`](crate::SaveOptions::save) describes. Gives the
+    /// Writes the files, as [`SaveOptions::save_model`] describes. Gives the
     /// [`notices`](Self::notices), and those that came up while writing.
     ///
     /// # Errors
@@ -174,14 +214,14 @@ impl SavePlan {
                     positions.push(position);
                 }
                 Contents::Produced(produce) => {
-                    let mut out = Buffered::new(staging.create(position, 0)?);
+                    let mut out = Buffered::new(staging.create(position, 0, file.permissions.as_ref())?);
                     let written = produce(&mut out).and_then(|()| out.flush().map_err(Error::io));
                     written.map_err(|error| error.in_file(Some(&file.path)))?;
                 }
             }
         }
-        let found = pump::run(&targets, &self.casts, |nth| {
-            Ok(Box::new(staging.create(positions[nth], self.files[positions[nth]].least_len())?))
+        let found = pump::run(&targets, &self.reading, |nth| {
+            Ok(Box::new(staging.create(positions[nth], self.files[positions[nth]].least_len(), None)?))
         })?;
         let leftovers = staging.commit(self.overwrite)?;
         Ok(self.notices.iter().cloned().chain(found).chain(leftovers).collect())
@@ -198,7 +238,7 @@ impl SavePlan {
             bail!(InvalidArgument, "a stream takes one file of tensors");
         };
         let mut out = Some(out);
-        let found = pump::run(&[(None, layout)], &self.casts, |_| {
+        let found = pump::run(&[(None, layout)], &self.reading, |_| {
             Ok(Box::new(out.take().expect("there is one file to open")))
         })?;
         Ok(self.notices.iter().cloned().chain(found).collect())
@@ -206,11 +246,6 @@ impl SavePlan {
 
     pub(super) fn save_files(self) -> Result<Vec<PathBuf>> {
         self.save().map(|_| self.files.into_iter().map(|file| file.path).collect())
-    }
-
-    /// A plan that touches no disk.
-    pub(super) fn for_stream(files: Vec<PlannedFile>) -> Self {
-        Self { files, replaced: Vec::new(), overwrite: false, notices: Vec::new(), casts: Casts::default() }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use super::notice::Notice;
-use super::overflow::Casts;
-use super::writer::{Encoder, Layout, Output};
+use super::overflow::Overflows;
+use super::writer::{Encoder, FileLayout, Output};
+use crate::Notice;
 use crate::read::Work;
 use crate::{Chunk, Error, ReadOptions, Result};
 
@@ -38,32 +38,32 @@ impl<W: Write> Drop for Buffered<W> {
 }
 
 /// A file of tensors, with the path that its errors name.
-pub(super) type Target<'t> = (Option<&'t Path>, &'t dyn Layout);
+pub(super) type Target<'t> = (Option<&'t Path>, &'t dyn FileLayout);
 
 /// Writes `targets` one after the other. `open` gives the output of the one at a position.
 pub(super) fn run<'t>(
     targets: &[Target<'t>],
-    casts: &Casts,
+    reading: &ReadOptions,
     open: impl FnMut(usize) -> Result<Output<'t>>,
 ) -> Result<Vec<Notice>> {
     let with_file =
         |(file, (_, layout)): (usize, &Target<'t>)| layout.payload().iter().map(move |tensor| (file, tensor));
     let (files, tensors): (Vec<_>, Vec<_>) = targets.iter().enumerate().flat_map(with_file).unzip();
     // Only a far source uses this much, to keep its link full while the oldest request is awaited.
-    let options = ReadOptions::new().keep_order(true).buffer_bytes(96 << 20);
+    let options = reading.clone().keep_order(true).buffer_bytes(96 << 20);
     let work = Work::within_limits(&options, &tensors)?;
     let mut sequence = Sequence { targets, open, threads: work.threads(), begun: 0, encoder: None };
-    let (mut code, mut suspects) = (None, Vec::new());
+    let (overflows, mut code, mut suspects) = (Overflows::among(&tensors)?, None, Vec::new());
     options.stream_as(&work, &tensors, None, &mut |chunk| {
         let (file, tensor) = (files[chunk.index()], tensors[chunk.index()]);
         if chunk.offset() == 0 {
-            code = casts.code_for(tensor);
+            code = overflows.code_for(tensor);
         }
         suspects.extend(code.take_if(|code| code.is_in(chunk.bytes())).map(|_| tensor));
         Ok(sequence.write(file, &chunk)?)
     })?;
     sequence.advance_to(targets.len())?;
-    casts.notices(&suspects)
+    overflows.notices(&suspects)
 }
 
 /// The files, of which one is open at a time.

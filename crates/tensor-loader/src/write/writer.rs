@@ -2,12 +2,10 @@
 
 use std::io::{self, Read, Write};
 
-use super::notice::Notice;
+use crate::Notice;
+use crate::catalog::Array;
 use crate::error::error;
 use crate::{DType, Error, Result, Tensor, Value, Weights};
-
-/// What reading puts in front of the keys in the header of a safetensors file.
-pub(super) const HEADER_PREFIX: &str = "__metadata__.";
 
 /// One format that can be written. The defaults are those of the plainest format.
 pub(super) trait Writer: Sync {
@@ -23,9 +21,9 @@ pub(super) trait Writer: Sync {
         false
     }
 
-    /// The type of a floating-point tensor when the caller asks for `wanted`.
-    fn float_type(&self, _tensor: &Tensor, wanted: DType, _source: Option<&Weights>) -> DType {
-        wanted
+    /// Whether the runtime of this format needs the tensor `name` as it was before a cast.
+    fn needs_unrounded(&self, _name: &str, _original: &Array, _model: &Weights) -> bool {
+        false
     }
 
     /// Whether dates and durations keep their unit.
@@ -56,8 +54,8 @@ pub(super) trait Writer: Sync {
         false
     }
 
-    /// The key that a piece of the source's metadata gets. `None` if it would do harm in this format.
-    fn carried_key<'n>(&self, name: &'n str, _source: &Weights) -> Option<&'n str> {
+    /// The key that a piece of the model's metadata gets. `None` if it would do harm in this format.
+    fn carried_key<'n>(&self, name: &'n str, _model: &Weights) -> Option<&'n str> {
         Some(name)
     }
 
@@ -71,27 +69,27 @@ pub(super) trait Writer: Sync {
         false
     }
 
-    /// Whether the model does not run without the metadata of `source`. All of it is then carried over,
+    /// Whether the model does not run without its metadata. All of it is then carried over,
     /// whatever its size.
-    fn needs_metadata_of(&self, _source: &Weights) -> bool {
+    fn needs_metadata_of(&self, _model: &Weights) -> bool {
         false
     }
 
     /// Lays out one file. Every refusal comes from here, so before the first byte of any file.
-    fn lay_out(&self, part: &Part<'_>) -> Result<Box<dyn Layout>>;
+    fn lay_out(&self, file: &FileContents<'_>) -> Result<Box<dyn FileLayout>>;
 }
 
 /// What goes into one file.
 #[allow(dead_code, reason = "not every format needs every field")]
-pub(super) struct Part<'p> {
+pub(super) struct FileContents<'p> {
     /// They have data and distinct names, and the format holds them.
     pub(super) tensors: &'p [Tensor],
-    /// What the format holds, from the caller and from the source. Empty in a shard that gets none.
-    pub(super) metadata: &'p [(&'p str, &'p Value)],
-    /// Where the tensors came from, for what a format keeps beyond [`Value`]s.
-    pub(super) source: Option<&'p Weights>,
-    /// The tensors of the whole model as the caller gave them, before any cast.
-    pub(super) given: &'p [Tensor],
+    /// The model's metadata that the format holds, under its keys there. Empty in a shard that gets none.
+    pub(super) carried: &'p [(&'p str, &'p Value)],
+    /// The same for the metadata that the caller adds.
+    pub(super) given: &'p [(&'p str, &'p Value)],
+    /// For what a format keeps beyond tensors and [`Value`]s.
+    pub(super) model: &'p Weights,
     /// The file's position among `shards`.
     pub(super) position: usize,
     /// The tensors of every file of the model.
@@ -99,11 +97,17 @@ pub(super) struct Part<'p> {
     pub(super) is_compressed: bool,
 }
 
+impl<'p> FileContents<'p> {
+    pub(super) fn metadata(&self) -> impl Iterator<Item = (&'p str, &'p Value)> + use<'p> {
+        self.carried.iter().chain(self.given).copied()
+    }
+}
+
 /// Where a file's bytes go. It is buffered.
 pub(super) type Output<'o> = Box<dyn Write + 'o>;
 
 /// One file, of which only reading the tensors and writing can still fail.
-pub(super) trait Layout: Send + Sync {
+pub(super) trait FileLayout: Send + Sync {
     /// The tensors whose data it writes, in that order.
     fn payload(&self) -> &[Tensor];
 
@@ -141,7 +145,7 @@ impl Flat {
     }
 }
 
-impl Layout for Flat {
+impl FileLayout for Flat {
     fn payload(&self) -> &[Tensor] {
         &self.tensors
     }

@@ -8,15 +8,20 @@ use tensor_loader::{DType, ErrorKind, SaveFormat, SaveOptions, Tensor, Value, We
 use crate::gguf_reading::{FILES, copy_of_parts, crafted, part};
 use crate::{contents, fixture, open};
 
-fn from(source: &Weights) -> SaveOptions {
-    SaveOptions::default().format(SaveFormat::Gguf).source(source)
+fn gguf() -> SaveOptions {
+    SaveOptions::new().format(SaveFormat::Gguf)
+}
+
+/// The settings of `source` with just this tensor.
+fn only(source: &Weights, tensor: &Tensor) -> Weights {
+    source.filtered(|_| false).unwrap().with_tensors([tensor]).unwrap()
 }
 
 /// The file, and its notices as one text.
-fn written(options: &SaveOptions, tensors: impl IntoIterator<Item = Tensor>) -> (Vec<u8>, String) {
+fn written(options: &SaveOptions, model: &Weights) -> (Vec<u8>, String) {
     let mut file = Vec::new();
-    let notices = options.plan_stream(tensors).unwrap().write(&mut file).unwrap();
-    (file, notices.iter().map(|notice| format!("{notice}\n")).collect())
+    let notices = options.plan_model_stream(model).unwrap().write(&mut file).unwrap();
+    (file, notices.iter().filter(|notice| !notice.is_routine()).map(|notice| format!("{notice}\n")).collect())
 }
 
 #[test]
@@ -25,19 +30,20 @@ fn file_is_copied_byte_for_byte_also_by_way_of_parts() {
         let (original, folder) =
             (fs::read(fixture("gguf").join(name)).unwrap(), tempfile::tempdir().unwrap());
         let source = open(&format!("gguf/{name}"));
-        assert!(written(&from(&source), &source).0 == original, "{name}");
+        assert!(written(&gguf(), &source).0 == original, "{name}");
 
-        let parts = from(&source).max_shard_size(100).save(folder.path().join("m.gguf"), &source).unwrap();
+        let plan = gguf().max_shard_size(100).plan_model(folder.path().join("m.gguf"), &source).unwrap();
+        let parts = plan.save().map(|_| plan.files()).unwrap();
         assert!(parts.len() > 1 && folder.path().read_dir().unwrap().count() == parts.len(), "{parts:?}");
         let split = Weights::open(folder.path()).unwrap();
-        assert!(written(&from(&split), &split).0 == original, "{name}");
+        assert!(written(&gguf(), &split).0 == original, "{name}");
     }
 }
 
 #[test]
 fn parts_are_those_of_the_gguf_package() {
     let (source, folder) = (open("gguf/split"), tempfile::tempdir().unwrap());
-    from(&source).max_shard_size(610).save(folder.path().join("tiny.gguf"), &source).unwrap();
+    gguf().max_shard_size(610).save_model(folder.path().join("tiny.gguf"), &source).unwrap();
     for name in (1..=3).map(part) {
         let [ours, theirs] =
             [folder.path(), &fixture("gguf/split")].map(|home| fs::read(home.join(&name)).unwrap());
@@ -50,13 +56,13 @@ fn model_is_merged_beside_its_parts_and_split_beside_its_file() {
     let folder = copy_of_parts();
     let (whole, count) = (folder.path().join("tiny.gguf"), || folder.path().read_dir().unwrap().count());
     let parts = Weights::open(folder.path().join(part(2))).unwrap();
-    from(&parts).save(&whole, &parts).unwrap();
+    gguf().save_model(&whole, &parts).unwrap();
     let merged = Weights::open(&whole).unwrap();
     assert_eq!((contents(&merged), count()), (contents(&parts), 4));
     assert_eq!(merged.metadata().get("split.count"), None);
 
     // The earlier parts go, as any model does that is replaced.
-    from(&merged).max_shard_size(1100).overwrite(true).save(&whole, &merged).unwrap();
+    gguf().max_shard_size(1100).overwrite(true).save_model(&whole, &merged).unwrap();
     assert!(whole.exists() && count() == 3);
 }
 
@@ -64,14 +70,14 @@ fn model_is_merged_beside_its_parts_and_split_beside_its_file() {
 fn renamed_and_narrowed_blocks_keep_their_type() {
     let source = open("gguf/blocks.gguf");
     let half = source.tensor("Q6_K").unwrap().narrow(1, 210..).unwrap().with_name("half");
-    let (file, notices) = written(&from(&source), [half.clone()]);
+    let (file, notices) = written(&gguf(), &only(&source, &half));
     let read = Weights::from_bytes(file).unwrap().tensor("half").unwrap();
     assert_eq!((read.scheme(), read.value_shape(), &*notices), (Some("Q6_K"), &[3, 256][..], ""));
     assert_eq!(read.bytes().unwrap(), half.bytes().unwrap());
 
     let big = open("gguf/big-endian.gguf").tensor("Q4_0").unwrap();
     for unfit in [half.narrow(1, 1..).unwrap(), big] {
-        assert!(from(&source).plan_stream([unfit]).is_err());
+        assert!(gguf().plan_model_stream(&only(&source, &unfit)).is_err());
     }
 }
 
@@ -92,8 +98,7 @@ fn given_metadata_takes_the_type_of_what_it_replaces() {
         ("new.long", Value::Float(0.1), Typed::F64(0.1)),
         ("new.list", list([1, 2]), Array::new(ValueType::I32, &ints).unwrap().into()),
     ];
-    let options =
-        cases.iter().fold(from(&source), |options, (key, value, _)| options.metadata(key, value.clone()));
+    let options = cases.iter().fold(gguf(), |options, (key, value, _)| options.metadata(key, value.clone()));
     let (file, _) = written(&options, &source);
     let header = Header::parse(&file).unwrap();
     cases.into_iter().for_each(|(key, _, typed)| assert_eq!(header.get(key), Some(typed), "{key}"));
@@ -110,7 +115,7 @@ fn dequantized_model_keeps_in_float32_what_llama_cpp_needs_so() {
         writer.add_tensor("blk.0.ffn_gate_inp.weight", TensorType::F32, &[2, 2])
     });
     let real = Weights::from_bytes(file).unwrap().dequantized().unwrap();
-    let (file, notices) = written(&from(&real).dtype(DType::BFloat16), &real);
+    let (file, notices) = written(&gguf().dtype(DType::BFloat16), &real);
     let header = Header::parse(&file).unwrap();
     let types: Vec<_> = header.tensors().iter().map(|tensor| tensor.tensor_type().unwrap().name()).collect();
     assert_eq!((types, header.get("general.file_type")), (vec!["BF16", "F32", "F32"], Some(Typed::U32(32))));
@@ -126,7 +131,7 @@ fn other_source_gives_a_container_of_plain_tensors_and_says_so() {
     options.write(&mut checkpoint, [weight.clone(), weight.with_name(&"n".repeat(64))]).unwrap();
     let source = Weights::from_bytes(checkpoint).unwrap();
 
-    let (file, notices) = written(&from(&source), &source);
+    let (file, notices) = written(&gguf(), &source);
     for words in ["only a container", "over 63 bytes", "left behind: \"split.count\", \"general.alignment\""]
     {
         assert!(notices.contains(words), "{notices}");
@@ -136,5 +141,5 @@ fn other_source_gives_a_container_of_plain_tensors_and_says_so() {
     assert!(read.metadata().iter().eq([("epoch", &Value::Int(3))]));
 
     let bytes = Tensor::from_slice("bytes", &[1_u8], &[1]).unwrap();
-    assert_eq!(from(&source).plan_stream([bytes]).unwrap_err().kind(), ErrorKind::WrongType);
+    assert_eq!(gguf().plan_stream([bytes]).unwrap_err().kind(), ErrorKind::WrongType);
 }

@@ -33,6 +33,7 @@ mod runs;
 mod saving;
 mod scanning;
 mod schemes;
+mod serving;
 mod sharing;
 mod sources;
 #[cfg(feature = "zstd")]

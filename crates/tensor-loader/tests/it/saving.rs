@@ -124,7 +124,7 @@ fn each_type_comes_back_or_is_refused() {
 fn strided_sparse_and_quantized_tensors_are_written_as_they_read() {
     for name in ["views-torch2.pt", "sparse-torch2.pt", "quantized-torch2.pt", "big-endian.pt"] {
         let tensors = tensors_of(&format!("torch/{name}"));
-        assert_holds(&reread(options(PyTorch), &tensors), &tensors);
+        assert_holds(&reread(options(PyTorch).keep_integers(true), &tensors), &tensors);
     }
 }
 
@@ -215,7 +215,7 @@ fn what_a_format_cannot_hold_is_refused_before_the_first_byte() {
 
 #[test]
 fn writer_that_fills_up_gives_its_own_error() {
-    let tensor = [bytes("w", 200_000)];
+    let tensor = [filled("w", DType::Int8, &[200_000])];
     for &format in SaveFormat::ALL {
         let mut file = Vec::new();
         options(format).write(&mut file, &tensor).unwrap();

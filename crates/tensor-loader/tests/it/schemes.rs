@@ -44,8 +44,9 @@ fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -> TempDir {
 /// A copy of a fixture with other tensors. It has the same side files and metadata.
 fn with_tensors(original: &Weights, tensors: impl Iterator<Item = Tensor>) -> TempDir {
     let folder = tempdir().unwrap();
-    let options = tensor_loader::SaveOptions::default().source(original);
-    options.save(folder.path().join("model.safetensors"), Vec::from_iter(tensors)).unwrap();
+    let model =
+        original.filtered(|_| false).unwrap().with_tensors(tensors.map(|tensor| tensor.codes())).unwrap();
+    tensor_loader::SaveOptions::new().save_model(folder.path().join("model.safetensors"), &model).unwrap();
     for (name, file) in original.files() {
         fs::write(folder.path().join(name), file.read().unwrap()).unwrap();
     }

@@ -281,7 +281,6 @@ fn a_served_folder_gets_its_subfolders_from_a_store() {
     let weights =
         Far::of(files.map(|(name, bytes)| (format!("model/{name}"), bytes.to_vec()))).weights().unwrap();
     let folder = tempfile::tempdir().unwrap();
-    let options = tensor_loader::SaveOptions::default().source(&weights);
-    options.save(folder.path().join("served/"), weights.tensors()).unwrap();
+    tensor_loader::SaveOptions::new().save_model(folder.path().join("served/"), &weights).unwrap();
     assert_eq!(std::fs::read(folder.path().join("served/1_Pooling/config.json")).unwrap(), b"[1]");
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Model;
+use crate::catalog::Catalog;
 use crate::{Result, Tensor};
 
 /// A quantized weight, with the tensors that it is stored as. See
@@ -20,6 +20,17 @@ impl QuantizedLayer {
     pub(super) fn new(values: Tensor, scheme: String, stored: Vec<Tensor>) -> Self {
         let byte_len = stored.iter().map(|part| part.byte_len() as u64).fold(0, u64::saturating_add);
         Self { values, scheme, stored, byte_len }
+    }
+
+    /// The same layer, whose tensors are now these. Its name changes as that of the codes did.
+    pub(super) fn stored_as(&self, stored: Vec<Tensor>) -> Self {
+        let (old, new) = (self.stored[0].name(), stored[0].name());
+        let common =
+            old.chars().zip(self.name().chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
+        let name = new
+            .strip_suffix(&old[common..])
+            .map_or(new.to_owned(), |stem| [stem, &self.name()[common..]].concat());
+        Self { values: self.values.with_name(&name), stored, ..self.clone() }
     }
 
     /// Its name among the [dequantized](crate::Weights::dequantized) weights.
@@ -58,25 +69,41 @@ impl QuantizedLayer {
     }
 }
 
-/// The tensors that know their own quantization. A format may list their scales as tensors too.
-pub(super) fn self_contained(model: Model<'_>) -> Result<Vec<QuantizedLayer>> {
-    if !model.tensors().any(|tensor| tensor.is_quantized()) {
-        return Ok(Vec::new());
-    }
-    // Equal scales are stored once, under several names, and each name continues that of its weight.
-    let mut plain = HashMap::<_, Vec<Tensor>>::default();
-    for tensor in model.tensors().filter(|tensor| !tensor.is_quantized()) {
-        if let Some((storage, (weight, _))) = tensor.storage().zip(tensor.name().rsplit_once('_')) {
-            plain.entry((storage, weight.to_owned())).or_default().push(tensor.clone());
+fn knows_its_scales(tensor: &Tensor) -> bool {
+    tensor.entry().array.own_quantization().is_some()
+}
+
+/// The tensors that know their own quantization.
+pub(super) fn self_contained(catalog: &Catalog) -> Result<Vec<QuantizedLayer>> {
+    let mut scales = listed_scales(catalog);
+    let layer = |codes: Tensor| {
+        let scheme = codes.scheme().unwrap_or_default().to_owned();
+        let sizes = codes.parts().into_iter().map(|part| part.byte_len() as u64);
+        let byte_len = sizes.fold(codes.view().stored_bytes()?, u64::saturating_add);
+        let stored =
+            [codes.clone()].into_iter().chain(scales.remove(&codes.position()).into_iter().flatten());
+        Ok(QuantizedLayer { values: codes.dequantized()?, scheme, stored: stored.collect(), byte_len })
+    };
+    catalog.tensors().filter(knows_its_scales).map(layer).collect()
+}
+
+/// A format may list the scales of such tensors too. Gives them by the position of their codes.
+pub(super) fn listed_scales(catalog: &Catalog) -> HashMap<u32, Vec<Tensor>> {
+    let (mut owners, mut scales) = (HashMap::<_, Vec<Tensor>>::default(), HashMap::<_, Vec<_>>::default());
+    for codes in catalog.tensors().filter(knows_its_scales) {
+        for storage in codes.parts().iter().filter_map(Tensor::storage) {
+            owners.entry(storage).or_default().push(codes.clone());
         }
     }
-    let layer = |codes: Tensor| {
-        let (parts, scheme) = (codes.parts(), codes.scheme().unwrap_or_default().to_owned());
-        let sizes = parts.iter().map(|part| part.byte_len() as u64);
-        let byte_len = sizes.fold(codes.view().stored_bytes()?, u64::saturating_add);
-        let listed = parts.iter().filter_map(|part| plain.get(&(part.storage()?, codes.name().to_owned())));
-        let stored = [&codes].into_iter().chain(listed.flatten()).cloned().collect();
-        Ok(QuantizedLayer { values: codes.dequantized()?, scheme, stored, byte_len })
-    };
-    model.tensors().filter(Tensor::is_quantized).map(layer).collect()
+    for scale in catalog.tensors().filter(|tensor| !owners.is_empty() && !knows_its_scales(tensor)) {
+        let Some(owners) = scale.storage().and_then(|storage| owners.get(&storage)) else { continue };
+        // Equal scales are stored once, under several names, and each name continues that of its weight.
+        let namesake = scale.name().rsplit_once('_').and_then(|(weight, _)| catalog.tensor(weight));
+        let owner =
+            namesake.filter(knows_its_scales).or_else(|| (owners.len() == 1).then(|| owners[0].clone()));
+        if let Some(owner) = owner {
+            scales.entry(owner.position()).or_default().push(scale);
+        }
+    }
+    scales
 }

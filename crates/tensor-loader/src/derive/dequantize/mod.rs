@@ -1,97 +1,122 @@
 //! A model with real values in place of its quantized layers.
 //!
 //! Some formats hand out tensors that know their own quantization. A model folder instead stores a layer as
-//! several plain tensors, and its settings say how they belong together: `pairing` finds those.
+//! several plain tensors, and its settings say how they belong together: `pairing` finds those, and `marks`
+//! ties what it finds to the tensors.
 
 mod layer;
+mod marks;
 mod pairing;
 mod parts;
 mod schemes;
 mod settings;
 
-use foldhash::HashMap;
+use std::borrow::Cow;
+
+use foldhash::{HashMap, HashSet};
 
 pub use self::layer::QuantizedLayer;
-use self::pairing::Pairing;
-use crate::catalog::{Builder, Catalog, Entry};
-use crate::{Result, Tensor};
+use self::marks::Place;
+pub(crate) use self::marks::marked_if_quantized;
+use super::config::{ConfigEditor, is_file};
+use super::{edit, types};
+use crate::catalog::Catalog;
+use crate::hub::FileRole;
+use crate::{Notice, Result, Tensor};
 
-/// A catalog, and the one that it was selected from, whose names the settings use.
-#[derive(Clone, Copy)]
-pub(crate) struct Model<'m> {
-    pub(crate) catalog: &'m Catalog,
-    pub(crate) origin: &'m Catalog,
+/// In the order of their codes.
+pub(crate) fn quantized_layers(catalog: &Catalog) -> Result<Vec<QuantizedLayer>> {
+    let mut layers = marks::layers(catalog)?;
+    layers.extend(layer::self_contained(catalog)?);
+    layers.sort_by_key(|layer| layer.stored()[0].position());
+    Ok(layers)
 }
 
-impl Model<'_> {
-    fn tensors(&self) -> impl Iterator<Item = Tensor> + Clone {
-        tensors_of(self.catalog)
-    }
-
-    fn get(&self, name: &str) -> Option<Tensor> {
-        self.catalog.position(name).map(|position| Tensor::at(&self.catalog.table, position))
-    }
-
-    /// What selecting took from the front of the names.
-    fn lost_prefix(&self) -> String {
-        let Some(first) = self.tensors().next() else { return String::new() };
-        let prefix_in = |whole: Tensor| {
-            let prefix = whole.name().strip_suffix(first.name())?;
-            (whole.view().identity() == first.view().identity()).then(|| prefix.to_owned())
-        };
-        tensors_of(self.origin).find_map(prefix_in).unwrap_or_default()
-    }
-
-    pub(crate) fn quantized_layers(self) -> Result<Vec<QuantizedLayer>> {
-        // Listing a plain model must not cost a look at its settings, which may be far away.
-        let mut layers = match self.tensors().any(|tensor| parts::may_be_codes(&tensor)) {
-            true => Pairing::of(self)?.layers,
-            false => Vec::new(),
-        };
-        layers.extend(layer::self_contained(self)?);
-        layers.sort_by_cached_key(|layer| self.catalog.position(layer.stored()[0].name()));
-        Ok(layers)
-    }
-
-    /// `None` if nothing is quantized.
-    pub(crate) fn dequantized(self) -> Result<Option<Builder>> {
-        let Pairing { mut layers, runtime_scales } = Pairing::of(self)?;
-        layers.extend(layer::self_contained(self)?);
-        if layers.is_empty() && runtime_scales.is_empty() {
-            return Ok(None);
+/// The names of the tensors that hold no real values: codes, scales and the other parts of quantized layers.
+pub(crate) fn quantized_names(catalog: &Catalog) -> Result<HashSet<&str>> {
+    let mut names = HashSet::default();
+    for (name, array) in catalog.arrays() {
+        match Place::of(array) {
+            Place::Plain if array.own_quantization().is_none() => {}
+            Place::Unknown(reason, _) => return Err((**reason).clone()),
+            _ => drop(names.insert(name)),
         }
-        // A layer takes the place of its codes, and its other parts leave none.
-        let others = layers.iter().flat_map(|layer| &layer.stored()[1..]).chain(&runtime_scales);
-        let mut replaced: HashMap<_, _> = others.map(|part| (part.name(), None)).collect();
-        replaced.extend(layers.iter().map(|layer| (layer.stored()[0].name(), Some(layer.dequantized()))));
+    }
+    let scales = layer::listed_scales(catalog).into_values().flatten();
+    names.extend(scales.map(|scale| catalog.table.name(scale.position())));
+    Ok(names)
+}
 
-        let mut builder = Builder::selecting_from(self.catalog);
-        let is_kept = |name: &str| !matches!(replaced.get(name), Some(None));
-        builder.add_notes(&self.catalog.notes, |name| Some(name))?;
-        builder.notes.aliases.0.retain(|alias, target| is_kept(alias) && is_kept(target));
-        for stored in self.tensors() {
-            let Some(tensor) = replaced.get(stored.name()).copied().unwrap_or(Some(&stored)) else {
-                continue;
-            };
-            let &Entry { role, .. } = stored.entry();
-            builder.add_entry(renamed_path(&stored, tensor.name()).into_iter(), tensor.entry(), role)?;
+/// Whether a tensor of a model folder holds codes or scales.
+pub(super) fn is_in_layer(tensor: &Tensor) -> bool {
+    !matches!(Place::of(&tensor.entry().array), Place::Plain)
+}
+
+/// Settings can call a model quantized although none of its tensors looks so, and then they decide.
+pub(super) fn with_marks(catalog: &Catalog) -> Cow<'_, Catalog> {
+    match catalog.arrays().any(|(_, array)| array.pairing().is_some()) {
+        true => Cow::Borrowed(catalog),
+        false => Cow::Owned(marks::marked(catalog.clone())),
+    }
+}
+
+/// `None` if nothing is quantized.
+pub(crate) fn dequantized(catalog: &Catalog) -> Result<Option<Catalog>> {
+    let marked = with_marks(catalog);
+    let (layers, quantized) = (quantized_layers(&marked)?, quantized_names(&marked)?);
+    if quantized.is_empty() && !has_settings(catalog)? {
+        return Ok(None);
+    }
+    let by_codes: HashMap<_, _> = layers.iter().map(|layer| (layer.stored()[0].name(), layer)).collect();
+    let mut dropped = Vec::new();
+    // A layer takes the place of its codes, and its other parts leave none.
+    let mut real = edit::tensors(catalog, |tensor| {
+        Ok(match (by_codes.get(tensor.name()), Place::of(&tensor.entry().array)) {
+            (Some(layer), _) => Some(layer.dequantized().clone()),
+            // The second name of tied codes, which only a state dict lists.
+            (None, Place::Codes(codes)) => {
+                Some(codes.0.stored_as(vec![tensor.clone()]).dequantized().clone())
+            }
+            (None, Place::Plain) if !quantized.contains(tensor.name()) => Some(unmarked(tensor)?),
+            (None, _) => {
+                dropped.push(tensor.name().to_owned());
+                None
+            }
+        })
+    })?;
+    let dtype = types::main_float(&real);
+    let notes = &mut real.notes;
+    notes.edit_configs(|config| {
+        if config.is_quantized() {
+            config.drop_quantization();
+            dtype.into_iter().for_each(|dtype| config.set_dtype(dtype));
         }
-        Ok(Some(builder))
+    })?;
+    notes.files.0.retain(|name, _| {
+        let describes_codes = FileRole::Quantization.names().any(|file| is_file(name, file));
+        dropped.extend(describes_codes.then(|| name.to_string()));
+        !describes_codes
+    });
+    notes
+        .notices
+        .extend(Notice::about("applied by dequantizing, and so left out", dropped).map(Notice::routine));
+    types::update_gguf_file_type(&mut real, dtype);
+    Ok(Some(real))
+}
+
+fn unmarked(tensor: &Tensor) -> Result<Tensor> {
+    match tensor.entry().array.pairing() {
+        Some(_) => tensor.with_array(Ok(tensor.view().clone().into())),
+        None => Ok(tensor.clone()),
     }
 }
 
-fn tensors_of(catalog: &Catalog) -> impl Iterator<Item = Tensor> + Clone {
-    (0..catalog.table.entries.len() as u32).map(|position| Tensor::at(&catalog.table, position))
-}
-
-/// The keys that spell `name`: those of `tensor` as far as the two names agree, and then the rest.
-fn renamed_path<'n>(tensor: &Tensor, name: &'n str) -> Vec<&'n str> {
-    let (mut keys, mut rest) = (Vec::new(), name);
-    for key in tensor.path().take(tensor.path().len().saturating_sub(1)) {
-        let Some(after) = rest.strip_prefix(key).and_then(|rest| rest.strip_prefix('.')) else { break };
-        keys.push(&rest[..key.len()]);
-        rest = after;
+/// Whether a configuration still describes a quantization, as it does after all codes were filtered out.
+fn has_settings(catalog: &Catalog) -> Result<bool> {
+    for (_, file) in catalog.notes.files.iter().filter(|(name, _)| is_file(name, crate::hub::CONFIG)) {
+        if ConfigEditor::parse(&file.read()?).is_some_and(|config| config.is_quantized()) {
+            return Ok(true);
+        }
     }
-    keys.push(rest);
-    keys
+    Ok(false)
 }

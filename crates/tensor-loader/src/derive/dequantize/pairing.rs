@@ -9,12 +9,13 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
+use super::QuantizedLayer;
 use super::parts::{Parts, may_be_codes};
 use super::schemes::{SCHEMES, Scheme};
 use super::settings::{Settings, component_of};
-use super::{Model, QuantizedLayer};
+use crate::catalog::Catalog;
 use crate::error::{bail, error};
-use crate::{Error, ReadOptions, Result, Tensor};
+use crate::{Error, ErrorKind, ReadOptions, Result, Tensor};
 
 /// Layers whose small parts are fetched together, so that a far store is not asked for each in turn.
 const BATCH: usize = 1024;
@@ -39,24 +40,36 @@ const RUNTIME_SCALARS: &[&str] = &["q_scale", "kv_scale", "prob_scale", "output_
 pub(super) struct Pairing {
     pub(super) layers: Vec<QuantizedLayer>,
     pub(super) runtime_scales: Vec<Tensor>,
+    /// The tensors of each component whose layers are not understood, and why.
+    pub(super) refused: Vec<(Vec<Tensor>, Error)>,
 }
 
 impl Pairing {
-    pub(super) fn of(model: Model<'_>) -> Result<Self> {
-        let (settings, prefix) = (Settings::of(model)?, model.lost_prefix());
+    /// `catalog` is the model as it was opened.
+    pub(super) fn of(catalog: &Catalog) -> Result<Self> {
+        let settings = Settings::of(catalog)?;
         let mut scopes = BTreeMap::<_, Vec<Tensor>>::new();
-        for tensor in model.tensors().filter(|tensor| !tensor.is_quantized()) {
-            let component = component_of(if prefix.is_empty() { tensor.name() } else { &prefix });
-            let scope = settings.get_key_value(component).map_or("", |(scope, _)| scope);
+        for tensor in catalog.tensors().filter(|tensor| !tensor.is_quantized()) {
+            let scope = settings.get_key_value(component_of(tensor.name())).map_or("", |(scope, _)| scope);
             scopes.entry(scope).or_default().push(tensor);
         }
         let mut pairing = Self::default();
-        for (name, tensors) in &scopes {
+        for (name, tensors) in scopes {
             let component_prefix = if name.is_empty() { String::new() } else { format!("{name}.") };
-            let scope = Scope { model, tensors, prefix: &prefix, component_prefix };
-            match settings.get(*name) {
-                Some(settings) => scope.pair(Scheme::named(&settings.method)?, settings, &mut pairing)?,
-                None => scope.pair_without_settings(&mut pairing)?,
+            let (scope, before) =
+                (Scope { catalog, tensors: &tensors, component_prefix }, pairing.layers.len());
+            let paired = match settings.get(name) {
+                Some(settings) => Scheme::named(&settings.method)
+                    .and_then(|scheme| scope.pair(scheme, settings, &mut pairing)),
+                None => scope.pair_without_settings(&mut pairing),
+            };
+            match paired {
+                Ok(()) => {}
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                Err(error) => {
+                    pairing.layers.truncate(before);
+                    pairing.refused.push((tensors, error));
+                }
             }
         }
         Ok(pairing)
@@ -65,10 +78,8 @@ impl Pairing {
 
 /// Tensors that have the same settings.
 struct Scope<'s> {
-    model: Model<'s>,
+    catalog: &'s Catalog,
     tensors: &'s [Tensor],
-    /// What a selection took from the front of their names.
-    prefix: &'s str,
     /// Their folder in a pipeline, which the names in their settings lack.
     component_prefix: String,
 }
@@ -79,7 +90,7 @@ impl Scope<'_> {
         let scheme_of = |tensor: &Tensor| {
             let is_sign = |(codes, scales): &(&str, &str)| {
                 let stem = tensor.name().strip_suffix(codes);
-                stem.is_some_and(|stem| self.model.get(&[stem, scales].concat()).is_some())
+                stem.is_some_and(|stem| self.catalog.tensor(&[stem, scales].concat()).is_some())
             };
             SCHEMES.iter().find(|scheme| scheme.signs.iter().any(is_sign))
         };
@@ -105,10 +116,10 @@ impl Scope<'_> {
             let at_hand: HashMap<_, _> = fetched.iter().map(|tensor| (tensor.name(), tensor)).collect();
             for stem in batch {
                 let mut parts = Parts {
-                    model: self.model,
+                    catalog: self.catalog,
                     settings: &settings.json,
                     stem,
-                    full_stem: self.spelled_in_settings(stem),
+                    full_stem: stem.strip_prefix(&self.component_prefix).unwrap_or(stem).to_owned(),
                     component_prefix: &self.component_prefix,
                     at_hand: &at_hand,
                     bytes_read: &mut bytes_read,
@@ -126,15 +137,10 @@ impl Scope<'_> {
         Ok(())
     }
 
-    fn spelled_in_settings(&self, stem: &str) -> String {
-        let whole = [self.prefix, stem].concat();
-        whole.strip_prefix(&self.component_prefix).unwrap_or(&whole).to_owned()
-    }
-
     fn fetch(&self, stems: &[&str], suffixes: &[&str]) -> Result<Vec<Tensor>> {
         let names = stems.iter().flat_map(|stem| suffixes.iter().map(|suffix| [*stem, suffix].concat()));
         let small = names
-            .filter_map(|name| self.model.get(&name))
+            .filter_map(|name| self.catalog.tensor(&name))
             .filter(|part| part.byte_len() <= MOST_FETCHED_AHEAD);
         // The caller's observer waits for the progress of a read, and this is none.
         ReadOptions::new().on_progress(|_| ControlFlow::Continue(())).load(small)

@@ -4,14 +4,14 @@ use bytemuck::Pod;
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::Model;
+use crate::catalog::Catalog;
 use crate::error::{bail, error};
 use crate::source::Fetched;
 use crate::view::View;
 use crate::{DType, Element, Limit, Result, Tensor};
 
 pub(super) struct Parts<'p> {
-    pub(super) model: Model<'p>,
+    pub(super) catalog: &'p Catalog,
     pub(super) settings: &'p Value,
     /// What the names of all parts start with.
     pub(super) stem: &'p str,
@@ -29,11 +29,11 @@ pub(super) struct Parts<'p> {
 
 impl Parts<'_> {
     pub(super) fn has(&self, suffix: &str) -> bool {
-        self.model.get(&[self.stem, suffix].concat()).is_some()
+        self.catalog.tensor(&[self.stem, suffix].concat()).is_some()
     }
 
     pub(super) fn optional(&mut self, suffix: &str) -> Option<View> {
-        let tensor = self.model.get(&[self.stem, suffix].concat())?;
+        let tensor = self.catalog.tensor(&[self.stem, suffix].concat())?;
         if self.taken.iter().all(|taken| taken.name() != tensor.name()) {
             self.taken.push(tensor.clone());
         }
@@ -103,7 +103,7 @@ impl Parts<'_> {
     pub(super) fn read<T: Element + Pod>(&mut self, suffix: &str) -> Result<Vec<T>> {
         let stored = self.any(suffix)?;
         *self.bytes_read = self.bytes_read.saturating_add(stored.len().saturating_mul(size_of::<T>()) as u64);
-        self.model.catalog.table.context.check(Limit::Expansion, *self.bytes_read)?;
+        self.catalog.table.context.check(Limit::Expansion, *self.bytes_read)?;
         let view = self.at_hand.get(&*self.name(suffix)).map_or(&stored, |tensor| tensor.view());
         view.read_as(&view.whole(), &Fetched::default())
     }
@@ -157,7 +157,7 @@ pub(super) fn may_be_codes(tensor: &Tensor) -> bool {
     let is_narrow = dtype != DType::Bool && dtype.size() <= if dtype.is_integer() { 4 } else { 1 };
     // bitsandbytes may declare its bytes as floats, but their description gives them away.
     is_narrow
-        && !tensor.is_quantized()
+        && tensor.entry().array.own_quantization().is_none()
         && (tensor.shape().len() > 1 || tensor.name().contains(".quant_state."))
 }
 

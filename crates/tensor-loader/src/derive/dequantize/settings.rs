@@ -4,24 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Model;
 use super::parts::may_be_codes;
 use crate::Result;
-use crate::catalog::Config;
+use crate::catalog::{Catalog, Config};
 use crate::error::{bail, error};
-
-const CONFIG: &str = "config.json";
+use crate::hub::{self, CONFIG, keys};
 
 /// Where older folders keep their settings: the file, the part of it, and the method that it implies.
 const SIDE_FILES: &[(&str, &str, &str)] = &[
-    ("quantize_config.json", "", "gptq"),
-    ("quant_config.json", "", "awq"),
-    ("hf_quant_config.json", "/quantization", "modelopt"),
+    (hub::GPTQ_CONFIG, "", "gptq"),
+    (hub::AWQ_CONFIG, "", "awq"),
+    (hub::MODELOPT_CONFIG, "/quantization", "modelopt"),
 ];
-
-/// The parts of `config.json` that can hold them.
-const SECTIONS: &[&str] =
-    &["/quantization_config", "/text_config/quantization_config", "/compression_config"];
 
 /// What a model says about its quantization.
 #[derive(Default)]
@@ -32,17 +26,17 @@ pub(super) struct Settings {
 
 impl Settings {
     /// By the start of the names that they apply to: nothing, or the folder of a pipeline's component.
-    pub(super) fn of(model: Model<'_>) -> Result<BTreeMap<String, Self>> {
-        if let Some(settings) = Self::read(model, "")? {
+    pub(super) fn of(catalog: &Catalog) -> Result<BTreeMap<String, Self>> {
+        if let Some(settings) = Self::read(catalog, "")? {
             return Ok([(String::new(), settings)].into());
         }
         // A pipeline lists the files of a component as it does its tensors, such as `unet.config.json`.
         let files = || [CONFIG].into_iter().chain(SIDE_FILES.iter().map(|(file, ..)| *file));
-        let names = model.catalog.notes.files.iter().map(|(name, _)| name);
+        let names = catalog.notes.files.iter().map(|(name, _)| name);
         let starts = names.flat_map(|name| files().filter_map(move |file| name.strip_suffix(file)));
         let folders: BTreeMap<&str, &str> =
             starts.filter_map(|start| Some((start.strip_suffix(['/', '.'])?, start))).collect();
-        let table = &model.origin.table;
+        let table = &catalog.table;
         let components = (0..table.entries.len() as u32).map(|position| component_of(table.name(position)));
         let mut scopes: BTreeMap<&str, &str> =
             components.filter_map(|component| Some((component, *folders.get(component)?))).collect();
@@ -54,29 +48,35 @@ impl Settings {
             scopes.insert("", outermost);
         }
         let read = |(scope, folder): (&str, &str)| {
-            let settings = Self::read(model, folder).transpose()?;
+            let settings = Self::read(catalog, folder).transpose()?;
             Some(settings.map(|settings| (scope.to_owned(), settings)))
         };
         scopes.into_iter().filter_map(read).collect()
     }
 
-    fn read(model: Model<'_>, folder: &str) -> Result<Option<Self>> {
+    fn read(catalog: &Catalog, folder: &str) -> Result<Option<Self>> {
         let read = |file: &str| -> Result<Value> {
             let name = [folder, file].concat();
-            let Some(file) = model.catalog.notes.files.get(&name) else { return Ok(Value::Null) };
+            let Some(file) = catalog.notes.files.get(&name) else { return Ok(Value::Null) };
             match Config::read(&name, file)?.require() {
                 // A model of plain floats has no need of the settings that were lost.
-                Err(_) if !model.tensors().any(|tensor| may_be_codes(&tensor)) => Ok(Value::Null),
+                Err(_) if !catalog.tensors().any(|tensor| may_be_codes(&tensor)) => Ok(Value::Null),
                 json => json.cloned(),
             }
         };
         let config = read(CONFIG)?;
         // MLX names no method, and may keep the section of the model that it was converted from.
-        if config["quantization"].get("bits").is_some() {
-            return Ok(Some(Self { method: "mlx".into(), json: config["quantization"].clone() }));
+        if config[keys::MLX_QUANTIZATION].get("bits").is_some() {
+            return Ok(Some(Self { method: "mlx".into(), json: config[keys::MLX_QUANTIZATION].clone() }));
         }
         let is_filled = |json: &&Value| json.as_object().is_some_and(|object| !object.is_empty());
-        let section = SECTIONS.iter().find_map(|section| config.pointer(section).filter(is_filled));
+        let section = [
+            &config[keys::QUANTIZATION],
+            &config[keys::TEXT_CONFIG][keys::QUANTIZATION],
+            &config[keys::COMPRESSION],
+        ]
+        .into_iter()
+        .find(is_filled);
         if let Some(json) = section {
             let is_bitsandbytes = ["load_in_4bit", "load_in_8bit"].iter().any(|key| json[key] == true);
             if let Some(method) = json["quant_method"].as_str().or(is_bitsandbytes.then_some("bitsandbytes"))

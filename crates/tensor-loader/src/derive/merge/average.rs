@@ -2,13 +2,13 @@
 
 use super::{Draft, in_input, quantized_names, require_values};
 use crate::Result;
-use crate::derive::Model;
+use crate::catalog::Catalog;
 use crate::error::bail;
 use crate::view::View;
 
 impl Draft<'_> {
     /// The base has the weight 1. Counters and other integers have no mean, and stay the base's.
-    pub(crate) fn average(&mut self, others: &[(Model<'_>, f64)]) -> Result<()> {
+    pub(crate) fn average(&mut self, others: &[(&Catalog, f64)]) -> Result<()> {
         let total = (1.0 + others.iter().map(|(_, weight)| weight).sum::<f64>()) as f32;
         if !total.is_normal() {
             bail!(
@@ -22,9 +22,7 @@ impl Draft<'_> {
             .try_for_each(|name| require_values(&self.quantized, name))
             .map_err(in_input(self.base))?;
         for &(other, weight) in others {
-            for (terms, view) in
-                terms.iter_mut().zip(self.counterparts(other).map_err(in_input(other.catalog))?)
-            {
+            for (terms, view) in terms.iter_mut().zip(self.counterparts(other).map_err(in_input(other))?) {
                 terms.push((view, weight as f32));
             }
         }
@@ -38,8 +36,8 @@ impl Draft<'_> {
     }
 
     /// The tensor of `other` for each slot.
-    fn counterparts(&self, other: Model<'_>) -> Result<Vec<View>> {
-        let (quantized, other) = (quantized_names(other)?, other.catalog);
+    fn counterparts(&self, other: &Catalog) -> Result<Vec<View>> {
+        let quantized = quantized_names(other)?;
         for (name, _) in other.arrays() {
             require_values(&quantized, name)?;
             if !self.slots.contains_key(name) {

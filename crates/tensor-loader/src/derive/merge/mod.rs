@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::Model;
+use super::quantized_layers;
 use crate::catalog::{Array, Builder, Catalog, Entry, Role};
 use crate::error::bail;
 use crate::view::View;
@@ -61,17 +61,16 @@ fn require_values(quantized: &HashSet<String>, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn quantized_names(model: Model<'_>) -> Result<HashSet<String>> {
-    let layers = model.quantized_layers().map_err(in_input(model.catalog))?;
+fn quantized_names(model: &Catalog) -> Result<HashSet<String>> {
+    let layers = quantized_layers(model).map_err(in_input(model))?;
     let names = layers.iter().flat_map(|layer| layer.stored().iter().map(Tensor::name).chain([layer.name()]));
     Ok(names.map(str::to_owned).collect())
 }
 
 impl<'c> Draft<'c> {
-    pub(crate) fn new(model: Model<'c>) -> Result<Self> {
-        let base = model.catalog;
+    pub(crate) fn new(base: &'c Catalog) -> Result<Self> {
         let slots = base.arrays().map(|(name, array)| (name.to_owned(), Slot::new(array.clone()))).collect();
-        Ok(Self { base, slots, quantized: quantized_names(model)?, newer: Vec::new() })
+        Ok(Self { base, slots, quantized: quantized_names(base)?, newer: Vec::new() })
     }
 
     /// Rounds each changed float to `dtype`, or else to the type that it had.
@@ -88,7 +87,9 @@ impl<'c> Draft<'c> {
                 continue;
             }
             let array = match slot.changed_from {
-                Some(former) if former.is_float() => slot.view().cast(dtype.unwrap_or(former))?.into(),
+                Some(former) if former.is_float() => {
+                    slot.array.rounded(dtype.unwrap_or(former), dtype.is_none())?
+                }
                 _ => slot.array.clone(),
             };
             match table.entries.get(position) {

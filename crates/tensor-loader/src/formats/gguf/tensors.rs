@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gguf_format::{ByteOrder, Decoder, Header, TensorInfo, TensorType};
 
 use super::error::convert_error;
-use crate::catalog::{Array, Builder};
+use crate::catalog::{Array, Builder, Extra};
 use crate::error::error;
 use crate::source::{Region, Storage};
 use crate::view::{
@@ -27,9 +27,14 @@ const PLAIN_TYPES: &[(TensorType, DType)] = &[
 
 pub(super) fn add(builder: &mut Builder, header: &Header<'_>, file: &Region) -> Result<()> {
     builder.reserve_tensors(header.tensors().len());
+    let is_mixed = header.tensors().iter().any(|tensor| tensor.tensor_type() != Some(TensorType::F32));
+    let left_wide = is_mixed.then(|| Arc::new(Extra::LeftWide));
     for tensor in header.tensors() {
         builder.under(tensor.name().to_string_lossy(), |builder| {
             match array(tensor, header.byte_order(), file).map_err(|error| builder.here(error))? {
+                Some(array) if array.view.dtype() == DType::Float32 => {
+                    builder.add_tensor(Array { extra: left_wide.clone(), ..array })
+                }
                 Some(array) => builder.add_tensor(array),
                 None => builder.skip(format_args!(
                     "its GGUF type {} is unknown: it is newer than this reader, removed from ggml, or a fork's",

@@ -85,7 +85,7 @@ impl Formats {
                 self.rows.iter().find(|row| shows(row.guess, &head)).ok_or_else(|| self.unknown(&head))?
             }
         };
-        if !row.is_wrapper && builder.set_format(row.name) {
+        if !row.is_wrapper && builder.set_format(row.format) {
             builder.notes.file = Some(save.clone());
         }
         let mut site = Site { formats: self, neighbours, row, len: save.len() };

@@ -1,9 +1,9 @@
 //! Reads what consists of several files. Here names do count, since they are the folder's format.
 
 use super::row::Formats;
-use crate::Result;
-use crate::catalog::{Builder, MIXED};
+use crate::catalog::Builder;
 use crate::container::Folder;
+use crate::{Format, Result};
 
 /// A folder whose files are together of one format.
 struct Layout {
@@ -40,7 +40,7 @@ impl Formats {
     pub(crate) fn read_layouts(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
         let found = self.layouts(folder)?;
         if found.len() > 1 {
-            builder.set_format(MIXED);
+            builder.set_format(Format::Archive);
         }
         for Layout { subfolder, row, marker } in &found {
             // Each looks through all names once more.
@@ -95,7 +95,7 @@ impl Formats {
         marker: &str,
     ) -> Result<()> {
         let row = &self.rows[row];
-        builder.set_format(row.name);
+        builder.set_format(row.format);
         row.available(row.read_folder)?(builder, folder, marker, self)
     }
 }

@@ -4,11 +4,11 @@ mod file;
 mod foreign;
 mod hub_cache;
 mod layout;
+mod leftovers;
 mod model_folder;
 mod part;
 mod pipeline;
 mod row;
-mod weight_names;
 
 pub(crate) use self::file::HEAD;
 pub(crate) use self::foreign::hides_contents;

@@ -2,36 +2,16 @@
 
 use super::file::HEAD;
 use super::foreign::hides_contents;
-use super::hub_cache;
 use super::pipeline::{self, Component};
 use super::row::Formats;
-use super::weight_names::{self, INDEX};
-use crate::Result;
-use crate::catalog::{Builder, Config, MIXED};
+use super::{hub_cache, leftovers};
+use crate::catalog::{Builder, Config};
 use crate::container::Folder;
 use crate::error::bail;
+use crate::hub::weights::{self as weight_names, INDEX, Shard};
+use crate::hub::{self, CONFIG, keys};
 use crate::source::Address;
-
-/// What else is worth asking for in a folder that cannot be listed.
-const USUAL_SIDE_FILES: &[&str] = &[
-    ".metadata",
-    "adapter_config.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-    "config.json",
-    "generation_config.json",
-    "hf_quant_config.json",
-    "merges.txt",
-    pipeline::INDEX,
-    "preprocessor_config.json",
-    "quantize_config.json",
-    "special_tokens_map.json",
-    "tokenizer.json",
-    "tokenizer.model",
-    "tokenizer_config.json",
-    "vocab.json",
-    "vocab.txt",
-];
+use crate::{Format, Result};
 
 /// The file that a folder's weights are read from.
 struct Choice {
@@ -47,7 +27,9 @@ impl From<String> for Choice {
 }
 
 fn try_usual_names(folder: &mut Folder<'_>) -> Result<()> {
-    folder.try_names(weight_names::usual().chain(USUAL_SIDE_FILES.iter().map(|name| name.to_string())))
+    folder.try_names(
+        weight_names::usual().chain(hub::usual_side_files().chain([".metadata"]).map(str::to_owned)),
+    )
 }
 
 /// Opens the config, the usual weights and their shards at once. In a store, each would wait for the last.
@@ -56,12 +38,12 @@ fn open_likely_files(folder: &mut Folder<'_>) -> Result<()> {
     let sharded = usual.strip_suffix(INDEX).and_then(|plain| plain.rsplit_once('.'));
     let is_shard = |name: &str| {
         sharded.is_some_and(|(stem, extension)| name.starts_with(stem) && name.ends_with(extension))
-            && weight_names::shard_count(name).is_some()
+            && Shard::of(name).is_some()
     };
     let names = folder
         .names()
         .map(|(_, name)| name)
-        .filter(|&name| name == usual || name == "config.json" || is_shard(name));
+        .filter(|&name| name == usual || name == CONFIG || is_shard(name));
     let names: Vec<_> = names.map(str::to_owned).collect();
     folder.open_ahead(names.iter().map(String::as_str))
 }
@@ -70,21 +52,21 @@ fn open_likely_files(folder: &mut Folder<'_>) -> Result<()> {
 fn unusual_weights<'f>(folder: &'f Folder<'_>) -> Option<&'f str> {
     folder.names().map(|(_, name)| name).find(|&name| {
         name.trim_end_matches(INDEX).ends_with(".safetensors")
-            && weight_names::shard_count(name).is_none()
+            && Shard::of(name).is_none()
             && weight_names::usual().all(|usual| usual != name)
     })
 }
 
 /// What transformers would load: the file that the config names, or else the first of the usual names.
 fn named_weights(builder: &mut Builder, folder: &mut Folder<'_>) -> Result<Option<Choice>> {
-    let config = folder.get("config.json")?.map(|file| Config::read("config.json", &file)).transpose()?;
-    let Some(file) = config.as_ref().and_then(|config| config.get("transformers_weights").as_str()) else {
+    let config = folder.get(CONFIG)?.map(|file| Config::read(CONFIG, &file)).transpose()?;
+    let Some(file) = config.as_ref().and_then(|config| config.get(keys::WEIGHTS_FILE).as_str()) else {
         let usual = weight_names::usual().find(|name| folder.has(name));
         if let Some(damage) = config.as_ref().and_then(|config| config.require().err())
             && let Some(other) = unusual_weights(folder).filter(|_| usual.is_some())
         {
             let reason = format!("it may name {other:?} as the weights, but cannot be read: {damage}");
-            builder.under("config.json", |builder| builder.skip(reason))?;
+            builder.under(CONFIG, |builder| builder.skip(reason))?;
         }
         return Ok(usual.map(Choice::from));
     };
@@ -138,7 +120,7 @@ impl Formats {
         if !self.read_pipeline(builder, &folder, components.as_deref().unwrap_or_default())?
             && !self.read_weights(builder, &mut folder)?
         {
-            components?;
+            components.as_ref().map_err(Clone::clone)?;
             // A pointer in place of the weights is the likeliest reason that there are none.
             let heads = self.heads(&folder)?;
             let hidden = heads
@@ -149,7 +131,11 @@ impl Formats {
             });
             bail!(UnknownFormat, "the folder holds no weights: {cause}");
         }
-        builder.add_unopened(&mut folder)
+        leftovers::add(builder, &mut folder)?;
+        let is_component =
+            |name: &String| components.iter().flatten().any(|component| component.name == *name);
+        builder.notes.folders.retain(|name| !is_component(name));
+        Ok(())
     }
 
     /// Reads each component under its name, and says whether any had weights.
@@ -165,15 +151,15 @@ impl Formats {
             let is_read = folder.subfolder(name)?.map_or(Ok(false), |mut component| {
                 try_usual_names(&mut component)?;
                 let is_read = self.read_weights(&mut part, &mut component)?;
-                part.add_unopened(&mut component).map(|()| is_read)
+                leftovers::add(&mut part, &mut component).map(|()| is_read)
             });
             if is_read.map_err(|error| error.at(format_args!("component {name:?}")))? {
                 has_weights = true;
-                builder.set_format(MIXED);
-                builder.under(name, |builder| builder.absorb(&part.finish()))?;
+                builder.set_format(Format::Archive);
             } else if *needs_weights {
                 missing.push(name);
             }
+            builder.under(name, |builder| builder.absorb(&part.finish()))?;
         }
         for name in missing.iter().filter(|_| has_weights) {
             builder.under(name, |builder| {
@@ -204,8 +190,7 @@ impl Formats {
 
     /// The files that may be weights by their names, with their first bytes.
     fn heads<'f>(self, folder: &'f Folder<'_>) -> Result<Vec<(&'f str, Vec<u8>)>> {
-        let files: Vec<_> =
-            folder.names().filter(|(_, name)| !weight_names::is_never_a_model(name)).collect();
+        let files: Vec<_> = folder.names().filter(|&(_, name)| name != hub::TRAINING_ARGUMENTS).collect();
         folder.side_by_side(&files, |&(position, name)| Ok((name, folder.file(position)?.head(HEAD)?)))
     }
 
@@ -215,7 +200,7 @@ impl Formats {
             heads.iter().filter(|(_, head)| self.may_hold_weights(head)).map(|(name, _)| *name).collect();
         match found.as_slice() {
             [] => Ok(None),
-            [shard, ..] if found.iter().all(|name| weight_names::shard_count(name) > Some(1)) => {
+            [shard, ..] if found.iter().all(|name| Shard::of(name).is_some_and(|shard| shard.count > 1)) => {
                 bail!(Malformed, "the folder holds shards such as {shard:?}, but their {INDEX} is missing")
             }
             [only] => Ok(Some((*only).to_owned())),

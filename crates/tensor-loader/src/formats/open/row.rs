@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::catalog::{Builder, Catalog};
 use crate::container::Folder;
 use crate::source::{Address, Region, Storage};
-use crate::{Error, Result};
+use crate::{Error, Format, Result};
 
 /// A function, or the name of the Cargo feature without which it is missing.
 pub(super) type Optional<F> = std::result::Result<F, &'static str>;
@@ -19,7 +19,7 @@ type Confirm = fn(&mut Folder<'_>, &str) -> Result<bool>;
 type IsPart = fn(&LoneFile<'_>) -> Result<bool>;
 
 pub(crate) struct Row {
-    pub(crate) name: &'static str,
+    pub(crate) format: Format,
     pub(super) sign: Optional<Sign>,
     pub(super) guess: Optional<Sign>,
     pub(super) read_file: Optional<ReadFile>,
@@ -35,9 +35,10 @@ pub(crate) struct Row {
 
 impl Row {
     /// A format that nothing is taken for, until it is given a sign or a marker.
-    pub(crate) const fn new(name: &'static str) -> Self {
+    pub(crate) const fn new(format: Format) -> Self {
+        let name = format.name();
         Self {
-            name,
+            format,
             sign: Ok(|_| false),
             guess: Ok(|_| false),
             read_file: Err(name),
@@ -109,7 +110,7 @@ impl Row {
     }
 
     pub(super) fn available<F>(&self, reader: Optional<F>) -> Result<F> {
-        reader.map_err(|feature| Error::disabled(&format!("the format {}", self.name), feature))
+        reader.map_err(|feature| Error::disabled(&format!("the format {}", self.format), feature))
     }
 }
 

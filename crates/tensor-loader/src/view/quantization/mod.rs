@@ -3,6 +3,7 @@
 mod rearranged;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use self::rearranged::Rearranged;
 use super::{Awq, Blocks, Dims, Grouped, View, WHOLE};
@@ -20,9 +21,26 @@ pub(crate) enum Quantization {
     },
     #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
     Blocks(Blocks),
+    /// The codes of a layer whose other parts are tensors of their own.
+    Layer(Arc<StoredLayer>),
     Rearranged(Rearranged),
     /// The integers can be read, but what they mean is not known, for this reason.
     Unknown(Error),
+}
+
+pub(crate) struct StoredLayer {
+    pub(crate) scheme: String,
+    pub(crate) values: View,
+    /// Whether each code lies where its value does.
+    pub(crate) is_elementwise: bool,
+    pub(crate) parts: Vec<LayerPart>,
+}
+
+pub(crate) struct LayerPart {
+    /// Its name and its position in the model as that was opened.
+    pub(crate) name: String,
+    pub(crate) position: u32,
+    pub(crate) view: View,
 }
 
 /// `(q - zero) * scale`, or without a zero point `q / scale`.
@@ -84,6 +102,7 @@ impl Quantization {
             Self::Linear(linear) => linear.scheme,
             Self::Awq { .. } => Awq::SCHEME,
             Self::Blocks(blocks) => blocks.block().name,
+            Self::Layer(layer) => &layer.scheme,
             Self::Rearranged(_) => "rearranged",
             Self::Unknown(_) => "unknown",
         }
@@ -95,6 +114,7 @@ impl Quantization {
             Self::Linear(_) | Self::Unknown(_) => None,
             Self::Awq { value_shape, .. } => Some(value_shape),
             Self::Blocks(blocks) => Some(blocks.value_shape()),
+            Self::Layer(layer) => Some(layer.values.shape()),
             Self::Rearranged(rearranged) => Some(rearranged.values.shape()),
         }
     }
@@ -104,7 +124,7 @@ impl Quantization {
         let (scale, zero) = match self {
             Self::Linear(linear) => (Some(&linear.scale), linear.zero.as_ref()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
-            Self::Blocks(_) | Self::Rearranged(_) | Self::Unknown(_) => (None, None),
+            Self::Blocks(_) | Self::Layer(_) | Self::Rearranged(_) | Self::Unknown(_) => (None, None),
         };
         [("scale", scale), ("zero_point", zero)]
             .into_iter()
@@ -119,7 +139,7 @@ impl Quantization {
             Self::Linear(linear) => (Some(&mut linear.scale), linear.zero.as_mut()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
             Self::Rearranged(rearranged) => (Some(&mut rearranged.values), None),
-            Self::Blocks(_) | Self::Unknown(_) => (None, None),
+            Self::Blocks(_) | Self::Layer(_) | Self::Unknown(_) => (None, None),
         };
         for part in scale.into_iter().chain(zero) {
             *part = change(part)?;
@@ -136,6 +156,9 @@ impl Quantization {
             Self::Rearranged(rearranged) => {
                 Ok(rearranged.narrow(axis, range).map_or_else(Self::Unknown, Self::Rearranged))
             }
+            Self::Layer(layer) if layer.is_elementwise => {
+                Ok(Self::Rearranged(Rearranged::elementwise(layer.values.narrow(axis, range.clone())?)))
+            }
             _ => Ok(self.unless_packed()),
         }
     }
@@ -144,8 +167,11 @@ impl Quantization {
     pub(crate) fn unless_packed(&self) -> Self {
         match self {
             Self::Linear(_) | Self::Rearranged(_) | Self::Unknown(_) => self.clone(),
-            Self::Awq { .. } => {
-                Self::Unknown(error!(Unsupported, "dequantize an AWQ weight before narrowing or casting it"))
+            Self::Layer(layer) if layer.is_elementwise => {
+                Self::Rearranged(Rearranged::elementwise(layer.values.clone()))
+            }
+            Self::Awq { .. } | Self::Layer(_) => {
+                Self::Unknown(error!(Unsupported, "dequantize packed codes before narrowing or casting them"))
             }
             Self::Blocks(_) => Self::Unknown(error!(Unsupported, "dequantize blocks before casting them")),
         }
@@ -157,6 +183,7 @@ impl Quantization {
             Self::Linear(linear) => linear.apply(integers),
             Self::Awq { layout, scale, zero, .. } => layout.values(integers, scale, zero),
             Self::Blocks(blocks) => blocks.apply(integers),
+            Self::Layer(layer) => Ok(layer.values.clone()),
             Self::Rearranged(rearranged) => Ok(rearranged.values.clone()),
             Self::Unknown(reason) => Err(reason.clone()),
         }

@@ -16,6 +16,10 @@ pub(crate) struct Rearranged {
 }
 
 impl Rearranged {
+    pub(super) fn elementwise(values: View) -> Self {
+        Self { code_shape: values.shape().into(), values }
+    }
+
     pub(super) fn narrow(&self, axis: usize, range: &Range<usize>) -> Result<Self> {
         if self.code_shape[axis] != self.values.shape()[axis] {
             bail!(Unsupported, "dequantize rearranged blocks before narrowing them");
@@ -105,7 +109,8 @@ fn rearranged(
         // A shape for the codes says nothing of packed values, and AWQ's words have other axes than theirs.
         let needs_same_shape =
             matches!(step, Step::Reshape(_)) || matches!(quantization, Some(Quantization::Awq { .. }));
-        if needs_same_shape && values.shape() != codes.shape() {
+        let is_scattered = matches!(quantization, Some(Quantization::Layer(layer)) if !layer.is_elementwise);
+        if is_scattered || (needs_same_shape && values.shape() != codes.shape()) {
             bail!(Unsupported, "dequantize packed values before rearranging them");
         }
         Ok(values)

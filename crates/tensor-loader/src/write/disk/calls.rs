@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 
 use tempfile::TempPath;
@@ -24,7 +25,7 @@ fn where_supported(result: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// A hidden file in `folder`, with the permissions of the file that it will replace.
+/// A hidden file in `folder`, with these permissions or else the usual ones.
 pub(super) fn create_temporary(
     folder: &Path,
     permissions: Option<&Permissions>,
@@ -44,6 +45,34 @@ pub(super) fn create_temporary(
         where_supported(file.as_file().set_permissions(permissions.clone()))?;
     }
     Ok(file.into_parts())
+}
+
+/// What both allow: a copy is as private as its source, and as the file that it replaces.
+pub(super) fn common_permissions(
+    old: Option<Permissions>,
+    copied: Option<Permissions>,
+) -> Option<Permissions> {
+    #[cfg(unix)]
+    if let Some(copied) = &copied {
+        use std::os::unix::fs::PermissionsExt;
+        return Some(Permissions::from_mode(
+            copied.mode() & old.map_or(0o777, |old| (old.mode() | 0o700) & 0o777),
+        ));
+    }
+    old.or(copied)
+}
+
+/// Asks the system to start writing these bytes to the disk, and does not wait. On Linux, advising that dirty pages
+/// are not needed does that, and leaves them cached.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(super) fn start_writeback(file: &File, bytes: Range<u64>) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(
+        file,
+        bytes.start,
+        (bytes.end - bytes.start).try_into().ok(),
+        rustix::fs::Advice::DontNeed,
+    );
 }
 
 /// Spares the file system from finding room block by block. If this fails, writing will tell whether it matters.

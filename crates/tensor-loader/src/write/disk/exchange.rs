@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::calls;
+use crate::Notice;
 use crate::source::folder_of;
-use crate::write::notice::Notice;
 use crate::{Error, Result};
 
 pub(super) struct Exchange<'e> {

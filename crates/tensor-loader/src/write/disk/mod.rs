@@ -5,6 +5,7 @@ mod exchange;
 mod staging;
 #[cfg(all(test, feature = "safetensors"))]
 mod tests;
+mod writeback;
 
 use std::path::{self, Component, Path, PathBuf};
 

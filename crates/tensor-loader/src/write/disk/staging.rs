@@ -1,6 +1,6 @@
 //! New files under temporary names, until all are complete.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,8 +9,9 @@ use tempfile::TempPath;
 
 use super::calls;
 use super::exchange::Exchange;
+use super::writeback::EagerFile;
+use crate::Notice;
 use crate::source::folder_of;
-use crate::write::notice::Notice;
 use crate::{Error, Result};
 
 /// Dropping it before [`commit`](Self::commit) removes all that it made.
@@ -31,27 +32,30 @@ impl<'s> Staging<'s> {
     }
 
     /// Starts the target at `position`, which will have `least_len` bytes or more. The one before is complete.
-    pub(in crate::write) fn create(&mut self, position: usize, least_len: u64) -> Result<Arc<File>> {
+    /// `copied` are the permissions of the file that it is a copy of.
+    pub(in crate::write) fn create(
+        &mut self,
+        position: usize,
+        least_len: u64,
+        copied: Option<&Permissions>,
+    ) -> Result<EagerFile> {
         self.close()?;
         let target = self.files[position].0.clone();
         // A shard that has no namesake is as private as the model that it replaces.
         let old = [&target].into_iter().chain(self.replaced.first()).find_map(|old| old.metadata().ok());
+        let permissions = calls::common_permissions(old.map(|old| old.permissions()), copied.cloned());
         let (file, temporary) = self
             .make_folder(folder_of(&target))
-            .and_then(|()| {
-                calls::create_temporary(folder_of(&target), old.map(|old| old.permissions()).as_ref())
-            })
+            .and_then(|()| calls::create_temporary(folder_of(&target), permissions.as_ref()))
             .map_err(|cause| Error::io(cause).in_file(Some(&target)))?;
         calls::reserve(&file, least_len);
         self.files[position].1 = Some(temporary);
-        Ok(self.open.insert((Arc::new(file), position)).0.clone())
+        Ok(EagerFile::new(self.open.insert((Arc::new(file), position)).0.clone()))
     }
 
     fn close(&mut self) -> Result<()> {
-        // A crash soon after the rename must not cost the old data. A new file risks none.
-        let Some((file, position)) = self.open.take().filter(|_| !self.replaced.is_empty()) else {
-            return Ok(());
-        };
+        // A rename can reach the disk before the data, and after a power cut the file would then read as zeros.
+        let Some((file, position)) = self.open.take() else { return Ok(()) };
         calls::sync(&file).map_err(|cause| Error::io(cause).in_file(Some(&self.files[position].0)))
     }
 

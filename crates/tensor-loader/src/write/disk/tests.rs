@@ -22,8 +22,8 @@ fn plan(version: u8, size: u64, folder: &Path) -> SavePlan {
         format!("{{\"dtype\": {version}, \"transformers_weights\": \"model.safetensors\"}}"),
     )
     .unwrap();
-    let options = SaveOptions::default().source(&Weights::open(source.path()).unwrap());
-    options.overwrite(true).max_shard_size(size).plan(folder.join(""), tensors).unwrap()
+    let options = SaveOptions::new().overwrite(true).max_shard_size(size);
+    options.plan_model(folder.join(""), &Weights::open(source.path()).unwrap()).unwrap()
 }
 
 /// The version of the model that `path` opens as, which must be whole.

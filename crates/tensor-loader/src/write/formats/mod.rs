@@ -2,8 +2,6 @@
 
 #[cfg(feature = "gguf")]
 mod gguf;
-#[cfg(feature = "pytorch")]
-mod module_settings;
 #[cfg(feature = "numpy")]
 mod numpy;
 #[cfg(feature = "pytorch")]
@@ -21,10 +19,10 @@ use std::str::FromStr;
 
 use super::writer::Writer;
 use crate::error::error;
-use crate::{DType, Error, Result, Tensor, Value};
+use crate::{DType, Error, Format, Result, Tensor, Value};
 
 struct Row {
-    name: &'static str,
+    format: Format,
     /// In lower case.
     extensions: &'static [&'static str],
     feature: &'static str,
@@ -33,7 +31,7 @@ struct Row {
 }
 
 macro_rules! table {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal, $extensions:expr, $feature:literal, $writer:expr;)*) => {
+    ($($(#[$doc:meta])* $variant:ident = $extensions:expr, $feature:literal, $writer:expr;)*) => {
         /// A format that can be written. Prints and parses by its [`name`](Self::name).
         ///
         /// Every variant exists in every build. One whose Cargo feature is off holds nothing, and writing it is
@@ -45,8 +43,8 @@ macro_rules! table {
         }
 
         impl SaveFormat {
-            /// Every format, also those that have only a few types.
-            pub const EVERY: &[Self] = &[$(Self::$variant),*];
+            /// Every format.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
         }
 
         /// In the order of the variants.
@@ -55,25 +53,25 @@ macro_rules! table {
             let writer: Option<&dyn Writer> = Some(&$writer);
             #[cfg(not(feature = $feature))]
             let writer = None;
-            Row { name: $name, extensions: &$extensions, feature: $feature, writer }
+            Row { format: Format::$variant, extensions: &$extensions, feature: $feature, writer }
         }),*];
     };
 }
 
-// The variant, its name, its extensions, its Cargo feature and its writer.
+// The variant, its extensions, its Cargo feature and its writer.
 table! {
     /// A safetensors file. Wider types come first, and tied weights are written under each name.
-    Safetensors = "safetensors", ["safetensors"], "safetensors", safetensors::Safetensors;
+    Safetensors = ["safetensors"], "safetensors", safetensors::Safetensors;
     /// A checkpoint for `torch.load`, also with `weights_only` and `mmap`. Tied weights stay tied. Its
     /// extensions are `.pt`, `.pth`, `.bin` and `.ckpt`.
-    PyTorch = "pytorch", ["pt", "pth", "bin", "ckpt"], "pytorch", pytorch::PyTorch;
+    PyTorch = ["pt", "pth", "bin", "ckpt"], "pytorch", pytorch::PyTorch;
     /// A zip of NumPy arrays. Tied weights are written under each name.
-    Npz = "npz", ["npz"], "numpy", numpy::Npz;
+    Npz = ["npz"], "numpy", numpy::Npz;
     /// One NumPy array, without its name.
-    Npy = "npy", ["npy"], "numpy", numpy::Npy;
-    /// A GGUF file. With a GGUF [`source`](crate::SaveOptions::source) it keeps blocks and the types of metadata,
-    /// and so stays a model that llama.cpp runs. From any other it is only a container of plain tensors.
-    Gguf = "gguf", ["gguf"], "gguf", gguf::Gguf;
+    Npy = ["npy"], "numpy", numpy::Npy;
+    /// A GGUF file. A model that was read from GGUF keeps blocks and the types of metadata,
+    /// and so stays a model that llama.cpp runs. For any other it is only a container of plain tensors.
+    Gguf = ["gguf"], "gguf", gguf::Gguf;
 }
 
 impl SaveFormat {
@@ -83,14 +81,18 @@ impl SaveFormat {
 
     /// The variant's name in lower case, such as `safetensors` or `pytorch`.
     pub const fn name(self) -> &'static str {
-        self.row().name
+        self.as_read().name()
+    }
+
+    pub(super) const fn as_read(self) -> Format {
+        self.row().format
     }
 
     /// The format that the extension of `path` stands for, in either case. That is the format's name, unless
     /// its variant lists others.
     pub fn from_path(path: impl AsRef<Path>) -> Option<Self> {
         let extension = path.as_ref().extension()?.to_str()?.to_ascii_lowercase();
-        Self::EVERY.iter().copied().find(|format| format.row().extensions.contains(&extension.as_str()))
+        Self::ALL.iter().copied().find(|format| format.row().extensions.contains(&extension.as_str()))
     }
 
     /// Whether it can hold tensors of this type.
@@ -142,17 +144,12 @@ impl fmt::Display for SaveFormat {
     }
 }
 
-impl SaveFormat {
-    /// The formats for any ordinary array. GGUF, which has no unsigned types, is only in [`EVERY`](Self::EVERY).
-    pub const ALL: &[Self] = &[Self::Safetensors, Self::PyTorch, Self::Npz, Self::Npy];
-}
-
 impl FromStr for SaveFormat {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Self::EVERY.iter().copied().find(|format| format.name() == name).ok_or_else(|| {
-            let names: Vec<_> = Self::EVERY.iter().map(|format| format.name()).collect();
+        Self::ALL.iter().copied().find(|format| format.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|format| format.name()).collect();
             error!(InvalidArgument, "{name:?} is not one of the formats {}", names.join(", "))
         })
     }

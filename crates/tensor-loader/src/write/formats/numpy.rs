@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use npy_format::{Header, NpzWriter, Order, TypeStr};
 
 use crate::error::{bail, error};
-use crate::write::writer::{Encoder, Flat, Layout, Output, Part, Writer, lacks_type};
+use crate::write::writer::{Encoder, FileContents, FileLayout, Flat, Output, Writer, lacks_type};
 use crate::{DType, Error, Result, Tensor};
 
 const SUFFIX: &str = ".npy";
@@ -29,9 +29,9 @@ impl Writer for Npy {
         false
     }
 
-    fn lay_out(&self, part: &Part<'_>) -> Result<Box<dyn Layout>> {
-        let ([tensor], 1) = (part.tensors, part.shards.len()) else {
-            let count: usize = part.shards.iter().map(Vec::len).sum();
+    fn lay_out(&self, file: &FileContents<'_>) -> Result<Box<dyn FileLayout>> {
+        let ([tensor], 1) = (file.tensors, file.shards.len()) else {
+            let count: usize = file.shards.iter().map(Vec::len).sum();
             bail!(InvalidArgument, "an npy holds one tensor, not {count}; an npz holds any number");
         };
         let mut bytes = Vec::new();
@@ -55,7 +55,10 @@ impl Writer for Npz {
         true
     }
 
-    fn lay_out(&self, &Part { tensors, is_compressed, .. }: &Part<'_>) -> Result<Box<dyn Layout>> {
+    fn lay_out(
+        &self,
+        &FileContents { tensors, is_compressed, .. }: &FileContents<'_>,
+    ) -> Result<Box<dyn FileLayout>> {
         let stems: HashSet<_> =
             tensors.iter().filter_map(|tensor| tensor.name().strip_suffix(SUFFIX)).collect();
         for tensor in tensors {
@@ -73,7 +76,7 @@ struct Members {
     is_compressed: bool,
 }
 
-impl Layout for Members {
+impl FileLayout for Members {
     fn payload(&self) -> &[Tensor] {
         &self.tensors
     }

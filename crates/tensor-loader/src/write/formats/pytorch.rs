@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use zipview::EntryOptions;
 
-use super::module_settings;
 use super::pickler::{self, Op, Pickler};
 use crate::catalog::Setting;
 use crate::formats::CLASSIC_TORCH_TYPES;
+use crate::hub::keys::HEADER_PREFIX;
 use crate::tensor::Views;
-use crate::write::writer::{Encoder, HEADER_PREFIX, Layout, Output, Part, Writer};
+use crate::write::writer::{Encoder, FileContents, FileLayout, Output, Writer};
 use crate::{DType, Error, Result, Tensor, Value, Weights};
 
 /// What `torch.save` aligns to, and what `mmap=True` relies on.
@@ -31,7 +31,7 @@ impl Writer for PyTorch {
     }
 
     /// A safetensors file is a state dict, and `load_state_dict` rejects further keys.
-    fn carried_key<'n>(&self, name: &'n str, _source: &Weights) -> Option<&'n str> {
+    fn carried_key<'n>(&self, name: &'n str, _model: &Weights) -> Option<&'n str> {
         Some(name).filter(|name| !name.starts_with(HEADER_PREFIX))
     }
 
@@ -39,22 +39,22 @@ impl Writer for PyTorch {
         true
     }
 
-    fn lay_out(&self, part: &Part<'_>) -> Result<Box<dyn Layout>> {
+    fn lay_out(&self, file: &FileContents<'_>) -> Result<Box<dyn FileLayout>> {
         let (mut pickler, mut views) = (Pickler::new(), Views::default());
         push_ordered_dict(&mut pickler);
         // In batches, as Python does it, so that the reader's stack stays small.
-        for batch in part.tensors.chunks(1000) {
+        for batch in file.tensors.chunks(1000) {
             pickler.op(Op::Mark);
             for tensor in batch {
                 push_tensor(pickler.text(tensor.name())?, tensor, views.number(tensor))?;
             }
             pickler.op(Op::SetItems);
         }
-        for (name, value) in part.metadata {
+        for (name, value) in file.metadata() {
             pickler.op(Op::Mark).text(name)?.value(value)?.op(Op::SetItems);
         }
-        if let Some(source) = part.source.filter(|_| part.position == 0) {
-            push_module_settings(&mut pickler, source, part.given)?;
+        if file.position == 0 {
+            push_module_settings(&mut pickler, file.model)?;
         }
         let storages = views.distinct.into_iter().cloned().collect();
         Ok(Box::new(Checkpoint { pickle: pickler.finish(), storages }))
@@ -67,7 +67,7 @@ struct Checkpoint {
     storages: Vec<Tensor>,
 }
 
-impl Layout for Checkpoint {
+impl FileLayout for Checkpoint {
     fn payload(&self) -> &[Tensor] {
         &self.storages
     }
@@ -121,19 +121,19 @@ fn push_ordered_dict(pickler: &mut Pickler) {
 }
 
 /// Sets the attribute `_metadata` of the dictionary on the stack.
-fn push_module_settings(pickler: &mut Pickler, source: &Weights, tensors: &[Tensor]) -> Result<()> {
-    let modules = module_settings::under_new_paths(source, tensors);
+fn push_module_settings(pickler: &mut Pickler, model: &Weights) -> Result<()> {
+    let modules = &model.catalog().notes.state.modules;
     if modules.is_empty() {
         return Ok(());
     }
     push_ordered_dict(pickler.op(Op::EmptyDict).op(Op::Mark).text("_metadata")?);
-    push_settings(pickler, modules.iter().map(|(path, setting)| (path, *setting)).collect())?;
+    push_settings(pickler, modules.iter().collect())?;
     pickler.op(Op::SetItems).op(Op::Build);
     Ok(())
 }
 
 /// Adds them to the dictionary on the stack. Reading has bounded their depth.
-fn push_settings(pickler: &mut Pickler, settings: Vec<(&String, &Setting)>) -> Result<()> {
+fn push_settings(pickler: &mut Pickler, settings: Vec<(&str, &Setting)>) -> Result<()> {
     pickler.op(Op::Mark);
     for (key, setting) in settings {
         match setting {
@@ -142,7 +142,7 @@ fn push_settings(pickler: &mut Pickler, settings: Vec<(&String, &Setting)>) -> R
             }
             Setting::Value(_) => {}
             Setting::Dict(inner) => {
-                let inner = inner.iter().map(|(key, setting)| (key, setting)).collect();
+                let inner = inner.iter().map(|(key, setting)| (&**key, setting)).collect();
                 push_settings(pickler.text(key)?.op(Op::EmptyDict), inner)?;
             }
         }

@@ -8,10 +8,10 @@ use safetensors::tensor::{Dtype, TensorInfo};
 
 use crate::error::{bail, error};
 use crate::formats::SAFETENSORS_TYPES;
-use crate::write::writer::{Flat, HEADER_PREFIX, Layout, Part, Writer, lacks_type};
+use crate::hub::keys::{HEADER_METADATA as METADATA, HEADER_PREFIX};
+use crate::write::writer::{FileContents, FileLayout, Flat, Writer, lacks_type};
 use crate::{DType, Error, Result, Tensor, Value, Weights};
 
-const METADATA: &str = "__metadata__";
 /// The reference reader refuses a longer header.
 const MAX_HEADER_LEN: usize = 100_000_000;
 
@@ -30,7 +30,7 @@ impl Writer for Safetensors {
         value.as_str().is_some()
     }
 
-    fn carried_key<'n>(&self, name: &'n str, _source: &Weights) -> Option<&'n str> {
+    fn carried_key<'n>(&self, name: &'n str, _model: &Weights) -> Option<&'n str> {
         match name.strip_prefix(HEADER_PREFIX) {
             // PyTorch's distributed checkpoints say here where the tensors of one file lie in the whole.
             Some(key) => Some(key).filter(|key| !key.starts_with("DCP_")),
@@ -44,12 +44,13 @@ impl Writer for Safetensors {
     }
 
     /// The header is joined here, since the crate's own keeps metadata in a random order.
-    fn lay_out(&self, &Part { tensors, metadata, .. }: &Part<'_>) -> Result<Box<dyn Layout>> {
-        let mut tensors = tensors.to_vec();
+    fn lay_out(&self, file: &FileContents<'_>) -> Result<Box<dyn FileLayout>> {
+        let mut tensors = file.tensors.to_vec();
         // The format allows no padding, so only this order aligns every tensor.
         tensors.sort_by_key(|tensor| Reverse(tensor.dtype().size()));
         let mut header = format!("{{\"{METADATA}\":").into_bytes();
-        serde_json::to_writer(&mut header, &strings(metadata)?).map_err(|cause| Error::io(cause.into()))?;
+        serde_json::to_writer(&mut header, &strings(file.metadata())?)
+            .map_err(|cause| Error::io(cause.into()))?;
         let mut offset = 0;
         for tensor in &tensors {
             let info = info(tensor, offset)?;
@@ -72,9 +73,9 @@ impl Writer for Safetensors {
     }
 }
 
-fn strings<'m>(metadata: &[(&'m str, &'m Value)]) -> Result<BTreeMap<&'m str, &'m str>> {
+fn strings<'m>(metadata: impl Iterator<Item = (&'m str, &'m Value)>) -> Result<BTreeMap<&'m str, &'m str>> {
     let mut strings = BTreeMap::new();
-    for &(name, value) in metadata {
+    for (name, value) in metadata {
         let key = name.strip_prefix(HEADER_PREFIX).unwrap_or(name);
         if strings.insert(key, value.as_str().unwrap_or_default()).is_some() {
             bail!(InvalidArgument, "the metadata {key:?} is given both with and without `{METADATA}.`");

@@ -7,11 +7,9 @@ use crate::{DType, SaveFormat, SaveOptions, Value, Weights};
 fn versions(rename: impl Fn(&str) -> String) -> Vec<(String, i64)> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/torch/state-dict-torch2.pt");
     let source = Weights::open(path).unwrap();
-    let options = SaveOptions::default().format(SaveFormat::PyTorch).source(&source).dtype(DType::Float16);
-    let mut bytes = Vec::new();
-    options
-        .write(&mut bytes, source.tensors().map(|tensor| tensor.with_name(&rename(tensor.name()))))
-        .unwrap();
+    let (options, mut bytes) =
+        (SaveOptions::new().format(SaveFormat::PyTorch).dtype(DType::Float16), Vec::new());
+    options.plan_model_stream(&source.renamed(rename).unwrap()).unwrap().write(&mut bytes).unwrap();
     let written = Weights::from_bytes(bytes).unwrap();
     let modules = written.catalog().notes.state.modules.iter();
     let version = |setting: &Setting| match setting {

@@ -52,7 +52,7 @@ fn four_bits(parts: &mut Parts<'_>) -> Result<Layer> {
     let words = parts.any(".weight")?;
     let (kind, suffix) = if parts.has(FP4) { ("fp4", FP4) } else { ("nf4", NF4) };
     let text = parts.typed(suffix, DType::UInt8)?;
-    parts.model.catalog.table.context.check(Limit::HeaderBytes, text.len() as u64)?;
+    parts.catalog.table.context.check(Limit::HeaderBytes, text.len() as u64)?;
     let state = parse_json(&parts.read::<u8>(suffix)?).map_err(|error| error.at("its quant_state"))?;
     let (shape, block) = (stated_shape(&state, &words)?, positive(&state["blocksize"], "blocksize")?);
     let len: usize = shape.iter().product();
@@ -107,5 +107,5 @@ fn table<const LEN: usize>(parts: &mut Parts<'_>, suffix: &str) -> Result<[f32; 
 }
 
 fn constant(parts: &Parts<'_>, value: f32) -> Result<View> {
-    View::of_values(&parts.model.catalog.table.context, vec![value])
+    View::of_values(&parts.catalog.table.context, vec![value])
 }

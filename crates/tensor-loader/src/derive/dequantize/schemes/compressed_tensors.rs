@@ -195,7 +195,7 @@ fn zero_points(
     const ZERO: &str = ".weight_zero_point";
     let middle = packed_bits.map(|bits| 1u8 << (bits - 1));
     if weights["symmetric"] != false && !parts.has(ZERO) {
-        let context = &parts.model.catalog.table.context;
+        let context = &parts.catalog.table.context;
         return middle.map(|middle| View::of_values(context, vec![middle])).transpose();
     }
     let zeros = parts.any(ZERO)?;

@@ -23,7 +23,7 @@ pub(super) const SCHEME: Scheme = Scheme {
 
 fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     let key = format!("{}__metadata__.{}.weight", parts.component_prefix, parts.full_stem);
-    let Some(text) = parts.model.origin.notes.metadata.get(&key).and_then(|value| value.as_str()) else {
+    let Some(text) = parts.catalog.notes.metadata.get(&key).and_then(|value| value.as_str()) else {
         bail!(Malformed, "the file's metadata does not describe it");
     };
     let description = parse_json(text.as_bytes()).map_err(|error| error.at("its metadata"))?;

@@ -1,10 +1,9 @@
 //! Tied weights: one tensor under several names, all of which change together.
 
-use foldhash::HashMap;
-
 use crate::Result;
 use crate::catalog::Config;
 use crate::derive::merge::{Draft, Slot};
+use crate::tensor::ties_of_views;
 
 const HEAD: &str = "lm_head.weight";
 
@@ -37,14 +36,9 @@ impl Ties {
 
 impl Draft<'_> {
     pub(super) fn ties(&self) -> Ties {
-        let (mut numbers, mut groups) = (HashMap::default(), Vec::<Vec<usize>>::new());
-        let join = |(position, slot): (usize, &Slot)| {
-            let number = *numbers.entry(slot.view().identity()).or_insert(groups.len());
-            groups.resize_with(numbers.len(), Vec::new);
-            groups[number].push(position);
-            number
-        };
-        let group_of_slot = self.slots.values().enumerate().map(join).collect();
+        let group_of_slot = ties_of_views(self.slots.values().map(Slot::view));
+        let mut groups = vec![Vec::new(); group_of_slot.len()];
+        group_of_slot.iter().enumerate().for_each(|(position, &first)| groups[first].push(position));
         Ties { groups, group_of_slot }
     }
 

@@ -2,16 +2,16 @@
 
 use std::io::{self, Write};
 
+use crate::Notice;
 use crate::kernels::swap_bytes;
-use crate::write::notice::Notice;
-use crate::write::writer::{Encoder, Flat, Layout, Output};
+use crate::write::writer::{Encoder, FileLayout, Flat, Output};
 use crate::{Result, Tensor};
 
 const MOST_PENDING: usize = 1 << 20;
 
 pub(super) struct BigEndian(pub(super) Flat);
 
-impl Layout for BigEndian {
+impl FileLayout for BigEndian {
     fn payload(&self) -> &[Tensor] {
         self.0.payload()
     }

@@ -6,43 +6,37 @@ use foldhash::HashMap;
 use gguf_format::{Array, Header, Split, Text, Value as Typed, Writer};
 
 use super::typing;
+use crate::derive::types::GGUF_FILE_TYPE;
 use crate::error::error;
-use crate::write::writer::Part;
-use crate::{DType, Error, Result, Value};
-
-/// Says what type most of the weights have.
-pub(super) const FILE_TYPE: &str = "general.file_type";
-const PLAIN_FILE_TYPES: [(DType, u32); 3] = [(DType::Float32, 0), (DType::Float16, 1), (DType::BFloat16, 32)];
+use crate::write::writer::FileContents;
+use crate::{Error, Result, Value};
 
 pub(super) fn refusal(cause: gguf_format::Error) -> Error {
     error!(InvalidArgument, "{cause}")
 }
 
 /// `original` is the header of the source, which has the exact types of its metadata.
-pub(super) fn add(writer: &mut Writer, part: &Part<'_>, original: Option<&Header<'_>>) -> Result<()> {
+pub(super) fn add(writer: &mut Writer, file: &FileContents<'_>, original: Option<&Header<'_>>) -> Result<()> {
     let pairs = original.iter().flat_map(|header| header.metadata()).rev();
     let originals: HashMap<Cow<'_, str>, _> = pairs.map(|pair| (pair.0.to_string_lossy(), *pair)).collect();
     let was_whole = original.is_some_and(|header| matches!(header.split(), Ok(None)));
-    for &(key, value) in part.metadata {
-        let in_source = part.source.and_then(|source| source.metadata().get(key));
-        let is_carried = in_source.is_some_and(|in_source| std::ptr::eq(in_source, value));
-        if Split::KEYS.contains(&key) && !(is_carried && was_whole && part.shards.len() == 1) {
+    for (position, (key, value)) in file.metadata().enumerate() {
+        let is_carried = position < file.carried.len();
+        if Split::KEYS.contains(&key) && !(is_carried && was_whole && file.shards.len() == 1) {
             continue;
         }
-        let whole_key = part.source.map_or_else(|| key.into(), |source| source.catalog().whole_name(key));
+        let whole_key = file.model.catalog().whole_name(key);
         match originals.get(&*whole_key) {
-            Some(&(_, typed)) if is_carried && key == FILE_TYPE => {
-                writer.add_metadata(key, new_file_type(part).map_or(typed, Typed::U32)).map_err(refusal)?;
-            }
-            Some(&(stored_key, typed)) if is_carried => {
+            // The one setting that steps change.
+            Some(&(stored_key, typed)) if is_carried && key != GGUF_FILE_TYPE => {
                 let key = if whole_key == key { stored_key } else { Text::from(key) };
                 writer.add_metadata(key, typed).map_err(refusal)?;
             }
             former => add_untyped(writer, key, value, former.map(|&(_, typed)| typed))?,
         }
     }
-    if part.shards.len() > 1 {
-        let split = Split::new(part.position, part.shards.len(), part.shards.iter().map(Vec::len).sum());
+    if file.shards.len() > 1 {
+        let split = Split::new(file.position, file.shards.len(), file.shards.iter().map(Vec::len).sum());
         let mut keys = split.map_err(refusal)?.metadata();
         keys.try_for_each(|(key, value)| writer.add_metadata(key, value)).map_err(refusal)?;
     }
@@ -64,14 +58,4 @@ fn add_untyped(writer: &mut Writer, key: &str, value: &Value, former: Option<Typ
         }
     };
     added.map_err(refusal)
-}
-
-/// What the file type has become, if the weights were dequantized or cast.
-fn new_file_type(part: &Part<'_>) -> Option<u32> {
-    let tensors = || part.shards.iter().flatten();
-    if tensors().any(|tensor| tensor.blocks().is_some()) {
-        return None;
-    }
-    let largest = tensors().filter(|tensor| tensor.storage().is_none()).max_by_key(|tensor| tensor.len())?;
-    PLAIN_FILE_TYPES.iter().find(|(dtype, _)| *dtype == largest.dtype()).map(|&(_, file_type)| file_type)
 }

@@ -8,9 +8,11 @@ use gguf_format::{ByteOrder, Header, Split, TensorType};
 
 use self::big_endian::BigEndian;
 use self::metadata::refusal;
+use crate::Notice;
+use crate::catalog::{Array, Extra};
 use crate::error::{bail, error};
-use crate::write::notice::Notice;
-use crate::write::writer::{Flat, HEADER_PREFIX, Layout, Part, Writer, lacks_type};
+use crate::hub::keys::HEADER_PREFIX;
+use crate::write::writer::{FileContents, FileLayout, Flat, Writer, lacks_type};
 use crate::{DType, Result, Tensor, Value, Weights};
 
 const ARCHITECTURE: &str = "general.architecture";
@@ -38,9 +40,9 @@ fn block_type(tensor: &Tensor) -> Option<TensorType> {
     TensorType::from_name(tensor.blocks()?.block().name)
 }
 
-/// The bytes of its header, if `source` was read from GGUF.
-fn header_of(source: &Weights) -> Option<&[u8]> {
-    source.catalog().notes.typed_header.as_deref()
+/// The bytes of its header, if `model` was read from GGUF.
+fn header_of(model: &Weights) -> Option<&[u8]> {
+    model.catalog().notes.typed_header.as_deref()
 }
 
 impl Writer for Gguf {
@@ -58,13 +60,12 @@ impl Writer for Gguf {
 
     /// llama.cpp aborts on a norm or a bias that is not `float32`. Where a model has narrower matrices, its
     /// converter left the others wide for the same reason.
-    fn float_type(&self, tensor: &Tensor, wanted: DType, source: Option<&Weights>) -> DType {
-        let model = source.filter(|source| header_of(source).is_some()).map(Weights::metadata);
-        let Some(model) = model.filter(|model| model.get(ARCHITECTURE).is_some()) else { return wanted };
-        let is_mixed = model.get(metadata::FILE_TYPE).is_some_and(|file_type| *file_type != Value::Int(0));
-        let was_left_wide = is_mixed && tensor.storage().is_some();
-        let must_be_wide = tensor.shape().len() < 2 || tensor.name().contains("norm") || was_left_wide;
-        if tensor.dtype() == DType::Float32 && must_be_wide { DType::Float32 } else { wanted }
+    fn needs_unrounded(&self, name: &str, original: &Array, model: &Weights) -> bool {
+        let was_left_wide = matches!(original.extra.as_deref(), Some(Extra::LeftWide));
+        header_of(model).is_some()
+            && model.metadata().get(ARCHITECTURE).is_some()
+            && original.view.dtype() == DType::Float32
+            && (original.view.shape().len() < 2 || name.contains("norm") || was_left_wide)
     }
 
     fn has_index(&self) -> bool {
@@ -75,8 +76,8 @@ impl Writer for Gguf {
         typing::is_held(value)
     }
 
-    fn carried_key<'n>(&self, name: &'n str, source: &Weights) -> Option<&'n str> {
-        if header_of(source).is_some() {
+    fn carried_key<'n>(&self, name: &'n str, model: &Weights) -> Option<&'n str> {
+        if header_of(model).is_some() {
             return Some(name);
         }
         let key = name.strip_prefix(HEADER_PREFIX).unwrap_or(name);
@@ -84,20 +85,20 @@ impl Writer for Gguf {
         Some(key).filter(|key| !matches!(*key, "" | "general.alignment") && !Split::KEYS.contains(key))
     }
 
-    fn needs_metadata_of(&self, source: &Weights) -> bool {
-        header_of(source).is_some()
+    fn needs_metadata_of(&self, model: &Weights) -> bool {
+        header_of(model).is_some()
     }
 
-    fn lay_out(&self, part: &Part<'_>) -> Result<Box<dyn Layout>> {
+    fn lay_out(&self, file: &FileContents<'_>) -> Result<Box<dyn FileLayout>> {
         // Only the first shard has metadata, and the header of a source can be long.
-        let typed = part.source.and_then(header_of);
+        let typed = header_of(file.model);
         let original =
-            typed.filter(|_| part.position == 0).map(|bytes| Header::parse_prefix(bytes, u64::MAX));
+            typed.filter(|_| file.position == 0).map(|bytes| Header::parse_prefix(bytes, u64::MAX));
         let original = original.transpose().map_err(refusal)?;
-        let byte_order = byte_order(part, typed)?;
+        let byte_order = byte_order(file, typed)?;
         let mut writer = gguf_format::Writer::new(byte_order);
-        metadata::add(&mut writer, part, original.as_ref())?;
-        for tensor in part.tensors {
+        metadata::add(&mut writer, file, original.as_ref())?;
+        for tensor in file.tensors {
             let (tensor_type, shape) = match block_type(tensor) {
                 Some(block_type) => (block_type, tensor.value_shape()),
                 None => {
@@ -119,20 +120,20 @@ impl Writer for Gguf {
         let mut header = layout.header().to_vec();
         header.resize(header.len().next_multiple_of(alignment), 0);
         let flat =
-            Flat { header, tensors: part.tensors.to_vec(), alignment, notices: notices(part, byte_order) };
+            Flat { header, tensors: file.tensors.to_vec(), alignment, notices: notices(file, byte_order) };
         Ok(if byte_order == ByteOrder::Big { Box::new(BigEndian(flat)) } else { Box::new(flat) })
     }
 }
 
 /// That of the source, or else of the blocks, which are copied as they are.
-fn byte_order(part: &Part<'_>, header: Option<&[u8]>) -> Result<ByteOrder> {
-    let mut all_blocks = part.shards.iter().flatten().filter(|tensor| tensor.blocks().is_some());
+fn byte_order(file: &FileContents<'_>, header: Option<&[u8]>) -> Result<ByteOrder> {
+    let mut all_blocks = file.shards.iter().flatten().filter(|tensor| tensor.blocks().is_some());
     let is_big = match header.and_then(ByteOrder::of_file) {
         Some(order) => order == ByteOrder::Big,
         None => all_blocks.next().is_some_and(Tensor::has_big_endian_blocks),
     };
     let is_odd = |tensor: &&Tensor| tensor.blocks().is_some() && tensor.has_big_endian_blocks() != is_big;
-    match part.tensors.iter().find(is_odd) {
+    match file.tensors.iter().find(is_odd) {
         Some(odd) => {
             Err(odd.here(error!(InvalidArgument, "its blocks have another byte order than the rest")))
         }
@@ -140,12 +141,11 @@ fn byte_order(part: &Part<'_>, header: Option<&[u8]>) -> Result<ByteOrder> {
     }
 }
 
-fn notices(part: &Part<'_>, byte_order: ByteOrder) -> Vec<Notice> {
-    if part.position > 0 {
+fn notices(file: &FileContents<'_>, byte_order: ByteOrder) -> Vec<Notice> {
+    if file.position > 0 {
         return Vec::new();
     }
-    let is_model = part.source.and_then(header_of).is_some()
-        && part.metadata.iter().any(|(key, _)| *key == ARCHITECTURE);
+    let is_model = header_of(file.model).is_some() && file.metadata().any(|(key, _)| key == ARCHITECTURE);
     let too_large = |tensor: &&Tensor| tensor.name().len() > MAX_NAME_LEN || tensor.shape().len() > MAX_RANK;
     let notices = [
         (!is_model).then(|| {
@@ -154,7 +154,7 @@ fn notices(part: &Part<'_>, byte_order: ByteOrder) -> Vec<Notice> {
         (byte_order == ByteOrder::Big).then(|| Notice::new("this GGUF file is big-endian, as its source is")),
         Notice::about(
             "llama.cpp refuses names over 63 bytes and more than 4 axes",
-            part.shards.iter().flatten().filter(too_large).map(Tensor::name),
+            file.shards.iter().flatten().filter(too_large).map(Tensor::name),
         ),
     ];
     notices.into_iter().flatten().collect()

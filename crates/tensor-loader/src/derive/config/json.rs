@@ -2,14 +2,14 @@
 //!
 //! A parser would change the order of keys and the spelling of numbers, and refuse Python's `NaN` and `Infinity`.
 
-pub(super) struct Object {
+pub(crate) struct Object {
     /// Each key with its quotes, and its value, as text.
     members: Vec<(String, String)>,
 }
 
 impl Object {
     /// `None` if `text` is no object.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let body = text.trim_start_matches('\u{feff}').trim().strip_prefix('{')?.strip_suffix('}')?;
         let (mut members, mut start, mut colon) = (Vec::new(), 0, None);
         let (mut depth, mut in_string, mut is_escaped) = (0usize, false, false);
@@ -33,13 +33,13 @@ impl Object {
         (depth == 0 && !in_string).then_some(Self { members })
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&str> {
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
         // Python keeps the last of repeated keys.
         self.members.iter().rfind(|(quoted, _)| is_key(quoted, key)).map(|(_, value)| value.as_str())
     }
 
     /// Says whether that is a change, as `remove` does.
-    pub(super) fn set(&mut self, key: &str, value: &str) -> bool {
+    pub(crate) fn set(&mut self, key: &str, value: &str) -> bool {
         match self.members.iter_mut().rfind(|(quoted, _)| is_key(quoted, key)) {
             Some((_, old)) => std::mem::replace(old, value.into()) != value,
             None => {
@@ -49,16 +49,16 @@ impl Object {
         }
     }
 
-    pub(super) fn remove(&mut self, key: &str) -> bool {
+    pub(crate) fn remove(&mut self, key: &str) -> bool {
         self.members.extract_if(.., |(quoted, _)| is_key(quoted, key)).count() > 0
     }
 
-    pub(super) fn members_mut(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
+    pub(crate) fn members_mut(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
         self.members.iter_mut().map(|(quoted, value)| (quoted.trim_matches('"'), value))
     }
 
     /// Indented as `transformers` does it, for an object inside `depth` others.
-    pub(super) fn text(&self, depth: usize) -> String {
+    pub(crate) fn text(&self, depth: usize) -> String {
         let indent = "  ".repeat(depth);
         let lines: Vec<_> =
             self.members.iter().map(|(key, value)| format!("{indent}  {key}: {value}")).collect();

@@ -1,0 +1,23 @@
+//! The keys of `config.json`, and of a safetensors header.
+
+pub(crate) const MODEL_TYPE: &str = "model_type";
+pub(crate) const TIES: &str = "tie_word_embeddings";
+/// The settings of the language model within a composite one.
+pub(crate) const TEXT_CONFIG: &str = "text_config";
+/// Names the file that holds the weights, if that has no usual name.
+pub(crate) const WEIGHTS_FILE: &str = "transformers_weights";
+/// Only a model of diffusers has it.
+pub(crate) const DIFFUSERS_VERSION: &str = "_diffusers_version";
+/// transformers 5 writes the second, and reads both. Older versions read only the first.
+pub(crate) const DTYPES: [&str; 2] = ["torch_dtype", "dtype"];
+
+pub(crate) const QUANTIZATION: &str = "quantization_config";
+/// Where older compressed-tensors describes a quantization.
+pub(crate) const COMPRESSION: &str = "compression_config";
+pub(crate) const MLX_QUANTIZATION: &str = "quantization";
+pub(crate) const QUANTIZATIONS: [&str; 3] = [QUANTIZATION, COMPRESSION, MLX_QUANTIZATION];
+
+/// The entry of a safetensors header that holds its metadata.
+pub(crate) const HEADER_METADATA: &str = "__metadata__";
+/// What reading puts in front of the keys in that entry.
+pub(crate) const HEADER_PREFIX: &str = "__metadata__.";

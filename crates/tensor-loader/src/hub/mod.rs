@@ -1,0 +1,7 @@
+//! What the libraries of Hugging Face call the files of a model's folder, and the settings in them.
+
+mod files;
+pub(crate) mod keys;
+pub(crate) mod weights;
+
+pub(crate) use self::files::*;

@@ -1,0 +1,100 @@
+//! What a folder holds already. An earlier model goes as a whole, and nothing else does.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+
+use super::served::{Served, ServedFile};
+use crate::error::bail;
+use crate::hub::weights::{DIFFUSERS, Names, PEFT, TRANSFORMERS};
+use crate::hub::{ADAPTER_CONFIG, CONFIG, FileRole};
+use crate::write::family::Family;
+use crate::write::plan::{Draft, PlannedFile};
+use crate::{Notice, Result};
+
+pub(in crate::write) struct Target<'t> {
+    path: &'t Path,
+    /// The weights of the earlier model, in the order in which they can be taken away.
+    old_weights: Vec<PathBuf>,
+    /// An adapter is being put beside a model, to which the other files there belong.
+    is_guest: bool,
+    /// The names in it that no notice needs to mention.
+    accounted_for: HashSet<PathBuf>,
+}
+
+/// Those that would hide the new weights, or be taken for them.
+fn existing(path: &Path, names: Names) -> Result<Vec<PathBuf>> {
+    let families = names.into_iter().rev().map(|name| Family::of(path.join(name)));
+    Ok(families.collect::<Result<Vec<_>>>()?.iter().flat_map(Family::existing).collect())
+}
+
+impl<'t> Target<'t> {
+    /// `names` are those of the weights that it will get, unless the caller sees to these.
+    pub(in crate::write) fn at(path: &'t Path, names: Option<Names>) -> Result<Self> {
+        let old_weights = names.map_or(Ok(Vec::new()), |names| existing(path, names))?;
+        let mut is_guest = false;
+        if names == Some(PEFT) {
+            is_guest = !(existing(path, TRANSFORMERS)?.is_empty() && existing(path, DIFFUSERS)?.is_empty());
+        } else if names.is_some() && path.join(ADAPTER_CONFIG).exists() && !existing(path, PEFT)?.is_empty() {
+            bail!(
+                InvalidArgument,
+                "the folder holds an adapter, which transformers would apply to the new model; move it, or choose \
+                 another target"
+            );
+        }
+        Ok(Self { path, old_weights, is_guest, accounted_for: HashSet::default() })
+    }
+
+    /// Says that the caller writes the file or folder `name`.
+    pub(in crate::write) fn expect(&mut self, name: &str) {
+        self.accounted_for.insert(self.path.join(name));
+    }
+
+    pub(in crate::write) fn add_side_files(mut self, draft: &mut Draft, served: &Served) -> Result<()> {
+        let present = self.present();
+        // Old settings would be read together with new ones. Without old weights they are not known to be a model's.
+        let brings_tokenizer = served.files.iter().any(|served| served.role == FileRole::Tokenizer);
+        let is_superseded = |name: &&String| match FileRole::of(name) {
+            _ if self.old_weights.is_empty() || self.is_guest => false,
+            FileRole::Settings | FileRole::Quantization => served.get(CONFIG).is_some(),
+            FileRole::Tokenizer => brings_tokenizer,
+            FileRole::Papers | FileRole::Other => false,
+        };
+        let settings: Vec<_> =
+            present.iter().filter(is_superseded).map(|name| self.path.join(name)).collect();
+        let superseded: Vec<_> = self.old_weights.drain(..).chain(settings).collect();
+        self.accounted_for.extend(superseded.iter().cloned());
+        draft.superseded.extend(superseded);
+
+        for ServedFile { name, role, file } in &served.files {
+            let path = self.path.join(name);
+            let is_not_ours = *role == FileRole::Papers || (self.is_guest && name != ADAPTER_CONFIG);
+            if !is_not_ours || path.symlink_metadata().is_err() {
+                draft.files.push(PlannedFile::copy(path, file));
+            } else if path.metadata().map(|found| found.len()).ok() != Some(file.size())
+                || fs::read(&path)? != file.read()?
+            {
+                continue;
+            }
+            self.expect(name.split('/').next().unwrap_or(name));
+        }
+        draft.notices.extend_from_slice(&served.notices);
+        let stays =
+            |name: &&String| !name.starts_with('.') && !self.accounted_for.contains(&self.path.join(name));
+        draft.notices.extend(Notice::about(
+            "already in the folder, and left as they are",
+            present.iter().filter(stays),
+        ));
+        Ok(())
+    }
+
+    /// The names in the folder, sorted.
+    fn present(&self) -> Vec<String> {
+        let entries = self.path.read_dir().into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        names
+    }
+}
