@@ -1,4 +1,4 @@
-//! The paths that one module's code spells out.
+//! The paths and strings that one module's code spells out.
 
 use proc_macro2::{Spacing, TokenStream, TokenTree};
 use syn::UseTree;
@@ -14,6 +14,7 @@ pub(super) struct Mentions {
     pub(super) globs: Vec<Segments>,
     /// Every other path. A lone name may have come through a glob, so it is one too.
     pub(super) paths: Vec<Segments>,
+    pub(super) strings: Vec<String>,
 }
 
 impl Mentions {
@@ -29,7 +30,13 @@ impl Mentions {
                     self.add(group.stream());
                     after
                 }
-                _ => after,
+                TokenTree::Literal(literal) => {
+                    if let syn::Lit::Str(string) = syn::Lit::new(literal.clone()) {
+                        self.strings.push(string.value());
+                    }
+                    after
+                }
+                TokenTree::Punct(_) => after,
             };
         }
     }

@@ -48,6 +48,8 @@ const NEVER: &[(&str, &[&str])] = &[
     ("read", &["formats"]),
     ("derive", FILES),
     ("write", &["formats"]),
+    // A writer is given a model, and must not work out which steps made it.
+    ("write", &["derive::merge", "merge", "std::ptr", "std::sync::Arc::ptr_eq"]),
 ];
 
 /// The modules of `formats` that are no format, but the vocabulary that all formats share.
@@ -71,6 +73,13 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
 pub(super) fn broken(uses: &BTreeSet<Use>) -> Vec<String> {
     let faults: BTreeSet<_> = uses.iter().filter_map(fault).collect();
     faults.into_iter().collect()
+}
+
+/// A front end goes through the facade, which alone knows what bytes and names mean.
+pub(super) fn broken_by_front_end(uses: &BTreeSet<Use>) -> Vec<String> {
+    let is_below_facade =
+        |each: &&Use| FORMAT_CRATES.contains(&&*each.home[0]) || each.home[0] == "model_layouts";
+    uses.iter().filter(is_below_facade).map(|each| format!("{each}, but must ask the facade")).collect()
 }
 
 fn fault(each: &Use) -> Option<String> {

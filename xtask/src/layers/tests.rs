@@ -3,16 +3,20 @@ use std::collections::BTreeSet;
 use fs_err as fs;
 
 use super::tree::{Tree, Use};
-use super::{circles, rules};
+use super::{circles, rules, vocabulary};
 
 fn uses_in(files: &[(&str, &str)]) -> BTreeSet<Use> {
+    tree_of(files).uses()
+}
+
+fn tree_of(files: &[(&str, &str)]) -> Tree {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    Tree::read(&folder.path().join("lib.rs")).unwrap().uses()
+    Tree::read(&folder.path().join("lib.rs")).unwrap()
 }
 
 /// The first line of each report.
@@ -145,4 +149,39 @@ fn an_exception_covers_only_its_own_user_and_item() {
         "write::plan uses formats::safetensors::DTYPES, but must not know formats",
     ];
     assert_eq!(faults_in(source), faults);
+}
+
+#[test]
+fn a_writer_may_not_compare_pointers() {
+    let source = "mod write { use std::sync::Arc; fn f() { Arc::ptr_eq(a, b); Arc::new(1); } }";
+    assert_eq!(
+        faults_in(source),
+        ["write uses std::sync::Arc::ptr_eq, but must not know std::sync::Arc::ptr_eq"]
+    );
+}
+
+#[test]
+fn names_of_files_keys_and_layers_have_one_home() {
+    let facade = r#"mod hub { const A: [&str; 2] = ["config.json", "dtype"]; }
+        mod write { fn f() { open("config.json"); key("dtype"); } }"#;
+    let texts = tree_of(&[("lib.rs", facade)]).texts();
+    let names = vocabulary::names(&texts);
+    assert_eq!(
+        vocabulary::faults_in_facade(&texts, &names),
+        [r#"write spells "config.json", which belongs in hub"#]
+    );
+
+    let rust = r#"mod cast { use gguf_format::Header; fn f() { a(".qweight"); b("no such weight"); } }"#;
+    let tree = tree_of(&[("lib.rs", rust)]);
+    assert_eq!(
+        rules::broken_by_front_end(&tree.uses()),
+        ["cast uses gguf_format::Header, but must ask the facade"]
+    );
+    let mut texts = tree.texts();
+    texts.extend(vocabulary::texts_in_python("load.py", r#"f("dtype", "config.json")"#));
+    let faults = [
+        r#"cast spells ".qweight", but a front end holds no rule about models"#,
+        r#"load.py spells "config.json", but a front end holds no rule about models"#,
+    ];
+    assert_eq!(vocabulary::faults_in_front_end(&texts, &names), faults);
 }

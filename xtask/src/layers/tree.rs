@@ -38,6 +38,13 @@ impl fmt::Display for Use {
     }
 }
 
+/// A string in a module's code.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Text {
+    pub(super) user: Segments,
+    pub(super) value: String,
+}
+
 /// A path without its `crate`.
 pub(super) fn short(path: &[String]) -> String {
     path[usize::from(path[0] == CRATE)..].join("::")
@@ -95,6 +102,13 @@ impl Tree {
             }
         }
         uses
+    }
+
+    pub(super) fn texts(&self) -> BTreeSet<Text> {
+        let all = self.modules.iter().flat_map(|(user, module)| {
+            module.mentions.strings.iter().map(|value| Text { user: user.clone(), value: value.clone() })
+        });
+        all.collect()
     }
 
     /// The `home` and `item` of `path`, as it is written in the module `user`.

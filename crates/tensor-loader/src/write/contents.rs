@@ -6,7 +6,7 @@ use crate::error::error;
 use crate::{DType, Error, Notice, Remedy, Result, Tensor, Weights, bare_codes};
 
 pub(super) struct Contents {
-    /// They have data, and the format holds them.
+    /// Each has data, and a type that the format holds.
     pub(super) tensors: Vec<Tensor>,
     pub(super) notices: Vec<Notice>,
 }

@@ -1,7 +1,7 @@
 //! Finds the finite values that a cast cannot hold. PyTorch makes them infinite, or NaN, without a word.
 //!
-//! What is written is only searched for the code that such values get. The few tensors that have it are then
-//! read again, to tell these values from those that were infinite before.
+//! To stay cheap, the output is only searched for the bit pattern that such values get. The few tensors that hold
+//! it are then read again, to tell an overflow from a value that was infinite in the source.
 
 use std::collections::hash_map::Entry;
 
@@ -11,7 +11,7 @@ use super::blocks::blocks;
 use crate::view::View;
 use crate::{DType, Notice, Result, Tensor};
 
-/// The code to look for in each type that some tensor was narrowed to.
+/// For each type that a tensor was narrowed to, the bit pattern of an overflow.
 pub(super) struct Overflows(HashMap<DType, Code>);
 
 /// What a type makes of a number that is too large for it, of either sign.
@@ -45,7 +45,7 @@ impl Overflows {
         original(tensor).and(self.0.get(&tensor.dtype()).copied())
     }
 
-    /// `suspects` are the tensors that had their code.
+    /// `suspects` are the tensors whose output held the bit pattern of an overflow.
     pub(super) fn notices(&self, suspects: &[&Tensor]) -> Result<Vec<Notice>> {
         let mut notices = Vec::new();
         for &dtype in DType::ALL.iter().filter(|dtype| self.0.contains_key(dtype)) {

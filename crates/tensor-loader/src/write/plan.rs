@@ -33,9 +33,9 @@ use crate::{Error, ReadOptions, Result, SideFile, Tensor};
 /// # Ok::<(), tensor_loader::Error>(())
 /// ```
 pub struct SavePlan {
-    /// The last is the one that makes a model of them.
+    /// The file that a loader looks for first, such as the index, comes last.
     files: Vec<PlannedFile>,
-    /// In the order in which they are taken away.
+    /// Existing files, in the order in which they will be removed.
     replaced: Vec<PathBuf>,
     overwrite: bool,
     notices: Vec<Notice>,
@@ -46,8 +46,8 @@ pub struct SavePlan {
 #[derive(Default)]
 pub(super) struct Draft {
     pub(super) files: Vec<PlannedFile>,
-    /// The files of an earlier model, in the order in which they are to be taken away. Whatever else has the name
-    /// of a new file goes after them.
+    /// The files of an earlier model, in the order in which to remove them. Any other file that has the name of a
+    /// new one is removed after these.
     pub(super) superseded: Vec<PathBuf>,
     pub(super) notices: Vec<Notice>,
 }
@@ -58,7 +58,7 @@ pub struct PlannedFile {
     tensors: Vec<Tensor>,
     data_len: u64,
     contents: Contents,
-    /// Those of the file that it is a copy of.
+    /// The permissions of the source file, if this is a copy of one.
     permissions: Option<Permissions>,
 }
 
@@ -135,7 +135,7 @@ impl PlannedFile {
         if let Contents::Tensors { layout, .. } = &self.contents { Some(&**layout) } else { None }
     }
 
-    /// Bytes that it is sure to have.
+    /// A lower bound of its size, which can be reserved on the disk.
     fn least_len(&self) -> u64 {
         if matches!(self.contents, Contents::Tensors { is_compressed: false, .. }) {
             self.data_len

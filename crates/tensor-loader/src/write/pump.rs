@@ -49,7 +49,7 @@ pub(super) fn run<'t>(
     let with_file =
         |(file, (_, layout)): (usize, &Target<'t>)| layout.payload().iter().map(move |tensor| (file, tensor));
     let (files, tensors): (Vec<_>, Vec<_>) = targets.iter().enumerate().flat_map(with_file).unzip();
-    // Only a far source uses this much, to keep its link full while the oldest request is awaited.
+    // Only a remote source fills a buffer of this size: later requests go on while the oldest is awaited.
     let options = reading.clone().keep_order(true).buffer_bytes(96 << 20);
     let work = Work::within_limits(&options, &tensors)?;
     let mut sequence = Sequence { targets, open, threads: work.threads(), begun: 0, encoder: None };
@@ -71,7 +71,7 @@ struct Sequence<'s, 't, F> {
     targets: &'s [Target<'t>],
     open: F,
     threads: usize,
-    /// How many have been begun. The last of them has the encoder.
+    /// How many files have been begun. `encoder` belongs to the last of them.
     begun: usize,
     encoder: Option<Box<dyn Encoder + 't>>,
 }

@@ -82,7 +82,7 @@ pub(super) trait Writer: Sync {
 /// What goes into one file.
 #[allow(dead_code, reason = "not every format needs every field")]
 pub(super) struct FileContents<'p> {
-    /// They have data and distinct names, and the format holds them.
+    /// Already checked: each has data and a name of its own, and the format holds its type.
     pub(super) tensors: &'p [Tensor],
     /// The model's metadata that the format holds, under its keys there. Empty in a shard that gets none.
     pub(super) carried: &'p [(&'p str, &'p Value)],

@@ -1,4 +1,4 @@
-//! Calls to the file system, for those that lack some of them too: SMB, FAT, and buckets mounted with FUSE.
+//! File system calls, with a way round those that SMB, FAT or a bucket mounted with FUSE may lack.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -17,7 +17,7 @@ pub(in crate::write) fn exists(path: &Path) -> Error {
     error!(AlreadyExists, "the file exists already").in_file(Some(path))
 }
 
-/// Passes over the answers by which a file system says that it has no such call.
+/// Ignores the errors by which a file system says that it lacks a call.
 fn where_supported(result: io::Result<()>) -> io::Result<()> {
     match result.as_ref().map_err(io::Error::kind) {
         Err(ErrorKind::Unsupported | ErrorKind::InvalidInput | ErrorKind::PermissionDenied) => Ok(()),
@@ -33,7 +33,7 @@ pub(super) fn create_temporary(
     // Opened by us, since `tempfile` would make it readable by its owner only.
     let mut options = File::options();
     options.write(true).create_new(true);
-    // Private data is then never open to others, even where permissions cannot be changed later.
+    // Set the mode at creation: a private file must never be readable, and some systems cannot change it later.
     #[cfg(unix)]
     if let Some(permissions) = permissions {
         use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -47,7 +47,7 @@ pub(super) fn create_temporary(
     Ok(file.into_parts())
 }
 
-/// What both allow: a copy is as private as its source, and as the file that it replaces.
+/// The stricter of two permissions: a copy is as private as its source, and as the file that it replaces.
 pub(super) fn common_permissions(
     old: Option<Permissions>,
     copied: Option<Permissions>,
@@ -86,7 +86,7 @@ pub(super) fn sync(file: &File) -> io::Result<()> {
     where_supported(file.sync_all())
 }
 
-/// Keeps the renames so far ahead of later ones, should the power fail. Not every system can.
+/// Syncs a folder where the system can, so that a power cut does not reorder the renames in it.
 pub(super) fn sync_folder(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
@@ -98,7 +98,7 @@ pub(super) fn rename_unless_taken(from: &Path, to: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     {
         use rustix::fs::{CWD, RenameFlags, renameat_with};
-        // Any other failure either is the lack of the flag, or comes again below.
+        // If this fails for another reason than a missing flag, the plain rename below reports it.
         if renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).is_ok() {
             return Ok(());
         }

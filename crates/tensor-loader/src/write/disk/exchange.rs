@@ -13,9 +13,9 @@ use crate::source::folder_of;
 use crate::{Error, Result};
 
 pub(super) struct Exchange<'e> {
-    /// In the order in which they go: what a loader looks for comes before what it leads to.
+    /// In the order of removal: an index before its shards, so that a half removed model does not open.
     pub(super) old: &'e [PathBuf],
-    /// Each new file and its target, in the opposite order.
+    /// Each temporary file and its final name, with shards before their index.
     pub(super) new: Vec<(&'e Path, &'e Path)>,
 }
 
@@ -65,7 +65,7 @@ impl Exchange<'_> {
                 calls::sync_folder(folder_of(aside));
             }
             let Err(cause) = rename(from, to) else { continue };
-            // Going on past a step that cannot be undone would mix the models.
+            // Stop at the first rename that cannot be undone: undoing earlier ones would mix the two models.
             let _ = steps[..done].iter().rev().try_for_each(|&(from, to)| rename(to, from));
             let file = if done < away.len() { from } else { to };
             let is_taken = cause.kind() == io::ErrorKind::AlreadyExists;

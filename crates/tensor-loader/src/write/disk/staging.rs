@@ -41,7 +41,7 @@ impl<'s> Staging<'s> {
     ) -> Result<EagerFile> {
         self.close()?;
         let target = self.files[position].0.clone();
-        // A shard that has no namesake is as private as the model that it replaces.
+        // A shard that replaces no file of its name takes its permissions from the old model.
         let old = [&target].into_iter().chain(self.replaced.first()).find_map(|old| old.metadata().ok());
         let permissions = calls::common_permissions(old.map(|old| old.permissions()), copied.cloned());
         let (file, temporary) = self
@@ -95,7 +95,7 @@ impl Drop for Staging<'_> {
     fn drop(&mut self) {
         self.open = None;
         self.files.clear();
-        // An error is already on its way, and says more than these would.
+        // The caller is already returning an error, so failures of the clean-up are ignored.
         self.made_folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
     }
 }

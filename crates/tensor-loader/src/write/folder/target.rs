@@ -23,14 +23,14 @@ pub(in crate::write) struct Target<'t> {
     accounted_for: HashSet<PathBuf>,
 }
 
-/// Those that would hide the new weights, or be taken for them.
+/// The weight files in `path` that a loader would prefer to the new ones, or mix with them.
 fn existing(path: &Path, names: Names) -> Result<Vec<PathBuf>> {
     let families = names.into_iter().rev().map(|name| Family::of(path.join(name)));
     Ok(families.collect::<Result<Vec<_>>>()?.iter().flat_map(Family::existing).collect())
 }
 
 impl<'t> Target<'t> {
-    /// `names` are those of the weights that it will get, unless the caller sees to these.
+    /// `names` are the file names of the weights that the folder will get. `None` if it gets only side files.
     pub(in crate::write) fn at(path: &'t Path, names: Option<Names>) -> Result<Self> {
         let old_weights = names.map_or(Ok(Vec::new()), |names| existing(path, names))?;
         let mut is_guest = false;

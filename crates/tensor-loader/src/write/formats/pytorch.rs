@@ -84,7 +84,7 @@ impl FileLayout for Checkpoint {
 
 struct Archive<'o> {
     zip: zipview::Writer<Output<'o>>,
-    /// How many have been started.
+    /// How many storages have been started.
     storages: usize,
 }
 

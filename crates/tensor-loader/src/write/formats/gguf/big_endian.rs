@@ -27,9 +27,9 @@ impl FileLayout for BigEndian {
 
 struct Swapping<'o> {
     out: Box<dyn Encoder + 'o>,
-    /// Of the current tensor's elements. Blocks are bytes, and so stay as they are.
+    /// The size of the current tensor's elements. It is 1 for quantized blocks, which are not swapped.
     width: usize,
-    /// Between writes, the start of an element at most.
+    /// The first bytes of an element that the last write ended in.
     pending: Vec<u8>,
 }
 

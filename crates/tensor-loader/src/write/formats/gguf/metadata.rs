@@ -27,7 +27,7 @@ pub(super) fn add(writer: &mut Writer, file: &FileContents<'_>, original: Option
         }
         let whole_key = file.model.catalog().whole_name(key);
         match originals.get(&*whole_key) {
-            // The one setting that steps change.
+            // Steps can change the file type, so its stored value may be stale.
             Some(&(stored_key, typed)) if is_carried && key != GGUF_FILE_TYPE => {
                 let key = if whole_key == key { stored_key } else { Text::from(key) };
                 writer.add_metadata(key, typed).map_err(refusal)?;

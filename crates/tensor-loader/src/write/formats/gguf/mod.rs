@@ -81,7 +81,7 @@ impl Writer for Gguf {
             return Some(name);
         }
         let key = name.strip_prefix(HEADER_PREFIX).unwrap_or(name);
-        // ggml refuses an empty key, and the others would say how to read this file.
+        // ggml refuses an empty key. Alignment and split keys describe the source's files, not ours.
         Some(key).filter(|key| !matches!(*key, "" | "general.alignment") && !Split::KEYS.contains(key))
     }
 
@@ -125,7 +125,7 @@ impl Writer for Gguf {
     }
 }
 
-/// That of the source, or else of the blocks, which are copied as they are.
+/// The byte order of the source's header, or else of the quantized blocks, since those are copied unchanged.
 fn byte_order(file: &FileContents<'_>, header: Option<&[u8]>) -> Result<ByteOrder> {
     let mut all_blocks = file.shards.iter().flatten().filter(|tensor| tensor.blocks().is_some());
     let is_big = match header.and_then(ByteOrder::of_file) {

@@ -1,9 +1,13 @@
-//! Checks that a program written against the released libraries still builds.
+//! Checks that a program written against the released libraries still builds, but for what the changelog names.
+
+mod breaks;
 
 use std::env;
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use fs_err as fs;
 
 use crate::process::CommandExt;
 use crate::workspace;
@@ -11,11 +15,13 @@ use crate::workspace;
 /// The libraries of the last release, each with the features to compare.
 const RELEASED: &[(&str, &str)] = &[
     ("ct2-format", "--all-features"),
+    ("gguf-format", "--all-features"),
     ("npy-format", "--all-features"),
     ("pickle-vm", "--all-features"),
     ("tensor-loader", "--all-features"),
     // Its features add nothing public, and take minutes to compile.
     ("tensor-loader-candle", "--default-features"),
+    ("tensor-loader-remote", "--all-features"),
     ("zipview", "--all-features"),
 ];
 /// It reads rustdoc's JSON, whose format changes with the toolchain.
@@ -49,17 +55,47 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         .arg(&tools)
         .run()?;
     let checker = tools.join(format!("bin/cargo-semver-checks{}", env::consts::EXE_SUFFIX));
+    let mut report = String::new();
     for (package, features) in RELEASED {
         if options.packages.is_empty() || options.packages.iter().any(|chosen| chosen == package) {
-            Command::new(&checker)
-                .current_dir(workspace::root())
-                .args(["semver-checks", "--package", package, features, "--baseline-rev", commit])
-                // Without this, raising the version would excuse any break.
-                .args(["--release-type", "minor"])
-                .run()?;
+            report += &check(&checker, package, features, commit)?;
         }
     }
+
+    let found = breaks::found(&report);
+    let admitted = breaks::admitted(&fs::read_to_string(workspace::root().join("CHANGELOG.md"))?);
+    let hidden: Vec<_> =
+        found.iter().filter(|line| !admitted.iter().any(|item| breaks::is_about(line, item))).collect();
+    ensure!(hidden.is_empty(), "{report}\nCHANGELOG.md does not name these breaks: {hidden:#?}");
+    let stale: Vec<_> =
+        admitted.iter().filter(|item| !found.iter().any(|line| breaks::is_about(line, item))).collect();
+    ensure!(
+        stale.is_empty() || !options.packages.is_empty(),
+        "CHANGELOG.md names what did not break: {stale:?}"
+    );
+    eprintln!("{} breaks, all named in CHANGELOG.md", found.len());
     Ok(())
+}
+
+/// Gives the checker's report, which is empty if nothing broke.
+fn check(checker: &Path, package: &str, features: &str, commit: &str) -> Result<String> {
+    let output = Command::new(checker)
+        .current_dir(workspace::root())
+        .args(["semver-checks", "--color", "never", "--package", package, features, "--baseline-rev", commit])
+        // Without this, raising the version would excuse any break.
+        .args(["--release-type", "minor"])
+        .stderr(Stdio::inherit())
+        .output()?;
+    if output.status.success() {
+        return Ok(String::new());
+    }
+    let report = String::from_utf8(output.stdout)?;
+    ensure!(
+        !breaks::found(&report).is_empty(),
+        "{package} could not be checked: {}\n{report}",
+        output.status
+    );
+    Ok(report)
 }
 
 /// Fetches `commit` if the clone is too shallow to have it. Returns whether it is here now.
