@@ -177,6 +177,16 @@ enum tl_status tl_weights_skipped_at(const struct tl_weights *weights,
                                      struct tl_text *name,
                                      struct tl_text *reason);
 
+// The number of notices: what opening and each step since have left out or changed.
+size_t tl_weights_notice_count(const struct tl_weights *weights);
+
+// The notice at `index`, as one line that is valid while the weights live. It is routine if it is just what the
+// step is for, such as a state dict's lack of the optimizer.
+enum tl_status tl_weights_notice_at(const struct tl_weights *weights,
+                                    size_t index,
+                                    struct tl_text *text,
+                                    bool *is_routine);
+
 // The default settings.
 struct tl_options *tl_options_new(void);
 
@@ -259,12 +269,19 @@ enum tl_status tl_tensor_narrow(const struct tl_tensor *tensor,
                                 size_t end,
                                 struct tl_tensor **out);
 
-// The same values in the type with this name, rounded as PyTorch rounds them. Dequantize a quantized tensor
-// first: this would cast its integers.
-enum tl_status tl_tensor_cast(const struct tl_tensor *tensor, const char *dtype, struct tl_tensor **out);
+// The same values in the type with this name, rounded as PyTorch rounds them. The codes of a quantized tensor do
+// not become floats: call tl_tensor_dequantize or tl_tensor_codes first.
+enum tl_status tl_tensor_cast(const struct tl_tensor *tensor,
+                              const char *dtype,
+                              struct tl_tensor **out);
 
 // The real values of a quantized tensor, as float32. Any other tensor stays as it is.
 enum tl_status tl_tensor_dequantize(const struct tl_tensor *tensor, struct tl_tensor **out);
+
+// The stored numbers of a quantized tensor as a plain one, for a runtime that applies the scales itself. Any other
+// tensor stays as it is.
+enum tl_status tl_tensor_codes(const struct tl_tensor *tensor,
+                               struct tl_tensor **out);
 
 // Opens a file, a folder or a URL, whose format is told by its contents. Reads no tensor data. `options` may
 // be NULL. On Windows, `path` is UTF-8.
@@ -295,8 +312,10 @@ enum tl_status tl_weights_tensor_at(const struct tl_weights *weights, size_t ind
 // The tensor with this name. If there is none, the message suggests near names.
 enum tl_status tl_weights_tensor(const struct tl_weights *weights, const char *name, struct tl_tensor **out);
 
-// The model's weights within a training checkpoint, under the names of PyTorch's `state_dict()`.
-enum tl_status tl_weights_state_dict(const struct tl_weights *weights, struct tl_weights **out);
+// The model's weights within a training checkpoint, under the names of PyTorch's `state_dict()`. Its notices name
+// what is left out. One rank's file of a split checkpoint is refused.
+enum tl_status tl_weights_state_dict(const struct tl_weights *weights,
+                                     struct tl_weights **out);
 
 // What lies under `prefix`, named without it.
 enum tl_status tl_weights_subtree(const struct tl_weights *weights,
@@ -305,6 +324,12 @@ enum tl_status tl_weights_subtree(const struct tl_weights *weights,
 
 // The same model with each quantized layer as one lazy float32 weight.
 enum tl_status tl_weights_dequantize(const struct tl_weights *weights, struct tl_weights **out);
+
+// The same model with its floats in the type with this name. Codes and scales of quantized layers keep theirs, and
+// so does what the architecture keeps in float32.
+enum tl_status tl_weights_cast(const struct tl_weights *weights,
+                               const char *dtype,
+                               struct tl_weights **out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -96,7 +96,9 @@ fn unknown_method_lists_but_does_not_dequantize() {
 #[test]
 fn codes_are_not_cast_as_if_they_were_weights() {
     let scratch = Scratch::new();
-    let cast = |name| run(&["convert", &fixture(name), &scratch.path("a.pt"), "--dtype", "float32"]);
-    cast("quantized/bitsandbytes-nf4-in-bfloat16").exits(1).says("packed codes").says("--dequantize");
-    cast("quantized/fp8-blocks").exits(0).says("still quantized");
+    for name in ["bitsandbytes-nf4-in-bfloat16", "fp8-blocks"] {
+        let (source, target) = (fixture(&format!("quantized/{name}")), scratch.path(&format!("{name}/")));
+        run(&["convert", &source, &target, "--dtype", "float32"]).exits(0).says("still quantized");
+        run(&["diff", &source, &target, "--dequantize"]).exits(0);
+    }
 }

@@ -62,7 +62,8 @@ fn every_scheme_gives_what_its_producer_reads() {
     for folder in folders() {
         let (stored, ours) = (Weights::open(&folder).unwrap(), real(&folder));
         let theirs = Weights::open(folder.with_extension("dequantized.safetensors")).unwrap();
-        assert!(!stored.tensors().any(|tensor| tensor.is_quantized()), "{folder:?} must list as stored");
+        let codes = stored.tensors().filter(Tensor::is_quantized).count();
+        assert_eq!(codes, stored.quantized_layers().unwrap().len(), "{folder:?}");
         assert_eq!(ours.len(), theirs.len(), "{folder:?}: {:?}", ours.tensors());
         for expected in &theirs {
             let found = ours.tensor(expected.name()).unwrap();

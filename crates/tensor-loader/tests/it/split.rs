@@ -202,7 +202,9 @@ fn one_file_says_that_it_is_a_part() {
         assert_eq!(Weights::from_bytes(bytes).unwrap().part_of().unwrap().folder(), None);
     }
     let placeholders = Weights::open(of_rank(&fixture("split/zero3"), ZERO_MODEL, 0)).unwrap();
-    assert!(placeholders.subtree("module").unwrap().state_dict().unwrap().part_of().is_some());
+    let module = placeholders.subtree("module").unwrap();
+    assert!(module.part_of().is_some());
+    assert!(module.state_dict().unwrap_err().to_string().contains("only a part"));
 }
 
 #[test]

@@ -122,7 +122,10 @@ fn apply(tensor: &Tensor, naive: &Naive, (kind, picks): &Step) -> (Tensor, Naive
             (Tensor::stack(&[first.0, second.0], axis).unwrap(), first.1.stack(&second.1, axis))
         }
         // Both types hold every value exactly.
-        6 => (tensor.cast(*picks[0].get(&[DType::Float32, DType::Float64])).unwrap(), naive.clone()),
+        6 => {
+            let values = tensor.dequantized().unwrap();
+            (values.cast(*picks[0].get(&[DType::Float32, DType::Float64])).unwrap(), naive.clone())
+        }
         7 => (tensor.dequantized().unwrap(), naive.clone()),
         _ => {
             let shape = shape_of(naive.values.len(), picks);
