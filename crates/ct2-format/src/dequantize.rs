@@ -1,6 +1,7 @@
 //! Reading any variable as `f32`.
 
 use crate::error::reserve;
+use crate::input::{InMemory, Input};
 use crate::{Awq, Model, Quantization, Result, Variable, kernels};
 
 /// Elements converted at a time: few enough that each further pass over them runs in the cache.
@@ -34,7 +35,7 @@ impl Model<'_> {
         let mut values = reserve(variable.len())?;
         for start in (0..variable.len()).step_by(BLOCK_LEN) {
             values.resize(variable.len().min(start + BLOCK_LEN), 0.0);
-            source.read(start, &mut values[start..]);
+            source.read(&mut InMemory, start, &mut values[start..])?;
         }
         Ok((values, variable.shape.to_vec()))
     }
@@ -49,21 +50,23 @@ pub(crate) struct Values<'m> {
 
 impl Values<'_> {
     /// Fills `out` with the values from the flat index `start` on.
-    pub(crate) fn read(&self, start: usize, out: &mut [f32]) {
-        let Variable { dtype, data, .. } = *self.variable;
-        kernels::widen(dtype, &data[start * dtype.size()..][..out.len() * dtype.size()], out);
+    pub(crate) fn read(&self, input: &mut dyn Input, start: usize, out: &mut [f32]) -> Result<()> {
+        let (dtype, end) = (self.variable.dtype, start + out.len());
+        kernels::widen(dtype, input.bytes(self.variable, start * dtype.size()..end * dtype.size())?, out);
         match self.quantization {
             Some(Quantization::Whole { scale, .. }) => divide(out, scale),
             Some(Quantization::Rows { scale }) if !out.is_empty() => {
                 let row_len = self.variable.row_len();
                 let (first, rest) = out.split_at_mut(out.len().min(row_len - start % row_len));
-                let scales = &scale.data.as_chunks().0[start / row_len..];
+                let scales =
+                    input.bytes(scale, start / row_len * 4..end.div_ceil(row_len) * 4)?.as_chunks().0;
                 for (row, scale) in std::iter::once(first).chain(rest.chunks_mut(row_len)).zip(scales) {
                     divide(row, f32::from_le_bytes(*scale));
                 }
             }
             _ => {}
         }
+        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@ mod detect;
 mod dtype;
 mod encode;
 mod error;
+mod input;
 mod kernels;
 mod mode;
 mod model;

@@ -72,7 +72,7 @@ impl<'a> Variable<'a> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.data.len() / self.dtype.size()
+        self.shape.iter().product()
     }
 
     /// The number of elements at each index of the first axis.

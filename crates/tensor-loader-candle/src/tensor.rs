@@ -115,12 +115,10 @@ fn read_whole(tensor: &Tensor, dtype: DType, device: &Device) -> Result<candle_c
         DType::F32 => from_vec::<f32>(tensor, device),
         DType::F64 => from_vec::<f64>(tensor, device),
         // The 8-bit floats have no `Element`.
-        _ => candle_core::Tensor::from_raw_buffer(
-            &tensor.bytes().map_err(Error::wrap)?,
-            dtype,
-            tensor.shape(),
-            device,
-        ),
+        _ => {
+            let bytes = tensor_loader::ReadOptions::new().load_owned([tensor]).map_err(Error::wrap)?;
+            candle_core::Tensor::from_raw_buffer(&bytes[0], dtype, tensor.shape(), device)
+        }
     }
 }
 

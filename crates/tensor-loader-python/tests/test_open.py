@@ -3,8 +3,11 @@ import errno
 import hashlib
 import io
 import json
+import os
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -130,3 +133,54 @@ def test_stubs_name_all_that_the_module_has():
     for node in (node for node in stubs.body if isinstance(node, ast.ClassDef)):
         # `Mapping` declares `get`.
         assert declared(node) == public(vars(getattr(tensor_loader._native, node.name))) - {"get"}
+
+
+def test_damaged_entry_is_refused_unless_the_check_is_off(tmp_path):
+    np.savez(tmp_path / "a.npz", w=np.ones(100_000))
+    with open(tmp_path / "a.npz", "r+b") as file:
+        file.seek(5000)
+        file.write(bytes(8))
+    with pytest.raises(ValueError, match="checksum"):
+        tensor_loader.load(tmp_path / "a.npz", "np")
+    assert len(tensor_loader.open(tmp_path / "a.npz", verify_reads=False)["w"].tobytes()) == 800_000
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows refuses to cut a mapped file")
+def test_file_that_is_saved_over_or_cut_is_an_error(tmp_path):
+    a, b = torch.ones(1 << 16), torch.zeros(1 << 16)
+    torch.save({"a": a, "b": b}, tmp_path / "m.pt")
+    weights = tensor_loader.open(tmp_path / "m.pt")
+    torch.save({"b": b, "a": a}, tmp_path / "m.pt")
+    with pytest.raises(OSError, match="has changed"):
+        weights["a"].tobytes()
+    os.truncate(tmp_path / "m.pt", 100)
+    with pytest.raises(OSError, match="shorter"):
+        weights["a"].tobytes()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such limit")
+def test_many_files_stay_readable_and_never_give_their_successors(tmp_path):
+    run_python(f"""
+import os, resource, numpy as np, tensor_loader
+os.chdir({str(tmp_path)!r})
+resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+for number in range(200):
+    np.save(f"{{number}}.npy", np.uint8([number]))
+deleted = tensor_loader.open("0.npy")["tensor"]
+os.remove("0.npy")
+tensors = [deleted, *(tensor_loader.open(f"{{number}}.npy")["tensor"] for number in range(1, 200))]
+os.chdir("/")
+assert [tensor.tobytes()[0] for tensor in tensors] == list(range(200))
+
+# The last is still open, and the first has had to be closed.
+os.chdir({str(tmp_path)!r})
+os.replace("2.npy", "1.npy")
+os.replace("3.npy", "199.npy")
+assert tensors[199].tobytes()[0] == 199
+try:
+    tensors[1].tobytes()
+except OSError as error:
+    assert "replaced" in str(error)
+else:
+    raise AssertionError("no error")
+""")

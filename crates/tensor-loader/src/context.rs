@@ -38,7 +38,6 @@ pub(crate) struct Context {
     pub(crate) path: Option<PathBuf>,
     pub(crate) options: OpenOptions,
     input_bytes: AtomicU64,
-    inputs: AtomicU64,
     opened: Mutex<HashSet<FileId>>,
     /// The contexts that this one spans.
     parts: Vec<Arc<Self>>,
@@ -70,10 +69,9 @@ impl Context {
         })
     }
 
-    /// Counts a file toward the defaults that grow with the input. Gives how many came before it.
-    pub(crate) fn add_input(&self, bytes: usize) -> u64 {
+    /// Counts a file toward the defaults that grow with the input.
+    pub(crate) fn add_input(&self, bytes: usize) {
         self.input_bytes.fetch_add(bytes as u64, Relaxed);
-        self.inputs.fetch_add(1, Relaxed)
     }
 
     pub(crate) fn note_opened(&self, file: FileId) {

@@ -34,7 +34,7 @@ impl Default for OpenOptions {
         Self {
             mmap: true,
             verify_checksums: false,
-            verify_reads: false,
+            verify_reads: true,
             direct_io: true,
             limits: [None; Limit::COUNT],
             threads: 0,
@@ -46,10 +46,12 @@ impl Default for OpenOptions {
 }
 
 impl OpenOptions {
-    /// Whether to map files (the default) or to read them whole into memory.
+    /// Whether files are read on demand and lent through maps (the default), or read whole into memory on
+    /// opening, after which they may change freely.
     ///
-    /// A mapped file must not be changed or cut while it is open: its tensors would change, or the process
-    /// would be killed. Replacing it by a rename, or deleting it, is fine.
+    /// A read that copies never touches a map, and fails with [`ErrorKind::Io`](crate::ErrorKind::Io) if its
+    /// file has been written to. But a file must not be changed or cut while bytes are borrowed from its map,
+    /// as by [`Tensor::bytes`](crate::Tensor::bytes): they would change, or the process would be killed.
     #[must_use]
     pub fn mmap(mut self, mmap: bool) -> Self {
         self.mmap = mmap;
@@ -64,10 +66,9 @@ impl OpenOptions {
         self
     }
 
-    /// Whether reads check the CRC of each zip entry that they touch, in the same pass. Off by default.
+    /// Whether a call that copies a whole zip entry checks its CRC, in the same pass. On by default.
     ///
-    /// An entry that is needed only in part is read whole for this. Bytes that are borrowed are not checked,
-    /// and a stream may tell of a wrong sum only after the entry's last chunk.
+    /// A slice of an entry reads only its own bytes, so it is not checked, and neither are borrowed bytes.
     #[must_use]
     pub fn verify_reads(mut self, verify: bool) -> Self {
         self.verify_reads = verify;
@@ -134,6 +135,7 @@ impl fmt::Debug for OpenOptions {
         f.debug_struct("OpenOptions")
             .field("mmap", &self.mmap)
             .field("verify_checksums", &self.verify_checksums)
+            .field("verify_reads", &self.verify_reads)
             .field("threads", &self.threads)
             .finish_non_exhaustive()
     }

@@ -21,6 +21,12 @@ pub(crate) fn seeded(cases: u32) -> Config {
 pub(crate) fn requantized(bytes: &[u8], mode: Mode) -> Vec<u8> {
     let mut out = Vec::new();
     Model::parse(bytes).unwrap().requantize(mode, &mut out).unwrap();
+    let (file, mut from_file) = (|| std::io::Cursor::new(bytes), Vec::new());
+    ct2_format::Outline::parse(file(), bytes.len())
+        .unwrap()
+        .requantize(mode, file(), &mut from_file)
+        .unwrap();
+    assert!(from_file == out);
     out
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::context::Context;
 use crate::source::memory::zeroed_vec;
-use crate::source::{Address, Fetched, Region, Storage};
+use crate::source::{Address, Fetched, Region, Storage, Version};
 use crate::{Error, Limit, Result};
 
 /// A file that came with the weights, such as a configuration or a tokenizer. It is read on request.
@@ -21,6 +21,8 @@ enum Place {
     Unopened {
         address: Address,
         size: u64,
+        /// Of a file on the disk, as it was when the weights were opened.
+        version: Option<Version>,
     },
     /// With its address, unless it is a member of an archive.
     Open(Arc<Storage>, Option<Address>),
@@ -28,7 +30,11 @@ enum Place {
 
 impl SideFile {
     pub(crate) fn at(context: &Arc<Context>, address: Address, size: u64) -> Self {
-        Self { context: context.clone(), place: Place::Unopened { address, size } }
+        let version = match &address {
+            Address::Disk(path) => path.metadata().ok().map(|found| Version::new(path, &found)),
+            Address::Store(..) => None,
+        };
+        Self { context: context.clone(), place: Place::Unopened { address, size, version } }
     }
 
     pub(super) fn of_storage(context: &Arc<Context>, storage: Arc<Storage>) -> Self {
@@ -63,9 +69,21 @@ impl SideFile {
 
     fn storage_in(&self, context: &Arc<Context>) -> Result<Arc<Storage>> {
         match &self.place {
-            Place::Unopened { address, .. } => address.open(context).map(Storage::new),
+            Place::Unopened { address, .. } => {
+                let file = address.open(context)?;
+                self.require_unchanged().map(|()| Storage::new(file))
+            }
             Place::Open(storage, _) => Ok(storage.clone()),
         }
+    }
+
+    /// A file that has been written to or replaced may no longer belong with the weights.
+    fn require_unchanged(&self) -> Result<()> {
+        let Place::Unopened { address: Address::Disk(path), version: Some(version), .. } = &self.place else {
+            return Ok(());
+        };
+        let checked = path.metadata().and_then(|found| version.check_at(path, &found));
+        checked.map_err(|cause| Error::io(cause).in_file(Some(path)))
     }
 
     /// Opened in a context of its own, or each read would raise the limits of the weights.
@@ -93,7 +111,7 @@ impl SideFile {
                 .read_to_end(&mut head)
                 .map_err(Error::of_stream)?,
         };
-        Ok(head)
+        self.require_unchanged().map(|()| head)
     }
 
     /// Its size in bytes.
@@ -108,16 +126,13 @@ impl SideFile {
     ///
     /// # Errors
     ///
-    /// If it cannot be read, is damaged, or inflates beyond [`Limit::Expansion`].
+    /// If it cannot be read, is damaged, has changed since the weights were opened, or inflates beyond
+    /// [`Limit::Expansion`].
     pub fn read(&self) -> Result<Vec<u8>> {
         let storage = self.storage_apart()?;
         storage.frame().context().check(Limit::Expansion, storage.len() as u64)?;
         let mut bytes = zeroed_vec(storage.len())?;
-        Fetched::default().copy(&storage, 0, &mut bytes)?;
-        if self.context.options.verify_reads && storage.awaits_crc() {
-            storage.check_crc(crc32fast::hash(&bytes))?;
-        }
-        Ok(bytes)
+        Fetched::default().copy(&storage, 0, &mut bytes).map(|()| bytes)
     }
 }
 

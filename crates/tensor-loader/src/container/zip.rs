@@ -46,9 +46,9 @@ impl Directory {
         Tail::new(&self.bytes, self.start)
     }
 
-    /// Every first read of an entry looks here, and must not die if the file has been cut meanwhile.
+    /// The first read of each entry looks here, long after opening, so this must not be a map.
     fn unmapped(&self, zip: &Zip<'_>) -> Self {
-        if self.bytes.region().map().is_none() {
+        if self.bytes.region().disk().is_none() {
             return Self { bytes: self.bytes.clone(), start: self.start };
         }
         let start = zip.entries().map(|entry| entry.location().range().end).max().unwrap_or(self.bytes.len());

@@ -1,19 +1,21 @@
 //! Zstandard, with which a distributed checkpoint may compress each of its chunks.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Take};
+use std::sync::Arc;
 
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use crate::Result;
-use crate::source::{Bytes, Region, inflate};
+use crate::context::Context;
+use crate::source::{Bytes, Region, inflate, parse_stream};
 
 /// Reads one frame after the other. A writer may end a frame wherever it is flushed.
-struct Frames<'f> {
-    rest: &'f [u8],
+struct Frames<R> {
+    rest: Take<R>,
     decoder: FrameDecoder,
 }
 
-impl Read for Frames<'_> {
+impl<R: Read> Read for Frames<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let Self { rest, decoder } = self;
         while decoder.can_collect() == 0 {
@@ -29,7 +31,7 @@ impl Read for Frames<'_> {
             {
                 return Err(io::Error::other("the checksum does not match"));
             }
-            if rest.is_empty() {
+            if rest.limit() == 0 {
                 return Ok(0);
             }
             decoder.reset(&mut *rest).map_err(io::Error::other)?;
@@ -38,9 +40,12 @@ impl Read for Frames<'_> {
     }
 }
 
-pub(crate) fn decompress_zstd(compressed: &Region) -> Result<Bytes> {
-    // Fetched first, because the decoder would turn a failure to read into one to decode.
-    let bytes = compressed.load()?;
-    let frames = Frames { rest: &bytes, decoder: FrameDecoder::new() };
-    inflate(compressed.context(), frames).map_err(|error| error.at("zstd stream"))
+/// The result is charged to `context`.
+pub(crate) fn decompress_zstd(context: &Arc<Context>, compressed: &Region) -> Result<Bytes> {
+    // A source is asked once for all of it, since each step of a reader would wait for a request.
+    let near = if compressed.source().is_some() { compressed.copy()?.into() } else { compressed.clone() };
+    let inflated = parse_stream(near.reader(), |stream| {
+        inflate(context, Frames { rest: stream.take(near.len() as u64), decoder: FrameDecoder::new() })
+    })?;
+    inflated.map_err(|error| error.at("zstd stream"))
 }

@@ -34,7 +34,7 @@ impl Access {
                 let element = (position - start) as usize / tensor.dtype().size();
                 access.look_at(tensor.view(), element, total >= LARGE).map_err(|error| tensor.here(error))?;
                 if access.source_requests.is_some() {
-                    // Looking can take a request of its own.
+                    // Further samples could each cost a request, so any local files are taken to be cold.
                     return Ok(Self { is_cold: total >= LARGE, ..access });
                 }
             }
@@ -53,9 +53,9 @@ impl Access {
             let frame = storage.frame();
             if let Some(source) = frame.source() {
                 self.source_requests = self.source_requests.max(Some(source.concurrency()));
-            } else if let Some(map) = frame.map().filter(|_| asks_cache && !self.is_cold) {
+            } else if let Some(file) = frame.disk().filter(|_| asks_cache && !self.is_cold) {
                 let byte = frame.part(range.start..range.start + 1);
-                self.is_cold = map.is_cold(byte.start()..byte.start() + byte.len());
+                self.is_cold = file.is_cold(byte.start()..byte.start() + byte.len());
             }
         })
     }

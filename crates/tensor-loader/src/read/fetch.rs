@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::plan::{Plan, Span};
 use crate::Result;
 use crate::source::memory::{ALIGNMENT, Buffer, cut};
-use crate::source::{IsStopped, Map, PAGE, Piece, Region};
+use crate::source::{DiskFile, IsStopped, PAGE, Piece, Region};
 
 /// A shorter span of a cold file goes through the cache, where many can wait for the disk at once.
 const SHORTEST_DIRECT: usize = 128 << 10;
@@ -25,27 +25,23 @@ impl From<bool> for DirectIo {
     }
 }
 
-/// How a call treats local files.
+/// How a call treats the system's cache when it reads local files.
 #[derive(Clone, Copy)]
-pub(super) struct Manner {
-    /// Whether any part may be missing from the system's cache.
+pub(super) struct CachePolicy {
+    /// Whether any part may be missing from that cache.
     pub(super) is_cold: bool,
     pub(super) direct_io: DirectIo,
-    /// Whether to read rather than touch the map, which keeps the file's pages out of the process.
-    pub(super) avoids_maps: bool,
-    /// Whether the output is much of the caller's memory. Unlike fresh pages and reused buffers, that is not in
-    /// the processor's cache.
-    pub(super) is_into_model: bool,
-    /// Whether jobs come in order, so that inflating can go on where the last one ended.
-    pub(super) is_in_order: bool,
 }
 
-impl Manner {
-    pub(super) fn is_direct(self, map: &Map, range: &Range<usize>) -> bool {
+impl CachePolicy {
+    /// For bytes that are in the cache, or on their way there.
+    pub(super) const WARM: Self = Self { is_cold: false, direct_io: DirectIo::Never };
+
+    fn is_direct(self, file: &DiskFile, range: &Range<usize>) -> bool {
         match self.direct_io {
             DirectIo::Never => false,
             DirectIo::WhenCold => {
-                self.is_cold && range.len() >= SHORTEST_DIRECT && map.is_cold(range.clone())
+                self.is_cold && range.len() >= SHORTEST_DIRECT && file.is_cold(range.clone())
             }
             DirectIo::Always => true,
         }
@@ -67,10 +63,15 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    pub(super) fn fetch(&mut self, plan: &Plan, manner: Manner, is_stopped: IsStopped<'_>) -> Result<()> {
+    pub(super) fn fetch(
+        &mut self,
+        plan: &Plan,
+        policy: CachePolicy,
+        is_stopped: IsStopped<'_>,
+    ) -> Result<()> {
         self.copied.clear();
         for (file, spans) in plan.by_file() {
-            spans.iter().for_each(|span| self.route(file, span, manner));
+            spans.iter().for_each(|span| self.route(file, span, policy));
         }
         let Some(len) = self.copied.last().map(|last| last.place.end) else { return Ok(()) };
         let buffer = match self.buffer.take().filter(|buffer| buffer.as_ref().len() >= len) {
@@ -87,7 +88,8 @@ impl Scratch {
                 copied.next_if(|next| next.span.file_id == file.file_id())
             {
                 let place = places.next().unwrap_or_default();
-                if !(*is_direct && file.map().is_some_and(|map| map.read_direct(span.range.start, place))) {
+                if !(*is_direct && file.disk().is_some_and(|disk| disk.read_direct(span.range.start, place)))
+                {
                     ranges.push((span.range.start, &mut place[..span.range.len()]));
                 }
             }
@@ -98,22 +100,19 @@ impl Scratch {
         Ok(())
     }
 
-    /// Gives `span` a place, unless it is to be taken from the map.
-    fn route(&mut self, file: &Region, span: &Span, manner: Manner) {
+    /// Gives `span` a place, and decides whether it is read by direct I/O.
+    fn route(&mut self, file: &Region, span: &Span, policy: CachePolicy) {
         let (used, Span { range, file_id }) =
             (self.copied.last().map_or(0, |last| last.place.end), span.clone());
-        if let Some(map) = file.map() {
-            if manner.is_direct(map, &range) {
+        if let Some(disk) = file.disk() {
+            if policy.is_direct(disk, &range) {
                 let (range, start) = (range.start / PAGE * PAGE..range.end, used.next_multiple_of(PAGE));
                 let place = start..start + range.len().next_multiple_of(PAGE);
                 return self.copied.push(Copied { span: Span { file_id, range }, place, is_direct: true });
             }
-            if manner.is_cold {
-                // Exactly these pages, where reading ahead would bring other ranks' too.
-                map.prefetch(range.clone());
-            }
-            if !manner.avoids_maps {
-                return;
+            if policy.is_cold {
+                // Asks for exactly these pages. The system's reading ahead would also bring those of other ranks.
+                disk.prefetch(range.clone());
             }
         }
         // Elements are as well aligned here as in the file.

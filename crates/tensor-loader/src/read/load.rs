@@ -15,7 +15,7 @@ use crate::tensor::Views;
 use crate::threads::{self, lock};
 use crate::{Result, Tensor};
 
-/// So much of the caller's memory is taken to be a model, and not a buffer that is used again.
+/// More of the caller's memory than this is taken to be a model, which is not in the processor's cache.
 const SMALLEST_MODEL: u64 = 64 << 20;
 
 /// Reads tensors into memory of their own: row-major, little-endian and aligned, on all cores.
@@ -38,8 +38,8 @@ const SMALLEST_MODEL: u64 = 64 << 20;
 ///
 /// # Errors
 ///
-/// If a storage is damaged, the tensors together exceed [`Limit::Expansion`](crate::Limit::Expansion), or
-/// memory runs out.
+/// If a storage is damaged or fails its checksum, its file has changed since it was opened, the tensors together
+/// exceed [`Limit::Expansion`](crate::Limit::Expansion), or memory runs out.
 pub fn load(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<Vec<Tensor>> {
     ReadOptions::new().load(tensors)
 }
@@ -59,7 +59,7 @@ impl ReadOptions {
         let numbers: Vec<_> =
             tensors.iter().map(|tensor| tensor.has_data().then(|| views.number(tensor) as u32)).collect();
         let work = Work::within_limits(self, &views.distinct)?;
-        // Scales are small, and no part of the progress.
+        // Scales are small, so they are read first and do not count as progress.
         let scales = match slabs::scales(&tensors)? {
             none if none.is_empty() => Vec::new(),
             scales => self.clone().on_progress(work.waiting_observer()).load_owned(scales)?,
@@ -87,7 +87,7 @@ impl ReadOptions {
     /// # Errors
     ///
     /// If a buffer has another size than its tensor or a tensor has no data, before anything is written. If
-    /// a storage is damaged.
+    /// a storage is damaged or its file has changed, after which the buffers may hold anything.
     pub fn load_into<'o>(
         &self,
         pairs: impl IntoIterator<Item = (impl Borrow<Tensor>, &'o mut [u8])>,
@@ -121,7 +121,7 @@ fn fill(work: &Work, tensors: &[&Tensor], outs: Vec<&mut [u8]>, pager: Option<&P
     let queue = Mutex::new((schedule.jobs().peekable(), outs));
     let drain = || {
         let _guard = OnPanic(|| work.end(Ok(())));
-        let mut worker = Worker::new(work, schedule.manner);
+        let mut worker = Worker::new(work, &schedule);
         while !work.has_ended() {
             let (jobs, outs) = {
                 let (jobs, outs) = &mut *lock(&queue);

@@ -1,8 +1,8 @@
 //! The one way in which tensors are read: plan, fetch, fill.
 //!
-//! `schedule` cuts tensors into jobs and puts them in file order. For each batch of jobs, a `worker` makes a
-//! `plan` of the bytes that they need, has them brought by `fetch`, and fills the jobs' windows. `load` gives
-//! the jobs places in memory, and `stream` a ring of buffers.
+//! `schedule` cuts tensors into jobs, as their `survey` advises, and puts them in file order. For each batch of
+//! jobs, a `worker` makes a `plan` of the bytes that they need, has them brought by `fetch`, adds them to the
+//! `sums`, and fills the jobs' windows. `load` gives the jobs places in memory, and `stream` a ring of buffers.
 
 mod access;
 mod chunk;
@@ -14,15 +14,17 @@ mod pager;
 mod plan;
 mod ring;
 mod schedule;
+mod shared;
 mod slabs;
 mod stream;
 mod sums;
+mod survey;
 mod tensor;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod tiles;
 #[cfg(feature = "ndarray")]
 mod to_ndarray;
-mod whole;
 mod work;
 mod worker;
 

@@ -88,7 +88,7 @@ impl ReadOptions {
     /// The most that is asked of a disk or a [`Source`](crate::Source) at a time. 128 MiB by default.
     ///
     /// A tensor whose every row needs bytes from all over, such as a transposed one, is fetched whole from a
-    /// source, whatever its size.
+    /// source, whatever its size. A stream may do the same with a local one whose rows are shorter than a page.
     #[must_use]
     pub fn in_flight_bytes(mut self, bytes: usize) -> Self {
         self.in_flight_bytes = bytes;

@@ -7,18 +7,18 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::source::memory::{Fresh, HUGE_PAGE, PageSize, just_freed};
+use crate::source::memory::{HUGE_PAGE, HugePages, PageSize, just_freed};
 use crate::threads::lock;
 
 /// What is faulted in, and timed, at once.
 const STEP: usize = 2 * HUGE_PAGE;
-/// In nanoseconds for a byte. Small pages are never much faster than this, so they need not be tried.
+/// Nanoseconds for a byte. While huge pages cost less, small ones cannot win and are not tried.
 const FAST: f32 = 0.35;
 /// The size that is not in use is tried again after this many steps.
 const RETRY: u32 = 32;
 
 pub(super) struct Pager {
-    memory: Vec<Fresh>,
+    memory: Vec<HugePages>,
     choice: Mutex<Choice>,
 }
 
@@ -69,10 +69,14 @@ impl Choice {
 
 impl Pager {
     /// `memory` has asked for huge pages, and outlives the pager.
-    pub(super) fn new(memory: Vec<Fresh>) -> Self {
-        // A program that loads, frees and loads again gets the same huge pages each time, so even slow ones pay.
-        let is_reused = 2 * just_freed() >= memory.iter().map(Fresh::len).sum();
-        Self { memory: if is_reused { Vec::new() } else { memory }, choice: Mutex::default() }
+    pub(super) fn new(memory: Vec<HugePages>) -> Self {
+        // A program that loads, frees and loads again gets its own huge pages back, and those are always fast.
+        let is_reused = 2 * just_freed() >= memory.iter().map(HugePages::len).sum();
+        // Only Linux lets a program choose, and wasm32 has no clock to time the pages with.
+        Self {
+            memory: if is_reused || !cfg!(target_os = "linux") { Vec::new() } else { memory },
+            choice: Mutex::default(),
+        }
     }
 
     /// Faults in the places that a batch is about to fill. Short ones are left to fault as they are written.
@@ -91,7 +95,7 @@ impl Pager {
         }
     }
 
-    fn step(&self, part: &Fresh) {
+    fn step(&self, part: &HugePages) {
         let (size, usual) = {
             let mut choice = lock(&self.choice);
             (choice.next(), choice.size)
@@ -104,7 +108,7 @@ impl Pager {
             let cost = start.elapsed().as_nanos() as f32 / part.len() as f32;
             let change = lock(&self.choice).record(size, cost);
             if let Some(size) = change {
-                // All at once: changing the advice stops every other thread's page faults.
+                // All memory is advised at once, because each change of advice stalls the other threads' page faults.
                 self.memory.iter().for_each(|memory| memory.advise(size));
             }
         }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::Result;
 use crate::source::{PAGE, Region, Storage};
 use crate::view::View;
-use crate::{Error, Result};
 
 /// Bytes of one of a plan's files.
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub(super) struct Span {
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// Whole files that are mapped or far. What is held in memory needs no plan.
+    /// Whole files on the disk or in a source. What is in memory needs no plan.
     files: SmallVec<[Region; 1]>,
     spans: SmallVec<[Span; 2]>,
 }
@@ -33,7 +33,7 @@ impl Plan {
 
     pub(super) fn add(&mut self, storage: &Arc<Storage>, range: Range<usize>) {
         let (frame, file_id) = (storage.frame(), storage.frame().file_id());
-        if frame.map().is_none() && frame.source().is_none() {
+        if frame.in_memory().is_some() {
             return;
         }
         if self.files.last().is_none_or(|file| file.file_id() != file_id) {
@@ -42,7 +42,7 @@ impl Plan {
         let gap = join_gap(frame);
         storage.needs(range, |range| {
             let range = frame.start() + range.start..frame.start() + range.end;
-            // Runs mostly come in order, and there can be millions.
+            // Joined at once where possible, since there can be millions of runs, mostly in order.
             match self.spans.last_mut() {
                 _ if range.is_empty() => {}
                 Some(last)
@@ -81,24 +81,23 @@ impl Plan {
             .map(|spans| (file(&self.files, spans[0].file_id), spans))
     }
 
-    /// Fails if a file has been cut, where touching its map would kill the process.
-    pub(super) fn check_maps(&self) -> Result<()> {
-        self.by_file().try_for_each(|(file, spans)| {
-            let reaches = file.map().map_or(Ok(()), |map| map.require(spans[spans.len() - 1].range.end));
-            reaches.map_err(|cause| Error::io(cause).in_file(file.path()))
-        })
+    /// Whether nothing has to be asked of a source.
+    pub(super) fn is_local(&self) -> bool {
+        self.files.iter().all(|file| file.disk().is_some())
     }
 
-    /// Takes the pages that were touched through maps out of the process.
-    pub(super) fn release_maps(&self) {
-        // Touching a page maps its neighbours too, up to the bounds of a huge page.
-        const AROUND: usize = 2 << 20;
+    /// Starts reading its spans from the disk into the system's cache.
+    pub(super) fn prefetch(&self) {
         for (file, spans) in self.by_file() {
-            let (start, end) = (spans[0].range.start, spans[spans.len() - 1].range.end);
-            if let Some(map) = file.map() {
-                map.release(start.saturating_sub(AROUND)..(end + AROUND).min(file.len()));
-            }
+            file.disk().inspect(|disk| spans.iter().for_each(|span| disk.prefetch(span.range.clone())));
         }
+    }
+
+    /// The work of fetching it from the system's cache, in bytes.
+    pub(super) fn cost(&self) -> usize {
+        /// A system call takes about as long as copying this much.
+        const CALL: usize = 2 << 10;
+        self.bytes().saturating_add(self.spans.len().saturating_mul(CALL))
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::chunk::{Chunk, Failure};
-use super::schedule::{Job, Schedule};
+use super::schedule::{Fetch, Job, Schedule};
 use super::work::{OnPanic, Work};
 use super::worker::Worker;
 use crate::source::memory::{aligned_start, cut};
@@ -20,13 +20,13 @@ struct Batch<'t, 's> {
     jobs: Vec<Job<'t>>,
     places: Vec<Range<usize>>,
     slot: &'s mut [u8],
-    /// Batches that resume inflating are filled one after the other.
+    /// Its place in the queue of batches that resume inflating, which must be filled one after the other.
     turn: Option<usize>,
 }
 
 struct State<'t, 's, J: Iterator> {
     jobs: Peekable<J>,
-    /// The slot that was used last, and so is still in the cache, is on top.
+    /// A stack, so that the slot taken next is the one most likely to be in the processor's cache.
     free: Vec<&'s mut [u8]>,
     /// The batches that were begun and not yet delivered, each present once it is filled.
     filled: VecDeque<Option<Batch<'t, 's>>>,
@@ -70,7 +70,8 @@ impl<'r, 't, 's, J: Iterator<Item = Job<'t>>> Ring<'r, 't, 's, J> {
 
     fn end(&self, outcome: Result<()>) {
         self.work.end(outcome);
-        // Whoever has seen that it goes on is waiting by the time that the lock is free.
+        // A thread holds the lock from checking `has_ended` until it waits. Taking the lock once ensures that
+        // no thread is between the two, where it would miss the wake-up.
         drop(lock(&self.state));
         self.wake_all();
     }
@@ -107,7 +108,8 @@ impl<'r, 't, 's, J: Iterator<Item = Job<'t>>> Ring<'r, 't, 's, J> {
         {
             self.work.end(Err(error));
         }
-        batch.jobs.iter_mut().for_each(|job| job.whole = None);
+        // Frees shared inputs now, rather than when the caller has taken the batch.
+        batch.jobs.iter_mut().for_each(|job| job.fetch = Fetch::WithBatch);
         let mut state = lock(&self.state);
         let batch_had_turn = batch.turn.is_some();
         state.turn += usize::from(batch_had_turn);
@@ -121,9 +123,10 @@ impl<'r, 't, 's, J: Iterator<Item = Job<'t>>> Ring<'r, 't, 's, J> {
         state
     }
 
+    /// What a helper thread does: fills batches until none is left.
     pub(super) fn help(&self) {
         let _guard = OnPanic(|| self.end(Ok(())));
-        let (mut worker, mut state) = (Worker::new(self.work, self.schedule.manner), lock(&self.state));
+        let (mut worker, mut state) = (Worker::new(self.work, self.schedule), lock(&self.state));
         while !self.work.has_ended() && state.jobs.peek().is_some() {
             state = match self.begin(&mut state) {
                 Some(batch) => self.fill(state, &mut worker, batch),
@@ -132,9 +135,10 @@ impl<'r, 't, 's, J: Iterator<Item = Job<'t>>> Ring<'r, 't, 's, J> {
         }
     }
 
+    /// What the caller's thread does: hands over batches in order, and fills one itself while none is ready.
     pub(super) fn deliver(&self, receive: &mut dyn FnMut(Chunk<'_>) -> Result<(), Failure>) {
         let _guard = OnPanic(|| self.end(Ok(())));
-        let (mut worker, mut state) = (Worker::new(self.work, self.schedule.manner), lock(&self.state));
+        let (mut worker, mut state) = (Worker::new(self.work, self.schedule), lock(&self.state));
         while !self.work.has_ended() && (!state.filled.is_empty() || state.jobs.peek().is_some()) {
             if let Some(batch) = state.filled.front_mut().and_then(Option::take) {
                 state.filled.pop_front();

@@ -6,18 +6,17 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::access::Access;
-use super::fetch::Manner;
-use super::plan::Plan;
-use super::whole::Whole;
+use super::fetch::CachePolicy;
+use super::shared::SharedInputs;
+use super::survey::{Scattered, Sizes, Survey, scaled};
+use super::tiles::Tiling;
 use super::work::Work;
-use crate::source::Cached;
-use crate::view::View;
 use crate::view::window::{self, Window};
 use crate::{Result, Tensor, threads};
 
 /// Bytes that a thread takes at a time. Less than two of these is not worth starting a thread for.
 pub(super) const BATCH: usize = 4 << 20;
-/// For a buffer that is used again: so little that it stays in the processor's cache.
+/// The same for a stream, whose buffers are used again and so can stay in the processor's cache.
 const CACHED_BATCH: usize = 512 << 10;
 const SMALLEST_BATCH: usize = 4 << 10;
 
@@ -30,33 +29,35 @@ pub(super) struct Job<'t> {
     /// In bytes of the output.
     pub(super) offset: usize,
     pub(super) len: usize,
-    /// What it takes of a batch: the bytes that it fetches or makes.
-    cost: usize,
-    pub(super) whole: Option<Arc<Cached<Whole>>>,
+    /// About how many bytes it needs from files.
+    pub(super) fetched: usize,
+    pub(super) fetch: Fetch,
     /// Whether it goes on inflating where the job before it left off.
     pub(super) resumes: bool,
 }
 
-/// How one tensor is best read.
-#[derive(Clone, Copy, Default)]
-struct Survey {
-    /// The file and the offset of its longest input.
-    position: (usize, usize),
-    fetched: usize,
-    block_len: usize,
-    is_fetched_whole: bool,
-    resumes: bool,
+/// How a job gets its inputs.
+#[derive(Clone)]
+pub(super) enum Fetch {
+    /// Along with those of its neighbours.
+    WithBatch,
+    Shared(Arc<SharedInputs>),
+    Tiled(Tiling),
 }
 
 pub(super) struct Schedule<'t> {
     tensors: &'t [&'t Tensor],
-    /// `None` if all bytes are at hand, so that there is nothing to plan.
-    pub(super) manner: Option<Manner>,
+    pub(super) policy: CachePolicy,
+    /// Whether fetching waits for a disk or a source.
     pub(super) waits: bool,
+    /// Whether jobs are delivered in order, so that inflating can go on where the last one ended.
+    pub(super) is_in_order: bool,
+    /// Whether the output is much of the caller's memory. Unlike fresh pages and reused buffers, that is not in
+    /// the processor's cache.
+    pub(super) is_into_model: bool,
     pub(super) threads: usize,
     batch: usize,
-    /// The longest job, if jobs go through buffers.
-    buffer: Option<usize>,
+    /// In the order of reading, each with its tensor's place among `tensors`.
     surveys: Vec<(usize, Survey)>,
 }
 
@@ -68,15 +69,7 @@ impl<'t> Schedule<'t> {
         access: Access,
         is_into_model: bool,
     ) -> Result<Self> {
-        let is_planned = access.waits() || work.sums.is_some() || is_into_model;
-        let mut schedule = Self::new(tensors, work, access, None);
-        // Whoever brings the memory for a model does not expect the process to grow by its file as well.
-        let in_place = |manner| Manner { avoids_maps: is_into_model, is_into_model, ..manner };
-        schedule.manner = schedule.manner.filter(|_| is_planned).map(in_place);
-        if is_planned {
-            schedule.survey(false)?;
-        }
-        Ok(schedule)
+        Ok(Self { is_into_model, ..Self::new(tensors, work, access, None, false)? })
     }
 
     /// For jobs that go through buffers of `len` bytes.
@@ -87,147 +80,85 @@ impl<'t> Schedule<'t> {
         len: usize,
         keeps_order: bool,
     ) -> Result<Self> {
-        let mut schedule = Self::new(tensors, work, access, Some(len));
-        schedule.survey(keeps_order)?;
-        Ok(schedule)
+        Self::new(tensors, work, access, Some(len), keeps_order)
     }
 
-    fn new(tensors: &'t [&'t Tensor], work: &Work, access: Access, buffer: Option<usize>) -> Self {
-        let total = usize::try_from(work.total()).unwrap_or(usize::MAX);
+    fn new(
+        tensors: &'t [&'t Tensor],
+        work: &Work,
+        access: Access,
+        buffer: Option<usize>,
+        keeps_order: bool,
+    ) -> Result<Self> {
+        let (total, waits) = (usize::try_from(work.total()).unwrap_or(usize::MAX), access.waits());
         let (mut batch, mut threads) = (buffer.unwrap_or(BATCH), total / BATCH);
-        if access.waits() {
+        if waits {
             // A small read is spread over all requests too, as long as each is worth its wait.
             let fair = (total / access.requests().max(1)).max(BATCH / 8);
             batch = batch
                 .min(fair)
                 .min(work.in_flight_bytes / access.requests().max(1))
                 .max(SMALLEST_BATCH.min(batch));
-            // Slices can be small and yet lie far apart.
+            // Slices can be small and yet lie far apart, so each may need a request of its own.
             let batches = total.div_ceil(batch).max(tensors.len().min(total / SMALLEST_BATCH));
             threads = batches.min(access.requests().max(threads::cores())).min(work.in_flight_bytes / batch);
         } else {
             batch = buffer.map_or(batch, |len| len.min(CACHED_BATCH));
             threads = if threads > 1 { threads.min(threads::cores()) } else { 1 };
         }
-        let manner = Manner {
-            is_cold: access.is_cold,
-            direct_io: work.direct_io,
-            avoids_maps: true,
-            is_into_model: false,
-            is_in_order: buffer.is_some(),
+        let threads = work.threads_at_most(threads);
+
+        let sizes = Sizes { batch, buffer, per_thread: total / threads, waits };
+        let survey = |tensor: &&Tensor| {
+            Survey::of(tensor.view(), sizes, &work.sums).map_err(|error| tensor.here(error))
         };
-        Self {
-            tensors,
-            manner: Some(manner),
-            waits: access.waits(),
-            threads: work.threads_at_most(threads),
-            batch,
-            buffer,
-            surveys: Vec::new(),
-        }
-    }
-
-    fn survey(&mut self, keeps_order: bool) -> Result<()> {
         // A computed tensor may have to open its pieces before it can name its bytes.
-        let is_slow = self.waits && self.tensors.iter().any(|tensor| tensor.view().as_stored().is_none());
-        let survey = |tensor: &&Tensor| self.survey_view(tensor.view()).map_err(|error| tensor.here(error));
-        let surveys = threads::try_map(self.tensors, if is_slow { self.threads } else { 1 }, survey)?;
-        self.surveys = surveys.into_iter().enumerate().collect();
+        let is_slow = tensors.iter().any(|tensor| tensor.view().as_stored().is_none());
+        let surveys = threads::try_map(tensors, if is_slow { threads } else { 1 }, survey)?;
+        let mut surveys: Vec<_> = surveys.into_iter().enumerate().collect();
         if !keeps_order {
-            // Files come in the order in which the tensors first name them.
-            let mut ranks = HashMap::default();
-            for (_, Survey { position: (file, _), .. }) in &mut self.surveys {
-                let next = ranks.len();
-                *file = *ranks.entry(*file).or_insert(next);
-            }
-            self.surveys.sort_by_key(|(_, survey)| survey.position);
+            sort_in_file_order(&mut surveys);
         }
-        Ok(())
-    }
-
-    fn survey_view(&self, view: &View) -> Result<Survey> {
-        let (whole, width, len) = (view.whole(), view.dtype().size(), view.byte_len());
-        let (mut survey, mut plan, mut longest) = (Survey::default(), Plan::default(), 0);
-        let (mut is_deflated, mut is_partly_inflated) = (false, false);
-        view.inputs(&whole, &mut |storage, range| {
-            if range.len() > longest {
-                let within =
-                    if storage.is_packed() { range.start.min(storage.frame().len()) } else { range.start };
-                (longest, survey.position) =
-                    (range.len(), (storage.frame().file_id(), storage.frame().start() + within));
-            }
-            is_deflated |= storage.is_deflated();
-            is_partly_inflated |= storage.is_deflated() && range.len() < storage.len();
-            plan.add(storage, range);
-        })?;
-        plan.join();
-        survey.fetched = plan.bytes();
-
-        // A job fetches about a batch, also if it makes fewer bytes than that, or more while it waits.
-        let in_proportion = (self.batch as u128 * len as u128 / survey.fetched.max(1) as u128)
-            .min(usize::MAX as u128) as usize;
-        let most = if self.waits { self.buffer.unwrap_or(8 * self.batch) } else { self.batch };
-        let wanted = (in_proportion.max(self.batch / 64).min(most) / width).max(1);
-        survey.block_len = if len <= wanted * width { wanted } else { view.block_len(&whole, wanted) };
-        survey.block_len = survey.block_len.min(self.buffer.map_or(usize::MAX, |buffer| buffer / width));
-
-        let first = window::blocks(&whole, survey.block_len).next().filter(|first| *first != whole);
-        survey.resumes = self.buffer.is_some() && (is_partly_inflated || is_deflated && first.is_some());
-        if let Some(first) = first {
-            let (jobs, first) = (view.len().div_ceil(window::count(&first)), Plan::of(view, &first)?);
-            let fetches_again = first.bytes().saturating_mul(jobs - 1) / 3 * 2 > survey.fetched;
-            let is_splintered =
-                first.spans().len().saturating_mul(jobs) > 2 * plan.spans().len() + jobs.saturating_mul(64);
-            survey.is_fetched_whole = fetches_again || is_splintered;
-        }
-        Ok(survey)
+        let policy = CachePolicy { is_cold: access.is_cold, direct_io: work.direct_io };
+        Ok(Self {
+            tensors,
+            policy,
+            waits,
+            is_in_order: buffer.is_some(),
+            is_into_model: false,
+            threads,
+            batch,
+            surveys,
+        })
     }
 
     /// The jobs of one tensor follow each other. An empty tensor has one empty job.
     pub(super) fn jobs(&self) -> impl Iterator<Item = Job<'t>> + Send + use<'t, '_> {
-        (0..self.tensors.len()).flat_map(|place| {
-            let (index, survey) = self
-                .surveys
-                .get(place)
-                .copied()
-                .unwrap_or_else(|| (place, self.unplanned(self.tensors[place].view())));
-            let tensor = self.tensors[index];
-            let (view, width, total) = (tensor.view(), tensor.dtype().size(), tensor.byte_len());
-            let whole = survey.is_fetched_whole.then(Arc::default);
-            let (only, blocks) = if total / width <= survey.block_len {
-                (Some(view.whole()), None)
+        self.surveys.iter().flat_map(|(index, survey)| {
+            let (tensor, mut end) = (self.tensors[*index], 0);
+            let (whole, width, total) = (tensor.view().whole(), tensor.dtype().size(), tensor.byte_len());
+            // Most tensors of a file with very many are one job, and should not pay for cutting.
+            let (only, blocks) = if total / width <= survey.block_len && survey.scattered.is_none() {
+                (Some((whole, Fetch::WithBatch)), None)
             } else {
-                (None, Some(window::blocks(&view.whole(), survey.block_len)))
+                (None, Some(Box::new(blocks(&whole, survey))))
             };
-            only.into_iter().chain(blocks.into_iter().flatten()).scan(0, move |offset, window| {
+            only.into_iter().chain(blocks.into_iter().flatten()).map(move |(window, fetch)| {
                 let len = window::count(&window) * width;
-                let fetched = if len == total {
-                    survey.fetched
-                } else {
-                    (survey.fetched as u128 * len as u128 / total as u128) as usize
-                };
-                let offset = std::mem::replace(offset, *offset + len);
-                Some(Job {
+                let fetched = if len == total { survey.fetched } else { scaled(survey.fetched, len, total) };
+                end += len;
+                Job {
                     tensor,
-                    index,
+                    index: *index,
                     window,
-                    offset,
+                    offset: end - len,
                     len,
-                    cost: len.max(fetched),
-                    whole: whole.clone(),
+                    fetched,
+                    fetch,
                     resumes: survey.resumes,
-                })
+                }
             })
         })
-    }
-
-    fn unplanned(&self, view: &View) -> Survey {
-        let block_len = if view.byte_len() <= self.batch {
-            usize::MAX
-        } else {
-            view.block_len(&view.whole(), self.batch / view.dtype().size())
-        };
-        Survey { block_len, ..Survey::default() }
     }
 
     /// Takes the next jobs that together make a batch, and for as long as `fits` agrees.
@@ -236,15 +167,41 @@ impl<'t> Schedule<'t> {
         jobs: &mut Peekable<impl Iterator<Item = Job<'t>>>,
         mut fits: impl FnMut(&Job<'t>) -> bool,
     ) -> Vec<Job<'t>> {
-        // Each costs something, so that a batch of empty tensors ends too.
+        // Each job counts as at least this many bytes, so that a batch of empty tensors ends too.
         const OVERHEAD: usize = 64;
-        let mut cost = 0usize;
+        let (mut cost, cost_of) = (0usize, |job: &Job<'_>| job.len.max(job.fetched));
         std::iter::from_fn(|| {
-            let job =
-                jobs.next_if(|job| (cost == 0 || cost.saturating_add(job.cost) <= self.batch) && fits(job))?;
-            cost = cost.saturating_add(job.cost + OVERHEAD);
+            let job = jobs
+                .next_if(|job| (cost == 0 || cost.saturating_add(cost_of(job)) <= self.batch) && fits(job))?;
+            cost = cost.saturating_add(cost_of(&job) + OVERHEAD);
             Some(job)
         })
         .collect()
     }
+}
+
+/// Files come in the order in which the tensors first name them.
+fn sort_in_file_order(surveys: &mut [(usize, Survey)]) {
+    let mut ranks = HashMap::default();
+    for (_, Survey { position: (file, _), .. }) in &mut *surveys {
+        let next = ranks.len();
+        *file = *ranks.entry(*file).or_insert(next);
+    }
+    surveys.sort_by_key(|(_, survey)| survey.position);
+}
+
+/// The windows of the jobs of a tensor that is not empty, and how each gets its inputs.
+fn blocks(whole: &Window, survey: &Survey) -> impl Iterator<Item = (Window, Fetch)> + Send + use<> {
+    let (scattered, block_len) = (survey.scattered.as_deref().copied(), survey.block_len);
+    let band_len = if let Some(Scattered::Shared { band_len }) = scattered { band_len } else { usize::MAX };
+    window::blocks(whole, band_len).flat_map(move |band| {
+        let (blocks, count) = (window::blocks(&band, block_len), window::blocks(&band, block_len).count());
+        let fetch = match scattered {
+            None => Fetch::WithBatch,
+            Some(Scattered::Shared { .. }) => Fetch::Shared(Arc::new(SharedInputs::new(band))),
+            Some(Scattered::Tiled(tiling)) => Fetch::Tiled(tiling),
+        };
+        // The last job gets the original, so that nothing but the jobs keeps shared inputs alive.
+        blocks.zip(std::iter::repeat_n(fetch, count))
+    })
 }

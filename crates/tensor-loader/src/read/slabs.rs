@@ -7,7 +7,7 @@ use std::vec;
 
 use super::pager::Pager;
 use crate::catalog::{Array, Entry, Table};
-use crate::source::memory::{Buffer, Fresh, OwnedBytes, aligned_start, cut};
+use crate::source::memory::{Buffer, HugePages, OwnedBytes, aligned_start, cut};
 use crate::source::{Region, Storage};
 use crate::view::{Stored, View};
 use crate::{Result, Tensor};
@@ -47,7 +47,7 @@ impl Slabs {
     }
 
     pub(super) fn pager(&self) -> Pager {
-        Pager::new(self.buffers.iter().map(|buffer| Fresh::within(buffer.as_ref())).collect())
+        Pager::new(self.buffers.iter().map(|buffer| HugePages::within(buffer.as_ref())).collect())
     }
 
     /// The memory of each tensor.

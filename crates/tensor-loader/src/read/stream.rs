@@ -27,8 +27,10 @@ impl ReadOptions {
     ///
     /// # Errors
     ///
-    /// As [`load`](Self::load), and if a tensor has no data. A file that is cut meanwhile gives
-    /// [`ErrorKind::Io`](crate::ErrorKind::Io). An error of `receive` ends the stream: it keeps its kind if
+    /// As [`load`](Self::load), and if a tensor has no data. A checksum can fail only once its entry has been
+    /// read, so a tensor's chunks are not to be trusted before the stream has ended well.
+    ///
+    /// An error of `receive` ends the stream: it keeps its kind if
     /// it is this crate's or the system's, and any other is the [`Error::callback_error`](crate::Error::callback_error).
     pub fn stream(
         &self,
@@ -72,7 +74,7 @@ impl ReadOptions {
         self.stream_as(&work, &tensors, buffers, receive)
     }
 
-    /// For a caller that needs to know of the `work` beforehand.
+    /// As [`stream`](Self::stream), for a caller that has made the `work` itself, to read its settings.
     pub(crate) fn stream_as(
         &self,
         work: &Work,
@@ -101,7 +103,8 @@ impl ReadOptions {
         let free =
             buffers.into_iter().flat_map(|buffer| buffer.chunks_exact_mut(slot_len)).take(count).collect();
         let ring = Ring::new(work, &schedule, schedule.jobs(), free);
-        // A caller that waited for a far source itself would keep finished chunks waiting.
+        // The caller's thread counts as a worker, unless reads wait for I/O: it would then keep finished chunks
+        // waiting.
         let helpers = (schedule.threads - usize::from(!schedule.waits || work.threads() > 0)).min(count);
         threads::with_helpers(helpers, || ring.help(), || ring.deliver(receive));
         work.finish()

@@ -1,4 +1,6 @@
-//! Checks the CRCs of storages from the pieces in which they are read, in any order.
+//! Checks the CRCs of the storages that a call reads whole, from the pieces in which they arrive, in any order.
+//!
+//! A slice is left unchecked, because checking it would mean reading the rest of its storage.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,73 +10,139 @@ use crc32fast::Hasher;
 use foldhash::HashMap;
 
 use crate::Result;
-use crate::source::{Fetched, Storage};
+use crate::source::{Fetched, PAGE, Storage};
 use crate::threads::lock;
+use crate::view::View;
 
-/// A shorter piece is not worth remembering: it is read again at the end.
-const SHORTEST_PIECE: usize = 32 << 10;
+/// The storages that are read in several pieces, by their id.
+#[derive(Default)]
+pub(super) struct Sums(Mutex<HashMap<u64, Pieces>>);
 
-/// A storage that was read in part, and the end and the sum of each piece by its start.
-struct Partial {
+struct Pieces {
     storage: Arc<Storage>,
-    pieces: BTreeMap<usize, (usize, Hasher)>,
+    /// How many of its bytes the call will read. Those that two tensors share count twice.
+    expected: usize,
+    /// The end and the sum of each piece so far, by its start. Pieces that meet are joined; they may overlap.
+    sums: BTreeMap<usize, (usize, Hasher)>,
 }
 
-#[derive(Default)]
-pub(super) struct Sums(Mutex<HashMap<u64, Partial>>);
-
 impl Sums {
-    /// Notes that `range` of `storage` was read. Its `bytes` are given if they are still at hand.
+    /// Announces that `len` more bytes of `storage` will be read. All are announced before any is read, but for
+    /// a storage that comes in one piece, which needs no announcing.
+    pub(super) fn expect(&self, storage: &Arc<Storage>, len: usize) {
+        let new = || Pieces { storage: storage.clone(), expected: 0, sums: BTreeMap::new() };
+        let mut all = lock(&self.0);
+        let pieces = all.entry(storage.id()).or_insert_with(new);
+        pieces.expected = pieces.expected.saturating_add(len);
+    }
+
+    /// Whether the sum of `range` is needed.
+    pub(super) fn wants(&self, storage: &Storage, range: &Range<usize>) -> bool {
+        let is_read_whole = |pieces: &Pieces| pieces.counts_as_whole(pieces.expected);
+        storage.awaits_crc()
+            && !range.is_empty()
+            && (storage.is_whole(range) || lock(&self.0).get(&storage.id()).is_some_and(is_read_whole))
+    }
+
+    /// Takes the `sum` of a `range` that it [`wants`](Self::wants), and checks the storage if that completes it.
     pub(super) fn add(
         &self,
         storage: &Arc<Storage>,
         range: Range<usize>,
-        bytes: Option<&[u8]>,
+        sum: Hasher,
+        fetched: &Fetched<'_>,
     ) -> Result<()> {
-        if !storage.awaits_crc() || !storage.frame().context().options.verify_reads {
-            return Ok(());
-        }
-        let is_whole = range.len() == storage.len();
-        let sum = bytes.filter(|_| is_whole || range.len() >= SHORTEST_PIECE).map(|bytes| {
-            let mut sum = Hasher::new();
-            sum.update(bytes);
-            sum
-        });
-        if let Some(sum) = sum.clone().filter(|_| is_whole) {
-            return storage.check_crc(sum.finalize());
-        }
-        let mut partials = lock(&self.0);
-        let partial = partials
-            .entry(storage.id())
-            .or_insert_with(|| Partial { storage: storage.clone(), pieces: BTreeMap::new() });
-        partial.pieces.extend(sum.map(|sum| (range.start, (range.end, sum))));
-        Ok(())
+        let whole = if storage.is_whole(&range) {
+            Some((range.start, sum))
+        } else {
+            lock(&self.0).get_mut(&storage.id()).and_then(|pieces| pieces.add(range, sum))
+        };
+        whole.map_or(Ok(()), |(start, sum)| fetched.check_crc(storage, start, sum))
     }
 
+    /// Adds all that filling `window` reads.
+    pub(super) fn add_inputs(
+        &self,
+        view: &View,
+        window: &[Range<usize>],
+        fetched: &Fetched<'_>,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        view.inputs(window, &mut |storage, range| {
+            if outcome.is_ok() && self.wants(storage, &range) {
+                let mut sum = Hasher::new();
+                let summed = fetched.bytes(storage, range.clone()).map(|bytes| sum.update(&bytes));
+                outcome = summed.and_then(|()| self.add(storage, range, sum, fetched));
+            }
+        })?;
+        outcome
+    }
+
+    /// Checks the storages whose pieces overlap, or leave only padding out.
     pub(super) fn finish(&self) -> Result<()> {
-        let mut partials: Vec<_> = lock(&self.0).drain().collect();
-        partials.sort_unstable_by_key(|(id, _)| *id);
-        partials
-            .iter()
-            .filter(|(_, partial)| partial.storage.awaits_crc())
-            .try_for_each(|(_, partial)| partial.check())
+        let mut all: Vec<_> = lock(&self.0).drain().collect();
+        all.sort_unstable_by_key(|(id, _)| *id);
+        all.iter()
+            .filter(|(_, pieces)| pieces.storage.awaits_crc() && pieces.counts_as_whole(pieces.covered()))
+            .try_for_each(|(_, pieces)| pieces.check())
     }
 }
 
-impl Partial {
+impl Pieces {
+    /// Whether so many bytes leave out no more than a header and some padding, such as a flat buffer ends with.
+    fn counts_as_whole(&self, bytes: usize) -> bool {
+        let len = self.storage.len() - self.storage.preamble();
+        bytes > 0 && len.saturating_sub(bytes) <= (len / 64).min(PAGE - 1)
+    }
+
+    /// Gives the start and the sum of the joined piece, once that is the whole storage.
+    fn add(
+        &mut self,
+        Range { mut start, mut end }: Range<usize>,
+        mut sum: Hasher,
+    ) -> Option<(usize, Hasher)> {
+        if let Some((&earlier, (earlier_end, earlier_sum))) = self.sums.range(..=start).next_back() {
+            if *earlier_end >= end {
+                return None;
+            }
+            if *earlier_end == start {
+                let later = std::mem::replace(&mut sum, earlier_sum.clone());
+                sum.combine(&later);
+                start = earlier;
+            }
+        }
+        if let Some((later_end, later)) = self.sums.remove(&end) {
+            sum.combine(&later);
+            end = later_end;
+        }
+        self.sums.insert(start, (end, sum.clone()));
+        self.storage.is_whole(&(start..end)).then_some((start, sum))
+    }
+
+    /// How many bytes lie in at least one piece.
+    fn covered(&self) -> usize {
+        let mut reach = 0;
+        let new_bytes = self.sums.iter().map(|(&start, &(end, _))| {
+            let from = start.max(reach);
+            reach = reach.max(end);
+            end.saturating_sub(from)
+        });
+        new_bytes.sum()
+    }
+
     /// Joins the pieces, and reads what lies between them.
     fn check(&self) -> Result<()> {
         let (mut sum, mut at, mut gap) = (Hasher::new(), 0, Vec::new());
         while at < self.storage.len() {
-            match self.pieces.range(at..).next() {
+            match self.sums.range(at..).next() {
                 Some((&start, (end, piece))) if start == at => {
                     sum.combine(piece);
                     at = *end;
                 }
                 next => {
                     let end = next.map_or(self.storage.len(), |(&start, _)| start);
-                    gap.resize((end - at).min(16 << 20), 0);
-                    Fetched { avoids_maps: true, ..Fetched::default() }.copy(&self.storage, at, &mut gap)?;
+                    gap.resize((end - at).min(4 << 20), 0);
+                    Fetched::default().copy(&self.storage, at, &mut gap)?;
                     sum.update(&gap);
                     at += gap.len();
                 }

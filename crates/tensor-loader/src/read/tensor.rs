@@ -8,15 +8,18 @@ use super::pager::Pager;
 use super::schedule::BATCH;
 use crate::error::error;
 use crate::source::Fetched;
-use crate::source::memory::{Fresh, zeroed_vec};
+use crate::source::memory::{HugePages, zeroed_vec};
 use crate::{DType, Element, Error, Limit, Result, Tensor};
 
 impl Tensor {
     /// The elements as row-major, little-endian bytes. Borrowed if they are stored that way.
     ///
+    /// Borrowed bytes are not checked against a checksum, and their file must not change while they are in use:
+    /// see [`OpenOptions::mmap`](crate::OpenOptions::mmap). [`read_into`](Self::read_into) always copies.
+    ///
     /// # Errors
     ///
-    /// Like every read: if the tensor has no data, its storage is damaged, it exceeds
+    /// Like every read: if the tensor has no data, its storage is damaged, its file has changed, it exceeds
     /// [`Limit::Expansion`], or memory runs out.
     pub fn bytes(&self) -> Result<Cow<'_, [u8]>> {
         self.borrowed()?.map_or_else(|| self.collect().map(Cow::Owned), |bytes| Ok(Cow::Borrowed(bytes)))
@@ -59,7 +62,7 @@ impl Tensor {
             return self.fill(out, None);
         }
         let invalid = |_| self.here(error!(Malformed, "a bool is neither 0 nor 1; cast the tensor to uint8"));
-        out.copy_from_slice(bytemuck::checked::try_cast_slice(&self.bytes()?).map_err(invalid)?);
+        out.copy_from_slice(bytemuck::checked::try_cast_slice(&self.to_bytes()?).map_err(invalid)?);
         Ok(())
     }
 
@@ -82,11 +85,11 @@ impl Tensor {
     pub fn prefetch(&self) -> Result<()> {
         let mut checked = Ok(());
         let named = self.view().inputs(&self.view().whole(), &mut |storage, range| {
-            let (frame, Some(map)) = (storage.frame(), storage.frame().map()) else { return };
+            let (frame, Some(disk)) = (storage.frame(), storage.frame().disk()) else { return };
             match Fetched::default().start(storage) {
-                Ok(_) if storage.is_packed() => map.prefetch(frame.start()..frame.start() + frame.len()),
+                Ok(_) if storage.is_packed() => disk.prefetch(frame.start()..frame.start() + frame.len()),
                 Ok(start) => {
-                    map.prefetch(frame.start() + start + range.start..frame.start() + start + range.end)
+                    disk.prefetch(frame.start() + start + range.start..frame.start() + start + range.end)
                 }
                 Err(error) => checked = Err(error),
             }
@@ -113,7 +116,13 @@ impl Tensor {
     }
 
     fn borrowed(&self) -> Result<Option<&[u8]>> {
-        self.view().slice(&self.view().whole(), &Fetched::default()).map_err(|error| self.here(error))
+        let fetched = Fetched { borrows_maps: true, ..Fetched::default() };
+        self.view().slice(&self.view().whole(), &fetched).map_err(|error| self.here(error))
+    }
+
+    /// As [`bytes`](Self::bytes), but always a copy, so that it is checked and touches no map.
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.collect()
     }
 
     fn collect<T: Element>(&self) -> Result<Vec<T>> {
@@ -123,7 +132,7 @@ impl Tensor {
             zeroed_vec(self.byte_len() / size_of::<T>())
         };
         let mut values = allocate().map_err(|error| self.here(error))?;
-        let pager = (self.byte_len() >= 2 * BATCH).then(|| Pager::new(vec![Fresh::within(&values)]));
+        let pager = (self.byte_len() >= 2 * BATCH).then(|| Pager::new(vec![HugePages::within(&values)]));
         match T::as_bytes_mut(&mut values) {
             Some(out) => self.fill(out, pager.as_ref())?,
             None => self.read_into(&mut values)?,
@@ -133,9 +142,13 @@ impl Tensor {
 
     fn fill(&self, out: &mut [u8], pager: Option<&Pager>) -> Result<()> {
         let (view, options) = (self.view(), &self.context().options);
-        let is_near = view.as_stored().is_some_and(|stored| stored.storage.frame().source().is_none());
+        let is_one_read = view.as_stored().is_some_and(|stored| {
+            let frame = stored.storage.frame();
+            let is_unchecked_memory = frame.in_memory().is_some() && !stored.storage.awaits_crc();
+            is_unchecked_memory || frame.source().is_none() && view.is_contiguous()
+        });
         // A loop over small tensors should not pay for a schedule each.
-        if is_near && out.len() < BATCH / 16 && options.observer.is_none() && !options.verify_reads {
+        if is_one_read && out.len() < BATCH / 16 && options.observer.is_none() {
             return view.fill(&view.whole(), &Fetched::default(), out).map_err(|error| self.here(error));
         }
         ReadOptions::new().fill_places(&[self], vec![out], pager)

@@ -33,7 +33,7 @@ fn forced() -> ReadOptions {
 }
 
 #[test]
-fn direct_io_gives_what_the_map_gives() {
+fn direct_io_gives_what_the_cache_gives() {
     for path in all_cases() {
         let tensors = || Weights::open(&path).map(|weights| readable(&weights));
         let Ok(expected) = tensors().and_then(|tensors| loaded(&ReadOptions::new(), &tensors)) else {

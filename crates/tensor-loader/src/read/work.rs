@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use super::expansion::check_expansion;
 use super::fetch::DirectIo;
 use super::options::ReadOptions;
+use super::shared::Spares;
 use super::sums::Sums;
-use super::whole::Spares;
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::options::Observer;
@@ -23,8 +23,7 @@ pub(crate) struct Work {
     observer: Option<Arc<Observer>>,
     pub(super) direct_io: DirectIo,
     pub(super) in_flight_bytes: usize,
-    /// Set if any tensor's input wants its sums checked.
-    pub(super) sums: Option<Sums>,
+    pub(super) sums: Sums,
     pub(super) cursors: Cursors,
     pub(super) spares: Spares,
     total: u64,
@@ -40,19 +39,18 @@ impl Work {
         contexts: impl Iterator<Item = &'c Arc<Context>>,
         total: u64,
     ) -> Self {
-        let (mut threads, mut observer, mut direct_io, mut verifies) = (None, None, true, false);
+        let (mut threads, mut observer, mut direct_io) = (None, None, true);
         for opened in contexts.map(|context| &context.options) {
             threads = threads.or((opened.threads > 0).then_some(opened.threads));
             observer = observer.or(opened.observer.as_ref());
             direct_io &= opened.direct_io;
-            verifies |= opened.verify_reads;
         }
         Self {
             threads: options.threads.or(threads).unwrap_or(0),
             observer: options.observer.as_ref().or(observer).cloned(),
             direct_io: options.direct_io.unwrap_or(direct_io.into()),
             in_flight_bytes: options.in_flight_bytes,
-            sums: verifies.then(Sums::default),
+            sums: Sums::default(),
             cursors: Cursors::default(),
             spares: Spares::default(),
             total,
@@ -70,7 +68,8 @@ impl Work {
         Ok(Self::new(options, tensors.iter().map(|tensor| tensor.context()), total))
     }
 
-    /// As [`on`](Self::on), for a call whose size the files decide, and not the caller's memory.
+    /// As [`on`](Self::on), and checks [`Limit::Expansion`](crate::Limit::Expansion). A call that fills the
+    /// caller's memory needs no such check, since that memory bounds it.
     pub(crate) fn within_limits(options: &ReadOptions, tensors: &[&Tensor]) -> Result<Self> {
         let work = Self::on(options, tensors)?;
         check_expansion(tensors.iter().copied()).map(|()| work)
@@ -133,13 +132,13 @@ impl Work {
         self.has_ended()
     }
 
-    /// The outcome of the call, once its threads are done. Makes the checks that wait for a storage's end.
+    /// The outcome of the call, once its threads are done. Checks the storages that are still only partly checked.
     pub(super) fn finish(&self) -> Result<()> {
         if let Some(outcome) = self.end.get() {
             return outcome.clone();
         }
         self.cursors.finish()?;
-        self.sums.as_ref().map_or(Ok(()), Sums::finish)
+        self.sums.finish()
     }
 }
 

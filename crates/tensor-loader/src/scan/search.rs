@@ -73,7 +73,13 @@ impl Search {
     pub(super) fn file(&mut self, address: &Address, expect: Expect) -> Result<Option<Unknown>> {
         self.context = Context::new(None, &self.context.options);
         self.found.clear();
-        let (file, place) = (address.open(&self.context)?, address.label().display().to_string());
+        let file = address.open(&self.context)?;
+        let searched = self.opened_file(&file, address, expect);
+        file.require_unchanged().and(searched)
+    }
+
+    fn opened_file(&mut self, file: &Region, address: &Address, expect: Expect) -> Result<Option<Unknown>> {
+        let place = address.label().display().to_string();
         let (head, pickles) = (file.head(START)?, self.pickles);
         let head = &head[..head.len().min(START)];
         // The readers get limits of their own to spend.

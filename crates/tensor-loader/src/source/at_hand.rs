@@ -12,12 +12,13 @@ pub(crate) struct Piece<'f> {
     pub(crate) bytes: &'f [u8],
 }
 
-/// Fetched pieces, and whatever is mapped or held.
+/// Fetched pieces, and whatever is in memory anyway.
 #[derive(Clone, Copy, Default)]
 pub(super) struct AtHand<'f> {
-    /// Sorted by file and start. None lies within another.
+    /// Sorted by file and start. No piece lies within another.
     pub(super) pieces: &'f [Piece<'f>],
-    pub(super) avoids_maps: bool,
+    /// Whether mapped bytes count too, which they do only for a borrow.
+    pub(super) borrows_maps: bool,
 }
 
 impl<'f> AtHand<'f> {
@@ -34,7 +35,7 @@ impl<'f> AtHand<'f> {
     where
         'f: 's,
     {
-        let is_avoided = self.avoids_maps && region.map().is_some();
-        self.piece(region, range.clone()).or_else(|| region.in_memory().filter(|_| !is_avoided)?.get(range))
+        let whole = if self.borrows_maps { region.in_memory_or_map() } else { region.in_memory() };
+        whole.map_or_else(|| self.piece(region, range.clone()), |whole| whole.get(range.clone()))
     }
 }

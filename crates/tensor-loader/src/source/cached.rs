@@ -3,8 +3,8 @@ use std::sync::{Mutex, OnceLock};
 use crate::threads::lock;
 use crate::{Error, ErrorKind, Result};
 
-/// A value that is made on first use, by one thread. Damage is remembered, but a failure that may pass, such
-/// as one of the disk or the network, is tried again.
+/// A value that is made on first use, by one thread. An error about the file's contents is remembered. After
+/// one that may pass, such as a failure of the disk or the network, the next call tries again.
 pub(crate) struct Cached<T> {
     outcome: OnceLock<Result<T>>,
     making: Mutex<()>,

@@ -8,7 +8,7 @@ use super::{Storage, Unpacked};
 use crate::threads::lock;
 use crate::{Error, Result};
 
-/// Each holds a decoder and a buffer.
+/// How many passes one call keeps under way. Each holds a decoder and a buffer.
 const MAX_CURSORS: usize = 8;
 
 /// One pass over a compressed storage.
@@ -32,7 +32,7 @@ impl<'p> Cursor<'p> {
         read.map_err(|cause| self.storage.here(Error::of_stream(cause)))
     }
 
-    /// Inflates the rest, since only the end tells whether what was read is right.
+    /// Inflates the rest, since the checksum of what was read can be compared only at the end.
     pub(super) fn finish(mut self) -> Result<()> {
         io::copy(&mut self.stream, &mut io::sink())
             .map_err(|cause| self.storage.here(Error::of_stream(cause)))?;

@@ -4,21 +4,24 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crc32fast::Hasher;
+
 use super::at_hand::{AtHand, Piece};
 use super::cursors::Cursor;
 use super::memory::zeroed_vec;
 use super::{Cursors, Storage};
 use crate::Result;
 
-/// What is not among its pieces is taken from a map or from memory, or else read on demand.
+/// What is not among its pieces is taken from memory, or else read on demand.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Fetched<'f> {
-    /// Sorted by file and start. None lies within another.
+    /// Sorted by file and start. No piece lies within another.
     pub(crate) pieces: &'f [Piece<'f>],
-    /// Whether the pieces were planned to hold all that must be asked of a source.
+    /// Whether a plan made the pieces. They then hold all that must be asked of a source, and the planner
+    /// checks the CRCs.
     pub(crate) is_planned: bool,
-    /// Whether files are read, so that their maps stay untouched.
-    pub(crate) avoids_maps: bool,
+    /// Whether [`get`](Self::get) may give mapped bytes. That is only for lending them to the caller.
+    pub(crate) borrows_maps: bool,
     /// Set if compressed storages are read in order, a piece at a time.
     pub(crate) cursors: Option<&'f Cursors>,
 }
@@ -26,7 +29,7 @@ pub(crate) struct Fetched<'f> {
 impl<'f> Fetched<'f> {
     #[inline]
     fn at_hand(&self) -> AtHand<'f> {
-        AtHand { pieces: self.pieces, avoids_maps: self.avoids_maps }
+        AtHand { pieces: self.pieces, borrows_maps: false }
     }
 
     /// Where in its frame the storage's data starts.
@@ -44,22 +47,44 @@ impl<'f> Fetched<'f> {
         if let Some(kept) = storage.kept() {
             return Ok(Some(&kept[range]));
         }
-        if let Some(map) = storage.frame().map().filter(|_| !self.is_planned) {
-            map.note_read(range.len());
-        }
         if !storage.is_packed() {
-            let start = self.start(storage)?;
-            return Ok(self.at_hand().find(storage.frame(), start + range.start..start + range.end));
+            if self.borrows_maps {
+                storage.frame().prepare_loan(range.len())?;
+            }
+            let at_hand = AtHand { borrows_maps: self.borrows_maps, ..self.at_hand() };
+            let start = storage.start(at_hand)?;
+            return Ok(at_hand.find(storage.frame(), start + range.start..start + range.end));
         }
-        let is_passed_over = match self.cursors {
+        let is_inflated_on_the_fly = match self.cursors {
             Some(cursors) => cursors.can_reach(storage, range.start),
             None => storage.streams(range.len()),
         };
-        if is_passed_over { Ok(None) } else { Ok(Some(&storage.keep(self.at_hand())?[range])) }
+        if is_inflated_on_the_fly { Ok(None) } else { Ok(Some(&storage.keep(self.at_hand())?[range])) }
     }
 
     /// Fills `out` from `offset` of the storage's data on.
     pub(crate) fn copy(&self, storage: &Arc<Storage>, offset: usize, out: &mut [u8]) -> Result<()> {
+        self.copy_unchecked(storage, offset, out)?;
+        if self.is_planned || !storage.awaits_crc() || !storage.is_whole(&(offset..offset + out.len())) {
+            return Ok(());
+        }
+        let mut sum = Hasher::new();
+        sum.update(out);
+        self.check_crc(storage, offset, sum)
+    }
+
+    /// Checks the storage's CRC, given the `sum` of its data from `start` on. What lies before is read.
+    pub(crate) fn check_crc(&self, storage: &Arc<Storage>, start: usize, sum: Hasher) -> Result<()> {
+        if start == 0 {
+            return storage.check_crc(sum.finalize());
+        }
+        let mut whole = Hasher::new();
+        whole.update(&Self { is_planned: false, ..*self }.bytes(storage, 0..start)?);
+        whole.combine(&sum);
+        storage.check_crc(whole.finalize())
+    }
+
+    fn copy_unchecked(&self, storage: &Arc<Storage>, offset: usize, out: &mut [u8]) -> Result<()> {
         if let Some(bytes) = self.get(storage, offset..offset + out.len())? {
             out.copy_from_slice(bytes);
             return Ok(());

@@ -37,6 +37,6 @@ pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<B
     bytes.shrink_to_fit();
     scratch.map_or_else(
         || Ok(Bytes::held(context, bytes)),
-        |file| Region::of_scratch_file(context, file)?.load(),
+        |file| Region::of_scratch_file(context, &file)?.load(),
     )
 }

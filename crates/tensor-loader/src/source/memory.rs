@@ -25,7 +25,7 @@ fn out_of_memory(bytes: usize) -> Error {
 pub(crate) fn zeroed_vec<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     let values =
         bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(len.saturating_mul(size_of::<T>())))?;
-    Fresh::within(&values).advise(PageSize::Huge);
+    HugePages::within(&values).advise(PageSize::Huge);
     Ok(values)
 }
 
@@ -42,11 +42,11 @@ impl PageSize {
     }
 }
 
-/// The addresses of whole huge pages that we allocated. Whoever holds this keeps that memory alive.
+/// The addresses of whole huge pages within memory that we allocated. It must not outlive that memory.
 #[derive(Clone, Default)]
-pub(crate) struct Fresh(Range<usize>);
+pub(crate) struct HugePages(Range<usize>);
 
-impl Fresh {
+impl HugePages {
     /// Only the huge pages that lie wholly inside `memory`, so that none of them is half wasted.
     pub(crate) fn within<T>(memory: &[T]) -> Self {
         let Range { start, end } = memory.as_ptr_range();
@@ -133,7 +133,7 @@ impl Buffer {
         // A tail of small pages is slow to fault in, so round up where that wastes at most 3%.
         let rounded = len.next_multiple_of(HUGE_PAGE);
         let huge = if rounded - len <= len / 32 { rounded } else { len };
-        Fresh::within(&pages[start..start + huge]).advise(PageSize::Huge);
+        HugePages::within(&pages[start..start + huge]).advise(PageSize::Huge);
         Ok(Self { memory: Memory::Pages(pages), start, len })
     }
 }
@@ -141,9 +141,9 @@ impl Buffer {
 /// How many bytes of pages this process gave back in a row, and when it last did.
 static FREED: Mutex<Option<(usize, Instant)>> = Mutex::new(None);
 
-/// How many bytes of pages were freed just now.
+/// How many bytes of pages were freed so recently that allocating is likely to get them back.
 pub(crate) fn just_freed() -> usize {
-    // Linux waits this long before it hands free pages to a host.
+    // Linux waits this long before a virtual machine hands free pages back to its host.
     const JUST: Duration = Duration::from_secs(2);
     // Never waits, because a forked child may have inherited the lock.
     let freed = FREED.try_lock().ok().and_then(|freed| *freed);

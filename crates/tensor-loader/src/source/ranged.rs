@@ -1,4 +1,4 @@
-//! A file that is read by range. Headers are fetched with their surroundings and kept, to save requests.
+//! The caller's [`Source`], read by range. Headers are fetched with their surroundings and kept, to save requests.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,20 +13,20 @@ use crate::{Error, Result};
 /// A longer range is cut, so that its parts travel side by side.
 pub(crate) const REQUEST: usize = 4 << 20;
 /// What is fetched at once at the start of a file, and at least at its end.
-const EDGE: usize = 64 << 10;
+pub(super) const EDGE: usize = 64 << 10;
 /// What is fetched beyond a header in the middle of a file.
-const LOOK_AHEAD: usize = 4 << 10;
-/// More than this at once is data, which whoever asked for it keeps as long as they need it.
+pub(super) const LOOK_AHEAD: usize = 4 << 10;
+/// A longer range is data and no header, so it is not cached.
 const LONGEST_KEPT: usize = 16 << 20;
 
 /// Says whether the result of a read is no longer wanted.
 pub(crate) type IsStopped<'s> = &'s (dyn Fn() -> bool + Sync);
 
-/// Consecutive bytes of the file.
+/// Consecutive bytes of the file, which the cache shares with whoever asked for them.
 #[derive(Clone)]
-pub(super) struct Part(Arc<Vec<u8>>);
+pub(super) struct SharedBytes(Arc<Vec<u8>>);
 
-impl AsRef<[u8]> for Part {
+impl AsRef<[u8]> for SharedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
@@ -35,8 +35,8 @@ impl AsRef<[u8]> for Part {
 pub(super) struct Ranged {
     source: Box<dyn Source>,
     len: usize,
-    /// By their start. None lies wholly within another.
-    kept: Mutex<BTreeMap<usize, Part>>,
+    /// The cached ranges by their start. No range lies wholly within another.
+    kept: Mutex<BTreeMap<usize, SharedBytes>>,
 }
 
 impl Ranged {
@@ -45,11 +45,6 @@ impl Ranged {
             bail!(Unsupported, "its {} bytes are too many for this platform", source.len());
         };
         Ok(Self { source, len: len as usize, kept: Mutex::default() })
-    }
-
-    #[cfg(unix)]
-    pub(super) fn of_file(file: std::fs::File, len: usize) -> Result<Self> {
-        Self::new(Box::new(Unmapped { file, len: len as u64 }))
     }
 
     pub(super) fn len(&self) -> usize {
@@ -61,20 +56,20 @@ impl Ranged {
     }
 
     /// The kept part that reaches furthest from `offset`, and where it starts.
-    fn kept_at(&self, offset: usize) -> Option<(usize, Part)> {
+    fn kept_at(&self, offset: usize) -> Option<(usize, SharedBytes)> {
         let kept = lock(&self.kept);
         let (&start, part) = kept.range(..=offset).next_back()?;
         (offset < start + part.0.len()).then(|| (start, part.clone()))
     }
 
-    fn kept_around(&self, range: &Range<usize>) -> Option<(usize, Part)> {
+    fn kept_around(&self, range: &Range<usize>) -> Option<(usize, SharedBytes)> {
         self.kept_at(range.start).filter(|(start, part)| range.end <= start + part.0.len())
     }
 
     /// A part that covers `range`, and where it starts.
-    pub(super) fn load(&self, range: Range<usize>) -> Result<(usize, Part)> {
+    pub(super) fn load(&self, range: Range<usize>) -> Result<(usize, SharedBytes)> {
         if range.is_empty() {
-            return Ok((range.start, Part(Arc::default())));
+            return Ok((range.start, SharedBytes(Arc::default())));
         }
         if let Some(found) = self.kept_around(&range) {
             return Ok(found);
@@ -85,7 +80,7 @@ impl Ranged {
         let end = (range.end + LOOK_AHEAD).max(EDGE).min(self.len);
         let mut bytes = zeroed_vec(end - start)?;
         self.read([(start, &mut *bytes)].into_iter(), &|| false)?;
-        let part = Part(Arc::new(bytes));
+        let part = SharedBytes(Arc::new(bytes));
         if end - start <= LONGEST_KEPT {
             self.insert(start, part.clone());
         }
@@ -106,13 +101,16 @@ impl Ranged {
         let mut parts: Vec<Vec<u8>> =
             ranges.iter().map(|range| zeroed_vec(range.len())).collect::<Result<_>>()?;
         self.read(ranges.iter().zip(&mut parts).map(|(range, part)| (range.start, &mut **part)), &|| false)?;
-        ranges.iter().zip(parts).for_each(|(range, part)| self.insert(range.start, Part(Arc::new(part))));
+        ranges
+            .iter()
+            .zip(parts)
+            .for_each(|(range, part)| self.insert(range.start, SharedBytes(Arc::new(part))));
         Ok(())
     }
 
-    fn insert(&self, start: usize, part: Part) {
+    fn insert(&self, start: usize, part: SharedBytes) {
         let (mut kept, end) = (lock(&self.kept), start + part.0.len());
-        let end_of = |(start, part): (&usize, &Part)| start + part.0.len();
+        let end_of = |(start, part): (&usize, &SharedBytes)| start + part.0.len();
         if kept.range(..=start).next_back().is_some_and(|before| end_of(before) >= end) {
             return;
         }
@@ -146,27 +144,5 @@ impl Ranged {
             .chunks_mut(per_call)
             .try_for_each(|call| self.source.read_until(call, is_stopped))
             .map_err(Error::of_source)
-    }
-}
-
-/// A file on a file system that cannot map.
-#[cfg(unix)]
-struct Unmapped {
-    file: std::fs::File,
-    len: u64,
-}
-
-#[cfg(unix)]
-impl Source for Unmapped {
-    fn len(&self) -> u64 {
-        self.len
-    }
-
-    fn read(&self, ranges: &mut [(u64, &mut [u8])]) -> std::io::Result<()> {
-        ranges.iter_mut().try_for_each(|(offset, out)| super::map::read_at(&self.file, *offset, out))
-    }
-
-    fn concurrency(&self) -> usize {
-        8
     }
 }

@@ -7,8 +7,9 @@ use crate::{Error, Result};
 
 /// Holds a header or several, and little of the data that follows.
 const FIRST_STEP: usize = 1 << 10;
-/// Of a file. A source that needs many requests in flight gets as many as make up [`LONGEST_FETCH`].
+/// The most that is read of a local file at once.
 const LONGEST_STEP: usize = 256 << 10;
+/// The same for a source that needs many requests in flight.
 const LONGEST_FETCH: usize = 8 * REQUEST;
 
 /// Reads a region in steps that grow for as long as it is read in order.
@@ -21,7 +22,6 @@ pub(crate) struct Reader {
 }
 
 impl Region {
-    /// A stream that leaves a file's map alone: touching that would bring in the pages all around.
     pub(crate) fn reader(&self) -> Reader {
         Reader { region: self.clone(), position: 0, buffer: Vec::new(), buffered_from: 0 }
     }
@@ -35,7 +35,7 @@ impl Reader {
         let step =
             if is_in_order { (growth * self.buffer.len()).clamp(FIRST_STEP, longest) } else { FIRST_STEP };
         let part = self.region.part(self.position..self.position + step);
-        // Taken, so that a failure leaves nothing that looks read.
+        // The buffer is taken out, so that after a failure it is empty rather than half filled.
         let mut buffer = std::mem::take(&mut self.buffer);
         buffer.resize(part.len(), 0);
         if step == FIRST_STEP && part.source().is_some() {
@@ -53,7 +53,7 @@ impl BufRead for Reader {
         if self.position >= self.region.len() {
             return Ok(&[]);
         }
-        if self.region.map().is_none() && self.region.source().is_none() {
+        if self.region.in_memory().is_some() {
             return Ok(&self.region.in_memory().unwrap_or_default()[self.position..]);
         }
         if !(self.buffered_from..self.buffered_from + self.buffer.len()).contains(&self.position) {
@@ -107,7 +107,8 @@ impl<R: Seek> Seek for Watched<R> {
     }
 }
 
-/// Runs another crate's parser on `stream`. It would report a failed fetch as damage, so that comes first.
+/// Runs another crate's parser on `stream`. If reading failed, that error is given in place of the
+/// parser's result, which would call the file damaged.
 pub(crate) fn parse_stream<R: Read, T>(stream: R, parse: impl FnOnce(&mut Watched<R>) -> T) -> Result<T> {
     let mut watched = Watched { stream, failure: None };
     let parsed = parse(&mut watched);

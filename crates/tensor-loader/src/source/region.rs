@@ -1,21 +1,24 @@
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::disk::DiskFile;
 use super::map::Map;
-use super::memory::Buffer;
-use super::ranged::{IsStopped, Ranged};
+use super::memory::{ALIGNMENT, Buffer, zeroed_vec};
+use super::ranged::{EDGE, IsStopped, LOOK_AHEAD, Ranged};
 use super::traits::Source;
-use crate::context::{Context, FileId};
-use crate::error::{bail, error};
+use crate::context::Context;
+use crate::error::error;
 use crate::{Error, Result};
 
-/// Beyond this many files, an input keeps only their maps, so that shards cannot use up descriptors.
-const MAX_OPEN_FILES: u64 = 32;
+/// A parser that needs more than this of a file in one piece gets its map. That is a pickle with its arrays
+/// inside, or a file that is scanned: either may be larger than memory, and little of it is looked at.
+const LONGEST_PARSED_COPY: usize = 64 << 20;
+/// So few bytes are still in the processor's cache once they have been copied.
+const CACHED_STEP: usize = 256 << 10;
 
-/// A range of a file, which it keeps alive. Its bytes may be far away: `load` brings them.
+/// A range of a file, which it keeps alive. Its bytes need not be in memory: `load` brings them.
 #[derive(Clone)]
 pub(crate) struct Region {
     owner: Arc<Owner>,
@@ -39,18 +42,28 @@ enum Origin {
 }
 
 enum Contents {
-    Mapped(Map),
+    /// `is_parsed_in_place` makes `load` give the map. Tensors are read from the file all the same.
+    Disk {
+        file: Arc<DiskFile>,
+        is_parsed_in_place: bool,
+    },
     Held(Box<dyn AsRef<[u8]> + Send + Sync>),
     Ranged(Ranged),
 }
 
+impl Contents {
+    fn len(&self) -> usize {
+        match self {
+            Self::Disk { file, .. } => file.len(),
+            Self::Held(owner) => (**owner).as_ref().len(),
+            Self::Ranged(ranged) => ranged.len(),
+        }
+    }
+}
+
 impl Region {
     fn whole(context: &Arc<Context>, contents: Contents, origin: Origin, base: usize) -> Self {
-        let len = match &contents {
-            Contents::Mapped(map) => map.bytes().len(),
-            Contents::Held(owner) => (**owner).as_ref().len(),
-            Contents::Ranged(ranged) => ranged.len(),
-        };
+        let len = contents.len();
         Self { owner: Arc::new(Owner { contents, origin, base, context: context.clone() }), range: 0..len }
     }
 
@@ -75,9 +88,10 @@ impl Region {
         Ok(Self::whole(context, Contents::Ranged(ranged), label.map_or(Origin::Caller, Origin::File), 0))
     }
 
-    pub(super) fn of_scratch_file(context: &Arc<Context>, file: File) -> Result<Self> {
-        let map = Map::new(&file, None).map_err(Error::io)?;
-        Ok(Self::whole(context, Contents::Mapped(map), Origin::Derived, 0))
+    /// `file` has no name, so nobody else can change it, and its map is as safe as memory.
+    pub(super) fn of_scratch_file(context: &Arc<Context>, file: &File) -> Result<Self> {
+        let len = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
+        Ok(Self::held(context, Map::new(file, len)?))
     }
 
     pub(crate) fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
@@ -86,31 +100,15 @@ impl Region {
     }
 
     fn open_file(context: &Context, path: &Path) -> Result<Contents> {
-        // Asked first, because opening a pipe would wait for a writer.
-        let kind = path.metadata().map_err(Error::io)?;
-        if !kind.is_file() {
-            let found = if kind.is_dir() { "a folder" } else { "a pipe or a device" };
-            bail!(UnknownFormat, "this is {found}, not a regular file");
+        let file = DiskFile::open(path, context.options.mmap)?;
+        context.note_opened(file.id().clone());
+        context.add_input(file.len());
+        if context.options.mmap {
+            return Ok(Contents::Disk { file: Arc::new(file), is_parsed_in_place: false });
         }
-        let mut file = File::open(path).map_err(Error::io)?;
-        let len = usize::try_from(file.metadata().map_err(Error::io)?.len()).unwrap_or(usize::MAX);
-        context.note_opened(FileId::new(path, &kind));
-        let earlier_files = context.add_input(len);
-        if !context.options.mmap {
-            let mut buffer = Buffer::zeroed(len)?;
-            file.read_exact(buffer.as_mut()).map_err(Error::io)?;
-            return Ok(Contents::Held(Box::new(buffer)));
-        }
-        match Map::new(&file, Some(path)) {
-            Ok(map) if earlier_files < MAX_OPEN_FILES => Ok(Contents::Mapped(map.keeping(file))),
-            Ok(map) => Ok(Contents::Mapped(map)),
-            // Some network and FUSE file systems cannot map.
-            #[cfg(unix)]
-            Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::NODEV.raw_os_error()) => {
-                Ranged::of_file(file, len).map(Contents::Ranged)
-            }
-            Err(cause) => Err(Error::io(cause).at("cannot map the file")),
-        }
+        let mut buffer = Buffer::zeroed(file.len())?;
+        file.read([(0, buffer.as_mut())].into_iter(), |_| {})?;
+        Ok(Contents::Held(Box::new(buffer)))
     }
 
     pub(crate) fn context(&self) -> &Arc<Context> {
@@ -145,15 +143,13 @@ impl Region {
 
     /// The whole file that these bytes lie in.
     pub(crate) fn file(&self) -> Self {
-        let len = match &self.owner.contents {
-            Contents::Ranged(ranged) => ranged.len(),
-            _ => self.all().map_or(0, <[u8]>::len),
-        };
-        Self { owner: self.owner.clone(), range: 0..len }
+        Self { owner: self.owner.clone(), range: 0..self.owner.contents.len() }
     }
 
-    pub(crate) fn map(&self) -> Option<&Map> {
-        if let Contents::Mapped(map) = &self.owner.contents { Some(map) } else { None }
+    /// The file, if these bytes must be read from the file system.
+    #[inline]
+    pub(crate) fn disk(&self) -> Option<&DiskFile> {
+        if let Contents::Disk { file, .. } = &self.owner.contents { Some(file) } else { None }
     }
 
     /// The caller's source, if these bytes must be asked for by range.
@@ -165,19 +161,29 @@ impl Region {
         if let Contents::Ranged(ranged) = &self.owner.contents { Some(ranged) } else { None }
     }
 
-    #[inline]
-    fn all(&self) -> Option<&[u8]> {
-        match &self.owner.contents {
-            Contents::Mapped(map) => Some(map.bytes()),
-            Contents::Held(owner) => Some((**owner).as_ref()),
-            Contents::Ranged(_) => None,
-        }
-    }
-
-    /// The bytes, if they are mapped or held.
+    /// The bytes, if they are in memory that nobody else can change.
     #[inline]
     pub(crate) fn in_memory(&self) -> Option<&[u8]> {
-        self.all().map(|all| &all[self.range.clone()])
+        let Contents::Held(owner) = &self.owner.contents else { return None };
+        Some(&(**owner).as_ref()[self.range.clone()])
+    }
+
+    /// The bytes, if they are in memory or mapped.
+    #[inline]
+    pub(super) fn in_memory_or_map(&self) -> Option<&[u8]> {
+        self.in_memory().or_else(|| Some(&self.disk()?.map()?.as_ref()[self.range.clone()]))
+    }
+
+    /// To be called before `len` bytes are lent from a map. Fails if the file has changed already.
+    pub(super) fn prepare_loan(&self, len: usize) -> Result<()> {
+        self.disk().and_then(DiskFile::map).inspect(|map| map.note_lent(len));
+        self.require_unchanged()
+    }
+
+    /// Fails if the file has been written to, so that whatever was seen through its map may be wrong.
+    pub(crate) fn require_unchanged(&self) -> Result<()> {
+        let checked = self.disk().map_or(Ok(()), DiskFile::check_map);
+        checked.map_err(|cause| Error::io(cause).in_file(self.path()))
     }
 
     /// The `len` bytes from `offset`, both of which a file merely claims.
@@ -202,14 +208,42 @@ impl Region {
         Self { owner: self.owner.clone(), range: start..end }
     }
 
-    /// A part that is in memory and covers `needed`, with as much around that as costs nothing.
+    /// A part that can be parsed and covers `needed`, with as much around that as costs nothing.
     pub(super) fn bring(&self, needed: Range<usize>) -> Result<Self> {
-        let Some(ranged) = self.ranged() else { return Ok(self.clone()) };
-        let shift = |range: Range<usize>| self.range.start + range.start..self.range.start + range.end;
-        let (start, part) = ranged.load(shift(needed)).map_err(|error| error.in_file(self.path()))?;
-        let fetched =
-            Self::whole(self.context(), Contents::Held(Box::new(part)), self.owner.origin.clone(), start);
+        let needed = self.part(needed).range;
+        let fetched = match &self.owner.contents {
+            Contents::Held(_) | Contents::Disk { is_parsed_in_place: true, .. } => return Ok(self.clone()),
+            Contents::Disk { file, .. } if needed.len() > LONGEST_PARSED_COPY && file.map().is_some() => {
+                self.require_unchanged()?;
+                self.in_same_file(Contents::Disk { file: file.clone(), is_parsed_in_place: true }, 0)
+            }
+            Contents::Disk { .. } => {
+                let end = (needed.end + LOOK_AHEAD).max(EDGE).min(self.range.end);
+                // From an aligned offset, so that arrays within are as well aligned as in the file.
+                self.file().part(needed.start / ALIGNMENT * ALIGNMENT..end).copied()?
+            }
+            Contents::Ranged(ranged) => {
+                let (start, bytes) = ranged.load(needed).map_err(|error| error.in_file(self.path()))?;
+                self.in_same_file(Contents::Held(Box::new(bytes)), start)
+            }
+        };
+        let start = fetched.start();
         Ok(fetched.part(self.range.start.saturating_sub(start)..self.range.end - start))
+    }
+
+    /// These bytes in memory of their own, unless they are in memory already.
+    pub(super) fn copied(&self) -> Result<Self> {
+        if self.in_memory().is_some() {
+            return Ok(self.clone());
+        }
+        let mut bytes = zeroed_vec(self.len()).map_err(|error| error.in_file(self.path()))?;
+        self.read(vec![(0, &mut bytes)], &|| false)?;
+        Ok(self.in_same_file(Contents::Held(Box::new(bytes)), self.start()))
+    }
+
+    /// `contents` stand at `start` of the file that this region lies in.
+    fn in_same_file(&self, contents: Contents, start: usize) -> Self {
+        Self::whole(self.context(), contents, self.owner.origin.clone(), start)
     }
 
     /// Says that each of `ranges` is about to be loaded, so that they can be fetched together.
@@ -220,12 +254,11 @@ impl Region {
             .map_err(|error| error.in_file(self.path()))
     }
 
-    /// Fills each buffer from its offset on. A file is read rather than touched through its map, so one that
-    /// was cut gives an error, and its pages do not count as ours.
+    /// Fills each buffer from its offset on. Never touches a map, and fails if the file has changed.
     pub(crate) fn read(&self, ranges: Vec<(usize, &mut [u8])>, is_stopped: IsStopped<'_>) -> Result<()> {
         let ranges = ranges.into_iter().map(|(offset, out)| (self.range.start + offset, out));
         match &self.owner.contents {
-            Contents::Mapped(map) => map.read(ranges).map_err(Error::io),
+            Contents::Disk { file, .. } => file.read(ranges, |_| {}).map_err(Error::io),
             Contents::Ranged(ranged) => ranged.read(ranges, is_stopped),
             Contents::Held(owner) => {
                 ranges.for_each(|(offset, out)| {
@@ -237,12 +270,28 @@ impl Region {
         .map_err(|error| error.in_file(self.path()))
     }
 
-    /// Runs `list` without reading ahead, since it touches only a header here and there.
+    /// Fills `out` from `offset` on, and shows it to `inspect` in order. Each part of a local file is shown
+    /// right after it was copied, while it is in the processor's cache.
+    pub(crate) fn read_inspecting(
+        &self,
+        offset: usize,
+        out: &mut [u8],
+        is_stopped: IsStopped<'_>,
+        mut inspect: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let Some(file) = self.disk() else {
+            return self.read(vec![(offset, &mut *out)], is_stopped).map(|()| inspect(out));
+        };
+        let steps = (self.range.start + offset..).step_by(CACHED_STEP).zip(out.chunks_mut(CACHED_STEP));
+        file.read(steps, inspect).map_err(|cause| Error::io(cause).in_file(self.path()))
+    }
+
+    /// Runs `list` without reading ahead, since it reads only a header here and there.
     pub(crate) fn scattered<T>(&self, list: impl FnOnce() -> T) -> T {
-        let Some(map) = self.map() else { return list() };
-        map.set_scattered(true);
+        let Some(file) = self.disk() else { return list() };
+        file.set_scattered(true);
         let listed = list();
-        map.set_scattered(false);
+        file.set_scattered(false);
         listed
     }
 }

@@ -7,13 +7,15 @@ use super::at_hand::AtHand;
 use super::{Bytes, Cached, Region, inflate};
 use crate::{Error, Limit, Result};
 
-/// Compressed data that is read more often than this is kept. Crafted data can be slow to inflate however
-/// little it holds, and have any number of views.
+/// After this many wasteful passes over compressed data, it is inflated once more and kept. Crafted data can be
+/// slow to inflate however little it holds, and have any number of views.
 const MAX_PASSES: u32 = 4;
 /// No header in front of data is longer. A zip's can have a name and an extra field of 64 KiB each.
 const LONGEST_HEADER: usize = 129 << 10;
 /// Compressed data up to this size is fetched whole, along with its neighbours.
 const SMALL_PACKED: usize = 1 << 20;
+/// The most that may lie before the first tensor of a storage and still count as a header. It allows for npy's.
+const LONGEST_PREAMBLE: u32 = 65 << 10;
 const UNKNOWN: u32 = u32::MAX;
 
 pub(crate) type Packed<'p> = Box<dyn BufRead + Send + 'p>;
@@ -54,18 +56,20 @@ impl Framing for () {
 
 /// The bytes that one or more tensors are views of. Its length is known without touching it.
 ///
-/// Whatever lies just before the data is checked on the first read, not on opening: touching it costs a
-/// page fault for every storage, and a seek or a request when the file is cold or far.
+/// Whatever lies just before the data is checked on the first read, not on opening: reading it costs a
+/// system call for every storage, and a seek or a request when the file is cold or far.
 pub(crate) struct Storage<F: ?Sized = dyn Framing> {
     id: u64,
     len: usize,
     /// The data as it is stored, with its header and whatever may follow it.
     frame: Region,
     header_len: AtomicU32,
-    /// How often it was inflated without being kept.
+    /// The lowest offset in the data at which any view starts.
+    first_view: AtomicU32,
+    /// Passes over the compressed data that are under way, or that gave little for their work.
     passes: AtomicU32,
     is_packed: bool,
-    is_verified: AtomicBool,
+    awaits_crc: AtomicBool,
     /// All of the data, once it had to be inflated or fetched in order to be borrowed.
     kept: Cached<Bytes>,
     framing: F,
@@ -83,14 +87,17 @@ impl Storage {
     /// `len` bytes of data within `frame`.
     pub(crate) fn framed(frame: Region, len: usize, framing: impl Framing + 'static) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let is_packed = framing.packed_len().is_some();
+        let awaits_crc = !is_packed && framing.has_crc() && frame.context().options.verify_reads;
         Arc::new(Storage {
             id: NEXT_ID.fetch_add(1, Relaxed),
             len,
             frame,
             header_len: AtomicU32::new(UNKNOWN),
             passes: AtomicU32::new(0),
-            is_packed: framing.packed_len().is_some(),
-            is_verified: AtomicBool::new(false),
+            first_view: AtomicU32::new(UNKNOWN),
+            is_packed,
+            awaits_crc: AtomicBool::new(awaits_crc),
             kept: Cached::default(),
             framing,
         })
@@ -150,6 +157,7 @@ impl Storage {
             .piece(&self.frame, room.clone())
             .or_else(|| at_hand.find(&self.frame, 0..self.frame.len()));
         let len = match bytes {
+            _ if room.is_empty() => self.framing.header_len(&[]),
             Some(bytes) => self.framing.header_len(bytes),
             None if self.frame.source().is_some() => self.framing.header_len(&self.frame.head(room.end)?),
             None => {
@@ -199,18 +207,29 @@ impl Storage {
         }
     }
 
-    /// The data, which is kept if it has to be inflated or fetched.
+    /// All of the data, for a parser, with its CRC checked.
+    #[allow(dead_code)]
+    pub(crate) fn load(&self) -> Result<Bytes> {
+        self.checked(self.region()?.load()?)
+    }
+
+    fn checked(&self, data: Bytes) -> Result<Bytes> {
+        if self.awaits_crc() { self.check_crc(crc32fast::hash(&data)).map(|()| data) } else { Ok(data) }
+    }
+
+    /// The data, to lend to the caller. It is kept if it has to be inflated or fetched.
     pub(crate) fn bytes(&self) -> Result<&[u8]> {
-        match self.frame.in_memory().filter(|_| !self.is_packed) {
-            Some(frame) => Ok(&frame[self.start(AtHand::default())?..][..self.len]),
-            None => Ok(self.keep(AtHand::default())?),
-        }
+        let Some(frame) = self.frame.in_memory_or_map().filter(|_| !self.is_packed) else {
+            return Ok(self.keep(AtHand::default())?);
+        };
+        self.frame.require_unchanged()?;
+        Ok(&frame[self.start(AtHand { pieces: &[], borrows_maps: true })?..][..self.len])
     }
 
     pub(super) fn keep(&self, at_hand: AtHand<'_>) -> Result<&Bytes> {
         self.kept.get_or_make(|| {
             if !self.is_packed {
-                return self.stored(at_hand)?.load();
+                return self.checked(self.stored(at_hand)?.load()?);
             }
             let stream = self.stream(at_hand)?;
             self.frame.context().check(Limit::Expansion, self.len as u64)?;
@@ -253,22 +272,42 @@ impl Storage {
         self.passes.fetch_add(1, Relaxed);
     }
 
-    /// A pass that gave `len` bytes does not count if they were worth its work.
+    /// Ends a pass that delivered `len` bytes. If that is half of what it went through, it was not wasteful, and
+    /// no longer counts toward [`MAX_PASSES`].
     pub(super) fn end_pass(&self, len: usize) {
         if len >= self.len.max(self.stored_len()) / 2 {
             self.passes.fetch_sub(1, Relaxed);
         }
     }
 
-    /// Whether it has a CRC that no read has checked yet. That of compressed data is checked as it inflates.
+    /// Whether it has a CRC that reads should check, and none has yet. That of compressed data is checked as
+    /// it inflates.
+    #[inline]
     pub(crate) fn awaits_crc(&self) -> bool {
-        !self.is_packed && !self.is_verified.load(Relaxed) && self.framing.has_crc()
+        self.awaits_crc.load(Relaxed)
     }
 
     pub(crate) fn check_crc(&self, actual: u32) -> Result<()> {
         self.framing.check_crc(actual).map_err(|error| self.here(error))?;
-        self.is_verified.store(true, Relaxed);
+        self.awaits_crc.store(false, Relaxed);
         Ok(())
+    }
+
+    /// Notes that a view starts at `offset` of the data.
+    pub(crate) fn note_view(&self, offset: usize) {
+        if offset < self.first_view.load(Relaxed) as usize {
+            self.first_view.fetch_min(offset as u32, Relaxed);
+        }
+    }
+
+    /// How many bytes at the start of the data belong to no tensor, as the header of an npz member does.
+    pub(crate) fn preamble(&self) -> usize {
+        Some(self.first_view.load(Relaxed)).filter(|&len| len <= LONGEST_PREAMBLE).unwrap_or(0) as usize
+    }
+
+    /// Whether `range` is all of the data, but perhaps for the [`preamble`](Self::preamble).
+    pub(crate) fn is_whole(&self, range: &Range<usize>) -> bool {
+        range.end == self.len && range.start <= self.preamble() && !range.is_empty()
     }
 
     /// Reads all of the data, in constant memory, to check it.

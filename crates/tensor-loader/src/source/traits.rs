@@ -92,7 +92,7 @@ pub trait Store: Send + Sync {
     /// [`io::ErrorKind::NotFound`] or [`io::ErrorKind::IsADirectory`] if no file has that path.
     fn open(&self, path: &str) -> io::Result<Box<dyn Source>>;
 
-    /// A copy of the file in the file system, which is then mapped in its place.
+    /// A copy of the file in the file system, which is then read in its place.
     fn local_copy(&self, _path: &str) -> Option<PathBuf> {
         None
     }

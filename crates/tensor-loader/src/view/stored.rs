@@ -54,7 +54,10 @@ impl Stored {
             .and_then(|end| end.checked_add(width));
         let available = self.storage.len();
         match end {
-            Some(end) if end <= available => Ok(()),
+            Some(end) if end <= available => {
+                self.storage.note_view(self.offset);
+                Ok(())
+            }
             Some(end) => {
                 bail!(Malformed, "the view needs {end} bytes, past the end of its storage of {available}")
             }

@@ -22,7 +22,7 @@ pub(super) fn are_equal(a: &Tensor, b: &Tensor) -> Result<bool> {
         return Ok(false);
     }
     for (a, b) in blocks(a).zip(blocks(b)) {
-        if a?.bytes()? != b?.bytes()? {
+        if a?.to_bytes()? != b?.to_bytes()? {
             return Ok(false);
         }
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ct2_format::{Mode, Model};
+use ct2_format::{Mode, Outline};
 
 use super::folder::{Served, Target};
 use super::options::SaveOptions;
@@ -15,6 +15,7 @@ use crate::error::bail;
 use crate::formats::ct2_error;
 use crate::hub::weights::CTRANSLATE2 as MODEL;
 use crate::read::Work;
+use crate::source::parse_stream;
 use crate::{Error, Result, Weights};
 
 impl SaveOptions {
@@ -76,7 +77,10 @@ impl SaveOptions {
         let Some(file) = notes.file.as_ref().filter(|_| weights.format() == Format::CTranslate2) else {
             bail!(Unsupported, "only one whole CTranslate2 model can be requantized");
         };
-        let bytes = file.load()?;
+        // A source is asked once for all of it, since each header would wait for a request of its own.
+        let file = if file.source().is_some() { file.copy()?.into() } else { file.clone() };
+        let model = parse_stream(file.reader(), |headers| Outline::parse(headers, file.len()))?
+            .map_err(Error::malformed)?;
         let target = disk::without_detours(given);
         // A folder in a store is no path on the disk, and only a folder or an archive has side files.
         let source = context.path.as_deref();
@@ -95,15 +99,12 @@ impl SaveOptions {
             ));
             target
         };
-        let size = estimated_size(&Model::parse(&bytes).map_err(Error::malformed)?, mode);
+        let size = estimated_size(&model, mode);
         let (context, reading) = (context.clone(), self.reading.clone());
         draft.files.push(PlannedFile::produced(model_path, size as u64, move |out| {
-            let (model, work) = (
-                Model::parse(&bytes).map_err(Error::malformed)?,
-                Work::new(&reading, [&context].into_iter(), size as u64),
-            );
+            let work = Work::new(&reading, [&context].into_iter(), size as u64);
             let mut out = Observed { out, work: &work, unreported: size, failure: None };
-            match model.requantize(mode, &mut out) {
+            match parse_stream(file.reader(), |data| model.requantize(mode, data, &mut out))? {
                 Ok(()) => work.advance(out.unreported),
                 Err(cause) => {
                     Err(out.failure.unwrap_or_else(|| ct2_error(cause).in_file(context.path.as_deref())))
@@ -116,13 +117,13 @@ impl SaveOptions {
 }
 
 /// For progress and plans only. Nearly all values are weights, which take the type that the mode is named after.
-fn estimated_size(model: &Model<'_>, mode: Mode) -> usize {
+fn estimated_size(model: &Outline, mode: Mode) -> usize {
     let width = match mode.name() {
         "float32" => 4,
         name if name.starts_with("int8") => 1,
         _ => 2,
     };
-    let counts = model.variables().iter().map(|variable| variable.data().len() / variable.dtype().size());
+    let counts = model.variables().iter().map(|variable| variable.byte_len() / variable.dtype().size());
     counts.sum::<usize>().saturating_mul(width).max(1)
 }
 

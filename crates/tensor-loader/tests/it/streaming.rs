@@ -1,4 +1,4 @@
-//! `ReadOptions`: streams, loads into the caller's memory, cold files and sums.
+//! `ReadOptions`: streams, loads into the caller's memory, and cold files.
 
 use std::fs::File;
 use std::ops::ControlFlow;
@@ -110,7 +110,7 @@ fn large_tensors_read_alike_in_every_way() {
             ReadOptions::new().threads(1).keep_order(true),
         ] {
             for read in [streamed, loaded] {
-                let opening = Weights::options().verify_reads(true);
+                let opening = Weights::options();
                 evict(file.path());
                 assert!(
                     read(&options, &views(&opening.open(file.path()).unwrap())).unwrap() == expected,
@@ -268,32 +268,5 @@ fn a_file_that_is_cut_meanwhile_is_an_io_error() {
         let cut = |_: tensor_loader::Chunk<'_>| Ok(file.as_file().set_len(len / 8 * 5)?);
         let error = ReadOptions::new().buffer_bytes(1 << 20).stream(weights.tensors(), cut).unwrap_err();
         assert_eq!((error.kind(), error.file()), (ErrorKind::Io, Some(file.path())), "{error}");
-    }
-}
-
-#[test]
-fn a_wrong_sum_is_found_by_any_read_of_its_entry() {
-    for (side, entries) in [(30, EntryOptions::stored()), (2100, EntryOptions::stored())] {
-        let mut bytes = matrices(1, side, entries, [side, 1]);
-        let middle = Weights::from_bytes(bytes.clone())
-            .unwrap()
-            .tensor("0")
-            .unwrap()
-            .location()
-            .unwrap()
-            .unwrap()
-            .range()
-            .end
-            - 1;
-        bytes[middle as usize] ^= 1;
-        let matrix = |verifies| {
-            Weights::options().verify_reads(verifies).from_bytes(bytes.clone()).unwrap().tensor("0").unwrap()
-        };
-        for read in [streamed, loaded] {
-            assert!(read(&ReadOptions::new(), &[matrix(false)]).is_ok());
-            for view in [matrix(true), matrix(true).narrow(1, ..3).unwrap()] {
-                assert!(read(&ReadOptions::new(), &[view]).unwrap_err().to_string().contains("checksum"));
-            }
-        }
     }
 }

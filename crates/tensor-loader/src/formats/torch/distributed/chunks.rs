@@ -1,11 +1,17 @@
 //! The data files of a distributed checkpoint, in which each chunk is a whole checkpoint.
 
+#[cfg(feature = "zstd")]
+mod compressed;
+
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use pickle_vm::Value;
 
 use super::require;
 use crate::catalog::Builder;
 use crate::container::Folder;
+use crate::context::Context;
 use crate::error::{bail, error};
 use crate::formats::open::Formats;
 use crate::formats::python::attribute;
@@ -13,7 +19,7 @@ use crate::formats::python::scalars::size;
 use crate::formats::ranks::numbers;
 use crate::source::Region;
 use crate::view::View;
-use crate::{DType, Result};
+use crate::{DType, Error, Result};
 
 /// The rank that wrote the data file of this name.
 pub(super) fn writer_of(name: &str) -> Option<usize> {
@@ -27,11 +33,19 @@ pub(super) struct DataFiles<'d, 'z> {
     formats: Formats,
     /// How many bytes of each file belong to chunks so far, by the file's storage.
     taken: HashMap<u64, usize>,
+    #[cfg(feature = "zstd")]
+    zstd: compressed::Zstd,
 }
 
 impl<'d, 'z> DataFiles<'d, 'z> {
     pub(super) fn new(folder: &'d mut Folder<'z>, formats: Formats) -> Self {
-        Self { folder, formats, taken: HashMap::default() }
+        Self {
+            folder,
+            formats,
+            taken: HashMap::default(),
+            #[cfg(feature = "zstd")]
+            zstd: compressed::Zstd::default(),
+        }
     }
 
     /// The chunk that an entry of the metadata's `storage_data` describes.
@@ -39,15 +53,13 @@ impl<'d, 'z> DataFiles<'d, 'z> {
         let Some(&place) = place else { bail!(Malformed, "a chunk is missing from the metadata") };
         let mut transforms =
             attribute(place, "transform_descriptors").and_then(Value::as_sequence).into_iter().flatten();
-        let unpack: fn(&Region) -> Result<Region> = match (transforms.next(), transforms.next()) {
-            (None, _) => |stored| Ok(stored.clone()),
+        let encoding = match (transforms.next(), transforms.next()) {
+            (None, _) => Encoding::Plain,
             #[cfg(feature = "zstd")]
-            (Some(only), None) if only == ZSTD => {
-                |stored| crate::container::decompress_zstd(stored).map(Region::from)
-            }
+            (Some(only), None) if only == ZSTD => Encoding::Zstd(self.zstd.clone()),
             #[cfg(not(feature = "zstd"))]
             (Some(only), None) if only == ZSTD => {
-                return Err(crate::Error::disabled("a compressed chunk", "zstd"));
+                return Err(Error::disabled("a compressed chunk", "zstd"));
             }
             _ => bail!(Unsupported, "its chunks are transformed by something else than {ZSTD}"),
         };
@@ -59,7 +71,7 @@ impl<'d, 'z> DataFiles<'d, 'z> {
             (size(require(place, "offset")?, "an offset")?, size(require(place, "length")?, "a length")?);
         let stored =
             self.take(name, offset, len).map_err(|error| error.at(format_args!("chunk in {name:?}")))?;
-        Ok(Chunk { stored, unpack, formats: self.formats })
+        Ok(Chunk { stored, encoding, formats: self.formats })
     }
 
     fn take(&mut self, name: &str, offset: usize, len: usize) -> Result<Region> {
@@ -75,33 +87,62 @@ impl<'d, 'z> DataFiles<'d, 'z> {
 
 const ZSTD: &str = "stream.zstd/1";
 
+#[derive(Clone)]
+enum Encoding {
+    Plain,
+    #[cfg(feature = "zstd")]
+    Zstd(compressed::Zstd),
+}
+
+#[derive(Clone)]
 pub(super) struct Chunk {
     stored: Region,
-    unpack: fn(&Region) -> Result<Region>,
+    encoding: Encoding,
     formats: Formats,
 }
 
 impl Chunk {
     /// Lists the value that it holds.
     pub(super) fn list(&self, builder: &mut Builder) -> Result<()> {
-        self.formats.read(builder, &(self.unpack)(&self.stored)?)
+        self.formats.read(builder, &self.unpack(self.stored.context())?)
     }
 
     /// The tensor that it holds, which must be as the metadata says.
     pub(super) fn open(&self, dtype: DType, shape: &[usize]) -> Result<View> {
+        match &self.encoding {
+            Encoding::Plain => self.tensor(self.stored.context(), dtype, shape).map(|(view, _)| view),
+            #[cfg(feature = "zstd")]
+            Encoding::Zstd(zstd) => zstd.view(self, dtype, shape),
+        }
+    }
+
+    #[cfg_attr(not(feature = "zstd"), allow(unused_variables))]
+    fn unpack(&self, payer: &Arc<Context>) -> Result<Region> {
+        match self.encoding {
+            Encoding::Plain => Ok(self.stored.clone()),
+            #[cfg(feature = "zstd")]
+            Encoding::Zstd(_) => crate::container::decompress_zstd(payer, &self.stored).map(Region::from),
+        }
+    }
+
+    /// Unpacks and parses it. Gives its tensor, and how many bytes it has once unpacked.
+    fn tensor(&self, payer: &Arc<Context>, dtype: DType, shape: &[usize]) -> Result<(View, usize)> {
         let open = || {
-            let (bytes, mut builder) = ((self.unpack)(&self.stored)?, Builder::new(self.stored.context()));
+            let (bytes, mut builder) = (self.unpack(payer)?, Builder::new(payer));
             self.formats.read(&mut builder, &bytes)?;
             let fits = |view: &View| {
                 view.dtype() == dtype && view.shape() == shape && view.byte_len() <= bytes.len()
             };
             let view = builder.finish().table.entries.first().map(|entry| entry.array.view.clone());
-            view.filter(|view| fits(view) && view.as_stored().is_some()).ok_or_else(|| {
+            let view = view.filter(|view| fits(view) && view.as_stored().is_some()).ok_or_else(|| {
                 error!(Malformed, "it does not hold {dtype} of shape {shape:?}, as the metadata says")
-            })
+            })?;
+            Ok((view, bytes.len()))
         };
-        open().map_err(|error| {
-            error.at(format_args!("chunk at byte {}", self.stored.start())).in_file(self.stored.path())
-        })
+        open().map_err(|error| self.here(error))
+    }
+
+    fn here(&self, error: Error) -> Error {
+        error.at(format_args!("chunk at byte {}", self.stored.start())).in_file(self.stored.path())
     }
 }
