@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from compare import page_cache
+
 DEFAULT_RUNS = 5
 SECONDS_PER_RUN = 0.4
 LEAST_SECONDS = 0.3
@@ -98,8 +100,17 @@ def release_memory() -> None:
 
 def check_and_time(work: Work, path: Path) -> None:
     """Prints the first run's digest, waits until stdin is closed, and prints the best of several runs."""
+    output = output_beside(path)
+
+    def run() -> Any:
+        result = work.run()
+        # Ours syncs what it writes, so a peer's time too runs until its output is on the disk.
+        if output.exists():
+            page_cache.sync(output)
+        return result
+
     gc.freeze()
-    first, result = timed(work.run)
+    first, result = timed(run)
     found = digest(work.items(result))
     del result
     release_memory()
@@ -108,7 +119,7 @@ def check_and_time(work: Work, path: Path) -> None:
 
     times = [first]
     while needs_another_run(times, int(os.environ.get("COMPARE_RUNS", DEFAULT_RUNS))):
-        times.append(timed(work.run)[0])
-        output_beside(path).unlink(missing_ok=True)
+        times.append(timed(run)[0])
+        output.unlink(missing_ok=True)
         release_memory()
     print(json.dumps(summary(times)))

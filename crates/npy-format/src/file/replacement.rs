@@ -13,7 +13,6 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Replacement {
     temporary: NamedTempFile,
     target: PathBuf,
-    target_exists: bool,
 }
 
 impl Replacement {
@@ -30,11 +29,10 @@ impl Replacement {
             .prefix(".npy-")
             .suffix(".tmp")
             .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))?;
-        let target_exists = permissions.is_some();
         if let Some(permissions) = permissions {
             where_supported(temporary.as_file().set_permissions(permissions))?;
         }
-        Ok(Self { temporary, target, target_exists })
+        Ok(Self { temporary, target })
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -42,10 +40,8 @@ impl Replacement {
     }
 
     pub(crate) fn commit(self) -> Result<()> {
-        // Without this, a power cut could leave neither the old content nor the new.
-        if self.target_exists {
-            where_supported(self.file().sync_data())?;
-        }
+        // Without this, a power cut could leave a file of zeros under the target's name.
+        where_supported(self.file().sync_data())?;
         // Unlike `persist`, this replaces a file that is open on Windows too.
         let mut temporary = self.temporary.into_temp_path();
         fs::rename(&temporary, &self.target).map_err(|error| Error::from(error).in_file(&self.target))?;

@@ -88,6 +88,14 @@ impl<'a> Trial<'a> {
         mut work: impl FnMut() -> Result<T>,
         digest: impl FnOnce(&T, &mut Digest) -> Result,
     ) -> Result {
+        // Ours syncs what it writes, so each contestant's time runs until its output is on the disk.
+        let mut work = || -> Result<T> {
+            let result = work()?;
+            if self.has_output() {
+                fs::File::open(self.output())?.sync_all()?;
+            }
+            Ok(result)
+        };
         let read_before = process_figure("io", "read_bytes")?;
         let (first, result) = timed(&mut work)?;
         let disk_bytes = process_figure("io", "read_bytes")? - read_before;
@@ -124,9 +132,13 @@ impl<'a> Trial<'a> {
         self.run(work, |_, _| Ok(()))
     }
 
+    fn has_output(&self) -> bool {
+        matches!(self.workload, Workload::Write | Workload::Compress | Workload::Convert)
+            && self.output().exists()
+    }
+
     fn remove_output(&self) -> Result {
-        let writes = matches!(self.workload, Workload::Write | Workload::Compress | Workload::Convert);
-        if writes && self.output().exists() {
+        if self.has_output() {
             fs::remove_file(self.output())?;
         }
         Ok(())

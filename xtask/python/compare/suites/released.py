@@ -1,6 +1,7 @@
 """Our side of the warm rows, beside the same from the last release. The figures go into no document."""
 
 import functools
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -31,6 +32,9 @@ def prepare() -> None:
         archive = subprocess.check_output(["git", "archive", tree.name.partition("-")[2]], cwd=programs.ROOT)
         tree.mkdir(parents=True)
         subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
+    # Both sides are timed by today's rules, which include syncing what is written.
+    harness = "xtask/compare/harness/src"
+    shutil.copytree(programs.ROOT / harness, tree / harness, copy_function=shutil.copy, dirs_exist_ok=True)
     for folder, package in [(tree, "tensor-loader-cli"), (tree / "xtask/compare", "ours")]:
         programs.cargo_build(package, folder, tree / "target")
 
