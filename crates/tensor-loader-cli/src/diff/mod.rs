@@ -3,14 +3,12 @@
 mod json;
 mod text;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use tensor_loader::{DiffOptions, OpenOptions, Skipped};
 
-use crate::input;
 use crate::output;
 use crate::selection::Selection;
 
@@ -49,21 +47,21 @@ pub(crate) struct Diff {
 impl Diff {
     /// Whether the two are equal.
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
-        let select = |path, prefix: &Option<String>| {
-            let selected = self.selection.apply_under(prefix.as_deref(), &input::open(path, options)?)?;
-            if self.dequantize { selected.dequantized() } else { Ok(selected) }
+        let open = |path, prefix: &Option<String>| -> Result<_> {
+            let chosen = self.selection.open(path, prefix.as_deref(), options)?;
+            Ok(if self.dequantize { chosen.dequantized()? } else { chosen })
         };
-        let (a, b) = (select(&self.a, &self.subtree_a)?, select(&self.b, &self.subtree_b)?);
-        ensure!(!(a.is_all_filtered_out() && b.is_all_filtered_out()), "no tensor matches --filter");
-        let skipped: HashSet<_> = a.skipped().chain(b.skipped()).map(|entry| entry.name()).collect();
-        let is_selected =
-            |name: &str| a.get(name).is_some() || b.get(name).is_some() || skipped.contains(name);
+        let (all_of_a, all_of_b) = (open(&self.a, &self.subtree_a)?, open(&self.b, &self.subtree_b)?);
+        let filter = self.selection.filter();
+        let (a, b) = (filter.tensors(&all_of_a)?, filter.tensors(&all_of_b)?);
+        let is_mistyped = a.is_empty() && b.is_empty() && !all_of_a.is_empty() && !all_of_b.is_empty();
+        ensure!(!is_mistyped, "no tensor matches --filter");
         let diff = DiffOptions::new()
             .atol(self.atol)
             .rtol(self.rtol)
             .ignore_dtype(self.ignore_dtype || self.dequantize)
             .reading(output::with_progress("comparing"))
-            .diff_where(&a.weights, &b.weights, is_selected)?;
+            .diff(&a, &b)?;
         if self.json {
             output::json::print(&json::Report(&diff))?;
         } else {

@@ -82,8 +82,7 @@ struct SkippedEntry<'l> {
 
 impl Serialize for Listing {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let selected = &self.selected;
-        let tensors = selected.tensors.iter().enumerate().map(|(position, tensor)| TensorEntry {
+        let tensors = self.tensors().iter().enumerate().map(|(position, tensor)| TensorEntry {
             name: tensor.name(),
             description: Description::of(tensor),
             layer: self.inventory.layer(tensor).map(|layer| LayerEntry {
@@ -95,15 +94,13 @@ impl Serialize for Listing {
             sha256: self.has_digests().then(|| self.digest(position)),
             stats: self.statistics.as_ref().map(|all| all[position].as_ref().map(StatisticsEntry::of)),
         });
-        let metadata = selected.section(Weights::metadata).map(|(name, value)| (name, Metadata(value)));
-        let files =
-            selected.section(Weights::files).map(|(name, file)| FileEntry { name, bytes: file.size() });
-        let skipped =
-            selected.skipped().map(|entry| SkippedEntry { name: entry.name(), reason: entry.reason() });
+        let metadata = self.section(Weights::metadata).map(|(name, value)| (name, Metadata(value)));
+        let files = self.section(Weights::files).map(|(name, file)| FileEntry { name, bytes: file.size() });
+        let skipped = self.skipped().map(|entry| SkippedEntry { name: entry.name(), reason: entry.reason() });
 
         let mut object = serializer.serialize_map(None)?;
-        object.serialize_entry("format", selected.weights.format().name())?;
-        if let Some(part) = selected.weights.part_of() {
+        object.serialize_entry("format", self.weights.format().name())?;
+        if let Some(part) = self.weights.part_of() {
             let folder = part.folder().map(|folder| folder.to_string_lossy());
             object.serialize_entry("part_of", &Object([("folder", folder)].into_iter()))?;
         }
@@ -130,10 +127,10 @@ impl Serialize for Listing {
             "tied",
             &Array(tied.iter().map(|group| Array(group.iter().copied().map(Tensor::name)))),
         )?;
-        object.serialize_entry("aliases", &Object(selected.section(Weights::aliases)))?;
-        object.serialize_entry("references", &Object(selected.section(Weights::references)))?;
+        object.serialize_entry("aliases", &Object(self.section(Weights::aliases)))?;
+        object.serialize_entry("references", &Object(self.section(Weights::references)))?;
         object.serialize_entry("metadata", &Object(metadata))?;
-        object.serialize_entry("classes", &Object(selected.section(Weights::classes)))?;
+        object.serialize_entry("classes", &Object(self.section(Weights::classes)))?;
         object.serialize_entry("files", &Array(files))?;
         object.serialize_entry("skipped", &Array(skipped))?;
         object.end()

@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
-use tensor_loader::{Chunk, Inventory, Statistics};
+use tensor_loader::{Chunk, Inventory, Map, Skipped, Statistics, Tensor, Weights};
 
 use crate::output::{self, style, text};
-use crate::selection::Selected;
+use crate::selection::Filter;
 
 pub(super) struct Listing {
-    pub(super) selected: Selected,
+    /// Before the filter, so that an alias can name a tensor that is not listed.
+    pub(super) weights: Weights,
+    filter: Filter,
+    /// Of the tensors that pass.
     pub(super) inventory: Inventory,
     /// Filled in for tensors that have data and are not tied to an earlier one.
     digests: Option<Vec<[u8; 32]>>,
@@ -16,17 +19,33 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn new(selected: Selected) -> Self {
-        let inventory = Inventory::of(&selected.weights, selected.tensors.clone());
+    pub(super) fn new(weights: Weights, filter: Filter) -> Result<Self> {
+        let inventory = Inventory::new(&filter.tensors(&weights)?);
         if let Some(error) = inventory.quantization_error() {
             output::message(style::WARNING, "note", format_args!("cannot be dequantized: {error}"));
         }
-        Self { selected, inventory, digests: None, statistics: None }
+        Ok(Self { weights, filter, inventory, digests: None, statistics: None })
+    }
+
+    pub(super) fn tensors(&self) -> &[Tensor] {
+        self.inventory.tensors()
+    }
+
+    /// The entries of a section, such as [`Weights::metadata`], that pass the filter.
+    pub(super) fn section<'s, T: 's>(
+        &'s self,
+        section: fn(&Weights) -> &Map<T>,
+    ) -> impl Iterator<Item = (&'s str, &'s T)> + Clone {
+        section(&self.weights).iter().filter(|(name, _)| self.filter.takes(name))
+    }
+
+    pub(super) fn skipped(&self) -> impl Iterator<Item = &Skipped> + Clone {
+        self.weights.skipped().iter().filter(|skipped| self.filter.takes(skipped.name()))
     }
 
     /// Reads every tensor once, for both.
     pub(super) fn read(&mut self, wants_digests: bool, wants_statistics: bool) -> Result<()> {
-        let (tensors, options) = (&self.selected.tensors, output::with_progress("reading"));
+        let (tensors, options) = (self.tensors(), output::with_progress("reading"));
         let (mut digests, mut hasher) = (wants_digests.then(|| vec![[0; 32]; tensors.len()]), Sha256::new());
         let mut digest = |position: usize, chunk: &Chunk<'_>| {
             let Some(digests) = &mut digests else { return };
@@ -63,14 +82,14 @@ impl Listing {
     }
 
     pub(super) fn digest(&self, position: usize) -> Option<String> {
-        let digests = self.digests.as_ref().filter(|_| self.selected.tensors[position].has_data())?;
+        let digests = self.digests.as_ref().filter(|_| self.tensors()[position].has_data())?;
         Some(hex::encode(digests[self.inventory.originals()[position]]))
     }
 
     /// What is unusual about a tensor, if anything.
     pub(super) fn remarks(&self, position: usize) -> String {
-        let (tensors, original) = (&self.selected.tensors, self.inventory.originals()[position]);
-        let tie = match self.selected.weights.aliases().get(tensors[position].name()) {
+        let (tensors, original) = (self.tensors(), self.inventory.originals()[position]);
+        let tie = match self.weights.aliases().get(tensors[position].name()) {
             Some(target) => Some(format!("alias of {}", text::shortened(target))),
             None if original != position => {
                 Some(format!("tied to {}", text::shortened(tensors[original].name())))

@@ -13,7 +13,6 @@ use clap::Args;
 use tensor_loader::OpenOptions;
 
 use self::listing::Listing;
-use crate::input;
 use crate::output;
 use crate::selection::Selection;
 
@@ -48,8 +47,9 @@ pub(crate) struct Inspect {
 
 impl Inspect {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
-        let selected = self.selection.apply(&input::open(&self.path, options)?)?;
-        let mut listing = Listing::new(if self.dequantize { selected.dequantized()? } else { selected });
+        let chosen = self.selection.open(&self.path, None, options)?;
+        let weights = if self.dequantize { chosen.dequantized()? } else { chosen };
+        let mut listing = Listing::new(weights, self.selection.filter())?;
         if self.sha256 || self.stats {
             listing.read(self.sha256, self.stats)?;
         }

@@ -14,7 +14,7 @@ use crate::output::text::{counted, grouped, range_and_mean, shortened, size};
 const FIRST_ENTRIES: usize = 12;
 
 pub(super) fn write_tensors(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
-    let tensors = &listing.selected.tensors;
+    let tensors = listing.tensors();
     let digest = Cell::new(if listing.has_digests() { "sha256" } else { "" });
     let [min, max, mean, nan, infinite] = ["min", "max", "mean", "NaN", "infinite"]
         .map(|label| Cell::number(if listing.statistics.is_some() { label } else { "" }));
@@ -72,15 +72,15 @@ pub(super) fn write_table<'t, const COLUMNS: usize>(
 
 /// Skipped entries and the totals come last, where they stay on the screen.
 pub(super) fn write_rest(out: &mut dyn Write, listing: &Listing, wants_all: bool) -> io::Result<()> {
-    let (selected, most) = (&listing.selected, if wants_all { usize::MAX } else { FIRST_ENTRIES });
+    let most = if wants_all { usize::MAX } else { FIRST_ENTRIES };
     let metadata =
-        selected.section(Weights::metadata).map(|(name, value)| (name, Cell::new(shortened(value))));
+        listing.section(Weights::metadata).map(|(name, value)| (name, Cell::new(shortened(value))));
     write_section(out, ("metadata", style::HEADING), metadata, most)?;
-    let classes = selected.section(Weights::classes).map(|(name, class)| (name, Cell::new(class)));
+    let classes = listing.section(Weights::classes).map(|(name, class)| (name, Cell::new(class)));
     write_section(out, ("classes", style::HEADING), classes, most)?;
-    let references = selected.section(Weights::references).map(|(path, name)| (path, Cell::name(name)));
+    let references = listing.section(Weights::references).map(|(path, name)| (path, Cell::name(name)));
     write_section(out, ("references", style::HEADING), references, most)?;
-    let files = selected.section(Weights::files).map(|(name, file)| (name, Cell::number(size(file.size()))));
+    let files = listing.section(Weights::files).map(|(name, file)| (name, Cell::number(size(file.size()))));
     write_section(out, ("files", style::HEADING), files, most)?;
     let schemes = listing.inventory.schemes().into_iter().map(|(scheme, totals)| {
         let (layers, parameters) = (counted(totals.count, "layer"), grouped(totals.parameters));
@@ -88,7 +88,7 @@ pub(super) fn write_rest(out: &mut dyn Write, listing: &Listing, wants_all: bool
         (scheme, Cell::new(format!("{layers}, {parameters} parameters, {bits:.2} bits per weight")))
     });
     write_section(out, ("quantization", style::HEADING), schemes, usize::MAX)?;
-    let skipped = selected.skipped().map(|skipped| (skipped.name(), Cell::new(skipped.reason())));
+    let skipped = listing.skipped().map(|skipped| (skipped.name(), Cell::new(skipped.reason())));
     write_section(out, ("skipped", style::WARNING), skipped, usize::MAX)?;
     write_totals(out, listing)
 }
@@ -117,11 +117,10 @@ fn write_section<'t>(
 }
 
 fn write_totals(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
-    let selected = &listing.selected;
-    let format = selected.weights.format();
-    write!(out, "{0}{format}{0:#}: {1}", style::HEADING, counted(selected.tensors.len(), "tensor"))?;
+    let format = listing.weights.format();
+    write!(out, "{0}{format}{0:#}: {1}", style::HEADING, counted(listing.tensors().len(), "tensor"))?;
     let totals = listing.inventory.totals();
-    let tied = selected.tensors.len() - totals.count;
+    let tied = listing.tensors().len() - totals.count;
     if tied > 0 {
         write!(out, " ({} tied)", grouped(tied as u64))?;
     }
@@ -142,7 +141,7 @@ fn write_totals(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
             )?,
         }
     }
-    let skipped = selected.skipped().count();
+    let skipped = listing.skipped().count();
     if skipped > 0 {
         write!(out, ", {0}{1} skipped{0:#}", style::WARNING, grouped(skipped as u64))?;
     }

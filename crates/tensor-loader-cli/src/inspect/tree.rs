@@ -54,7 +54,7 @@ pub(super) fn write(out: &mut dyn Write, listing: &Listing, levels: usize) -> io
     let heading =
         [name, parameters, Cell::number("size"), Cell::new("dtype"), Cell::new("shape"), Cell::default()];
     let cells = rows.iter().map(|row| {
-        let tensor = row.position.map(|position| &listing.selected.tensors[position]);
+        let tensor = row.position.map(|position| &listing.tensors()[position]);
         [
             Cell::new(row.branch.lines() + row.label),
             Cell::number(grouped(row.totals.parameters)),
@@ -69,7 +69,7 @@ pub(super) fn write(out: &mut dyn Write, listing: &Listing, levels: usize) -> io
 }
 
 fn rows(listing: &Listing, levels: usize) -> Vec<Row<'_>> {
-    let tensors = listing.selected.tensors.iter().enumerate();
+    let tensors = listing.tensors().iter().enumerate();
     let all = tensors.map(|(position, tensor)| Member {
         position,
         rest_of_name: tensor.name(),

@@ -92,6 +92,13 @@ fn filters_include_and_exclude() {
 }
 
 #[test]
+fn a_filter_does_not_turn_scales_into_parameters() {
+    let folder = fixture("quantized/awq-gemm");
+    run(&["inspect", &folder, "--filter", "*.scales"]).exits(0).prints(", 0 parameters");
+    run(&["inspect", &folder, "--filter", "mlp.up.qweight"]).exits(0).prints("1 layer, 3,072 parameters");
+}
+
+#[test]
 fn digests_are_given_only_on_request() {
     let mlp = fixture("torch/mlp.pt");
     let digest = inspect(&mlp)["tensors"][0]["sha256"].as_str().unwrap().to_owned();

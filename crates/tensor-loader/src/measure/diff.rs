@@ -116,23 +116,12 @@ impl DiffOptions {
     ///
     /// As [`ReadOptions::stream`]. Also if a tolerance is negative or not finite, or neither side has a tensor.
     pub fn diff(&self, a: &Weights, b: &Weights) -> Result<Diff> {
-        self.diff_where(a, b, |_| true)
-    }
-
-    /// As [`diff`](Self::diff), for the names that `takes` accepts.
-    ///
-    /// # Errors
-    ///
-    /// As `diff`.
-    pub fn diff_where(&self, a: &Weights, b: &Weights, takes: impl Fn(&str) -> bool) -> Result<Diff> {
         let Tolerance { absolute, relative } = self.tolerance;
         if let Some(wrong) = [absolute, relative].iter().find(|value| !(0.0..f64::INFINITY).contains(value)) {
             bail!(InvalidArgument, "a tolerance must be a number, 0 or more, not {wrong}");
         }
-        let [in_a, in_b] =
-            [a, b].map(|side| side.tensors().filter(|each| takes(each.name())).collect::<Vec<_>>());
-        let [skipped_in_a, skipped_in_b] =
-            [a, b].map(|side| side.skipped().iter().filter(|each| takes(each.name())).cloned().collect());
+        let [in_a, in_b] = [a, b].map(|side| side.tensors().collect::<Vec<_>>());
+        let [skipped_in_a, skipped_in_b] = [a, b].map(|side| side.skipped().to_vec());
         let [only_in_a, only_in_b] = [(&in_a, b), (&in_b, a)].map(|(side, other)| {
             side.iter().filter(|each| other.get(each.name()).is_none()).cloned().collect()
         });

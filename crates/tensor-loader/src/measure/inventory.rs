@@ -7,8 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::ties;
-use crate::{Error, QuantizedLayer, Tensor, Weights};
+use crate::{Error, QuantizedLayer, Tensor, Weights, ties};
 
 /// The size of a model or of a part of it. Tied tensors count once, and a quantized layer has the parameters of
 /// its real values, whatever it is stored as.
@@ -29,7 +28,7 @@ pub struct Inventory {
     originals: Vec<usize>,
     /// By the name of their codes.
     layers: HashMap<String, QuantizedLayer>,
-    /// The dequantized model, if there is a layer.
+    /// The dequantized model, if it may differ from the stored one.
     real: Result<Option<Weights>, Error>,
 }
 
@@ -63,20 +62,22 @@ impl Sum for Totals {
 }
 
 impl Inventory {
-    /// Of all tensors.
+    /// Counts all of `weights`. [`Weights::filtered`] gives a part to count.
     pub fn new(weights: &Weights) -> Self {
-        Self::of(weights, weights.tensors().collect())
-    }
-
-    /// Of some tensors of `weights`.
-    pub fn of(weights: &Weights, tensors: Vec<Tensor>) -> Self {
-        let mut layers = HashMap::default();
+        let (tensors, mut layers) = (weights.tensors().collect::<Vec<_>>(), HashMap::default());
         let real = weights.quantized_layers().and_then(|found| {
-            let real = (!found.is_empty()).then(|| weights.dequantized()).transpose()?;
+            // A filter may have left scales without their codes.
+            let may_have_parts = !found.is_empty() || tensors.iter().any(|each| each.paired_as().is_some());
+            let real = may_have_parts.then(|| weights.dequantized()).transpose()?;
             layers.extend(found.into_iter().map(|layer| (layer.stored()[0].name().to_owned(), layer)));
             Ok(real)
         });
         Self { originals: ties(&tensors), tensors, layers, real }
+    }
+
+    /// The tensors, in file order.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.tensors
     }
 
     /// Why the quantization is not understood, if it is not. Every stored element then counts as a parameter.

@@ -82,10 +82,11 @@ fn models_differ_beyond_the_tolerance() {
 #[test]
 fn comparison_gives_no_verdict_that_it_cannot_stand_by() {
     let a = model(&[1.0]);
+    let nothing = a.filtered(|_| false).unwrap();
     let cancelling = ReadOptions::new().on_progress(|_| ControlFlow::Break(()));
     for (outcome, kind) in [
         (DiffOptions::new().atol(f64::NAN).diff(&a, &a), ErrorKind::InvalidArgument),
-        (DiffOptions::new().diff_where(&a, &a, |_| false), ErrorKind::NotFound),
+        (diff(&nothing, &nothing), ErrorKind::NotFound),
         (DiffOptions::new().reading(cancelling).diff(&a, &a), ErrorKind::Cancelled),
     ] {
         assert_eq!(outcome.unwrap_err().kind(), kind);
