@@ -42,6 +42,7 @@ pub(crate) struct Context {
     /// The contexts that this one spans.
     parts: Vec<Arc<Self>>,
     parsed_bytes: AtomicU64,
+    verified_bytes: AtomicU64,
     spent: [AtomicU64; Limit::COUNT],
     refunded: [AtomicU64; Limit::COUNT],
 }
@@ -92,12 +93,18 @@ impl Context {
         self.options.limits[limit as usize].unwrap_or_else(|| limit.default_for(input_bytes))
     }
 
+    /// What all charges together may come to.
+    fn allowed_sum(&self, limit: Limit) -> u64 {
+        self.options.limits[limit as usize]
+            .unwrap_or_else(|| limit.default_for_sum(self.input_bytes.load(Relaxed)))
+    }
+
     pub(crate) fn spent(&self, limit: Limit) -> u64 {
         self.spent[limit as usize].load(Relaxed)
     }
 
     pub(crate) fn left(&self, limit: Limit) -> usize {
-        usize::try_from(self.allowed(limit).saturating_sub(self.spent(limit))).unwrap_or(usize::MAX)
+        usize::try_from(self.allowed_sum(limit).saturating_sub(self.spent(limit))).unwrap_or(usize::MAX)
     }
 
     /// Holds one amount against a limit.
@@ -109,7 +116,7 @@ impl Context {
     /// Holds the sum of all amounts so far against a limit.
     #[inline]
     pub(crate) fn charge(&self, limit: Limit, amount: usize) -> Result<()> {
-        let (amount, allowed) = (amount as u64, self.allowed(limit));
+        let (amount, allowed) = (amount as u64, self.allowed_sum(limit));
         // An amount that is too large alone is not added, so that a huge claim cannot wrap the sum.
         let before = self.spent[limit as usize].fetch_add(if amount > allowed { 0 } else { amount }, Relaxed);
         let sum = before.saturating_add(amount);
@@ -121,6 +128,14 @@ impl Context {
         let before = self.refunded[limit as usize].fetch_add(amount, Relaxed);
         let left = self.allowed(limit).saturating_mul(2).saturating_sub(before);
         self.spent[limit as usize].fetch_sub(amount.min(left), Relaxed);
+    }
+
+    /// Pays for bytes that are inflated only to be checked. None is kept, so together they count as one read.
+    pub(crate) fn charge_verifying(&self, len: usize) -> Result<()> {
+        // Checked alone first, so that a huge claim cannot wrap the sum.
+        self.check(Limit::Expansion, len as u64)?;
+        let before = self.verified_bytes.fetch_add(len as u64, Relaxed);
+        self.check(Limit::Expansion, before.saturating_add(len as u64))
     }
 
     /// Pays for parsing a header. One header is bounded, but they deflate well and an archive can hold many.
@@ -145,7 +160,7 @@ impl Context {
     fn exceeded_by(&self, limit: Limit, amount: u64) -> Error {
         match limit {
             Limit::Expansion | Limit::HeaderBytes => {
-                self.refusal(limit, amount, format_args!("{amount} would do"))
+                self.refusal(limit, self.allowed(limit), amount, format_args!("{amount} would do"))
             }
             _ => self.exceeded_beyond(limit, amount),
         }
@@ -170,11 +185,11 @@ impl Context {
             }
         };
         let value = enough.max(so_far.saturating_mul(4));
-        self.refusal(limit, value, format_args!("try {value}"))
+        self.refusal(limit, self.allowed_sum(limit), value, format_args!("try {value}"))
     }
 
-    fn refusal(&self, limit: Limit, value: u64, advice: fmt::Arguments<'_>) -> Error {
-        let (complaint, allowed) = (limit.complaint(), self.allowed(limit));
+    fn refusal(&self, limit: Limit, allowed: u64, value: u64, advice: fmt::Arguments<'_>) -> Error {
+        let complaint = limit.complaint();
         Error::new(
             ErrorKind::Limit(limit),
             format_args!("{complaint}: the limit `{limit}` is {allowed}; {advice}"),

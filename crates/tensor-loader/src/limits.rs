@@ -1,3 +1,5 @@
+//! The limits: their names, defaults and complaints. The `Context` of an input counts what it has spent of them.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -23,8 +25,8 @@ pub enum Limit {
     /// Bytes of one npy or safetensors header, or of one JSON file. Default: 4 MiB, plus the input's size.
     HeaderBytes,
     /// Bytes that one read may produce, and that may be kept inflated. Zero strides, sparse shapes and
-    /// deflate let a small file describe far more. Default: 1 GiB, plus 1,100 per byte of input, which
-    /// is more than deflate can pack.
+    /// deflate let a small file describe far more. Default for a read: 1 GiB, plus 1,100 per byte of input,
+    /// which is more than deflate can pack. For what is kept: 256 MiB, plus 128 per byte of input.
     Expansion,
 }
 
@@ -71,6 +73,14 @@ impl Limit {
             Self::Expansion => (1 << 30, 1100),
         };
         base.saturating_add(input_bytes.saturating_mul(per_byte))
+    }
+
+    /// The default for a sum of amounts. Reads pass through small buffers, while what is summed up stays in memory.
+    pub(crate) fn default_for_sum(self, input_bytes: u64) -> u64 {
+        match self {
+            Self::Expansion => input_bytes.saturating_mul(128).saturating_add(256 << 20),
+            _ => self.default_for(input_bytes),
+        }
     }
 
     pub(crate) fn complaint(self) -> &'static str {

@@ -111,9 +111,7 @@ impl ZipArchive<'_> {
     pub(crate) fn verify(&self) -> Result<()> {
         self.zip.entries().try_for_each(|entry| {
             let storage = self.storage(&entry)?;
-            self.region
-                .context()
-                .charge(Limit::Expansion, if storage.is_packed() { storage.len() } else { 0 })?;
+            self.region.context().charge_verifying(if storage.is_packed() { storage.len() } else { 0 })?;
             storage.verify()
         })
     }

@@ -23,6 +23,19 @@ fn expansion_allows_whatever_deflate_can_pack() {
 }
 
 #[test]
+fn less_may_be_kept_than_may_be_read() {
+    // The dense tensor is tiny, but its indices would have to be kept while it is read.
+    let layout = call("torch.serialization._get_layout", &[text("torch.sparse_coo")]);
+    let count = 1 << 27;
+    let parts =
+        [view("Byte", "0", 4, &[1, count], &[0, 0]), view("Byte", "0", 4, &[count], &[0]), ints(&[4])];
+    let file = checkpoint(&call("torch._utils._rebuild_sparse_tensor", &[layout, tuple(&parts)]));
+    let allowed = (256 << 20) + 128 * file.len();
+    let refusal = Weights::from_bytes(file).unwrap().tensors().next().unwrap().bytes().unwrap_err();
+    assert!(refusal.to_string().contains(&format!("`expansion` is {allowed};")), "{refusal}");
+}
+
+#[test]
 fn expansion_allows_a_layer_tied_64_times_and_a_sparse_graph() {
     let len = 1 << 25;
     let tied = tuple(&vec![view("Byte", "0", len, &[len], &[1]); 64]);
