@@ -1,5 +1,6 @@
 """Small files that are built to explode. A tensor that is worth showing is named `tensor`."""
 
+import random
 import struct
 import zlib
 from collections.abc import Callable
@@ -29,10 +30,17 @@ from .opcodes import (
     view,
 )
 
-# Within the limit `expansion` that the bombs are run with. What lies beyond it is refused at no cost.
-ALLOWED = 265 * MB
+# Just within the defaults of the limit `expansion`, since what lies beyond them is refused at little cost:
+# what one read may produce from a file of a megabyte, and what may be kept of a file that deflate has packed.
+READ = 2100 * MB
+KEPT = 300 * MB
 LONG = "x" * 400_000
 PER_TENSOR = global_of("torch.per_tensor_affine"), integer(1), integer(0)
+
+
+def padded(root: bytes) -> bytes:
+    """A checkpoint of a megabyte, which raises its limits."""
+    return checkpoint(root, bytes(MB))
 
 
 def per_channel(channels: int) -> tuple[bytes, ...]:
@@ -89,7 +97,7 @@ def hard_links(target: bytes) -> bytes:
 
 
 def gzipped_members(member: bytes) -> bytes:
-    count, padding = ALLOWED // len(member), bytes(-len(member) % 512)
+    count, padding = KEPT // len(member), bytes(-len(member) % 512)
     body = gzipped(member + padding)
     members = (gzipped(tar_header(f"{index}.pt", len(member))) + body for index in range(count))
     return b"".join(members) + gzipped(bytes(1024))
@@ -188,25 +196,23 @@ BOMBS: dict[str, Callable[[], Contents]] = {
     "repeated hard link": lambda: hard_links(pickle(NONE) + bytes(50 * MB)),
     "long decimal": lambda: b"L" + b"9" * MB + b"L\n.",
     "many saves": lambda: pickle(NONE) * 250_000,
-    "zero strides": lambda: checkpoint(view([1 << 30, 1 << 30])),
-    "zero strides within the limit": lambda: checkpoint(view([ALLOWED])),
-    "zero strides in short rows": lambda: checkpoint(view([ALLOWED // 2, 2], [0, 1], count=2)),
-    "zero strides of halves": lambda: checkpoint(view([ALLOWED // 2], kind="Half")),
-    "zero strides under many names": lambda: checkpoint(doubled(view([ALLOWED]), 12)),
-    "zero strides of nibbles": lambda: checkpoint(quantized("QUInt4x2", [ALLOWED, 1], *PER_TENSOR)),
-    "zero strides of channels": lambda: checkpoint(
-        quantized("QInt8", [ALLOWED // 4], *per_channel(ALLOWED // 4)), deflate=True
-    ),
+    "zero strides": lambda: padded(view([1 << 30, 1 << 30])),
+    "zero strides within the limit": lambda: padded(view([READ])),
+    "zero strides in short rows": lambda: padded(view([READ // 2, 2], [0, 1], count=2)),
+    "zero strides of halves": lambda: padded(view([READ // 2], kind="Half")),
+    "zero strides under many names": lambda: padded(doubled(view([READ]), 12)),
+    "zero strides of nibbles": lambda: padded(quantized("QUInt4x2", [READ, 1], *PER_TENSOR)),
+    "zero strides of channels": lambda: padded(quantized("QInt8", [READ // 4], *per_channel(READ // 4))),
     "zero strides in thin chunks": lambda: files.chunked(
-        checkpoint(view([ALLOWED // 2, 1])), [ALLOWED // 2, 1], 1, 2
+        checkpoint(view([READ // 2, 1]), bytes(MB // 2)), [READ // 2, 1], 1, 2
     ),
-    "sparse shape": lambda: checkpoint(sparse([1 << 30, 1 << 30], 1)),
-    "sparse shape within the limit": lambda: checkpoint(sparse([ALLOWED // 4], 1)),
-    "sparse entries": lambda: checkpoint(sparse([4], ALLOWED // 28)),
-    "no elements": lambda: checkpoint(view([1 << 40, 1 << 20, 0])),
+    "sparse shape": lambda: padded(sparse([1 << 30, 1 << 30], 1)),
+    "sparse shape within the limit": lambda: padded(sparse([READ // 4], 1)),
+    "sparse entries": lambda: padded(sparse([4], KEPT // 28)),
+    "no elements": lambda: padded(view([1 << 40, 1 << 20, 0])),
     "empty strings": lambda: npy_header([1 << 60], "'|S0'"),
-    "huge rank": lambda: checkpoint(view([ALLOWED // 2] + [1] * 200_000, kind="Half")),
-    "huge rank within the limit": lambda: checkpoint(view([2] * 27 + [1] * 228, kind="Half")),
+    "huge rank": lambda: checkpoint(view([READ // 2] + [1] * 200_000, kind="Half")),
+    "huge rank within the limit": lambda: padded(view([2] * 30 + [1] * 225, kind="Half")),
     "huge rank of safetensors": lambda: files.safetensors("tensor", [1] * 400_000),
     "huge rank that is skipped": lambda: checkpoint(
         doubled(
@@ -226,23 +232,26 @@ BOMBS: dict[str, Callable[[], Contents]] = {
         )
     ),
     "overlapping zip": overlapping_zip,
-    "deflated array": lambda: zipped([("tensor.npy", npy_header([ALLOWED]) + bytes(ALLOWED))], True),
+    "deflated array": lambda: zipped([("tensor.npy", npy_header([1000 * MB]) + bytes(1000 * MB))], True),
     "deflated empty blocks": empty_deflate_blocks,
-    "gzipped array": lambda: gzipped_run(npy_header([ALLOWED]), b"\0", ALLOWED),
+    "gzipped array": lambda: gzipped_run(npy_header([KEPT]), b"\0", KEPT),
     "gzipped twice": lambda: gzipped(gzipped_run(npy_header([100_000 * MB]), b"\0", 100_000 * MB)),
-    "gzipped opcodes": lambda: gzipped_run(b"\x80\2", b"]", ALLOWED),
-    "gzipped decimals": lambda: gzipped_run(b"\x80\2", b"L" + b"9" * 4000 + b"\n", ALLOWED // 4002),
-    "gzipped key": lambda: gzipped_run(b"\x80\2(B" + struct.pack("<I", ALLOWED), b"\xff", ALLOWED, b"Nd."),
-    "gzipped string": lambda: gzipped_run(b"\x80\2V", b"\xff", ALLOWED, b"\n."),
-    "gzipped global": lambda: gzipped_run(b"\x80\2ca\n", b"x", ALLOWED, b"\n."),
+    "gzipped twice, and padded": lambda: gzipped(
+        gzipped_run(npy_header([390 * MB]), b"\0", 390 * MB) + gzipped(random.Random(0).randbytes(MB))
+    ),
+    "gzipped opcodes": lambda: gzipped_run(b"\x80\2", b"]", KEPT),
+    "gzipped decimals": lambda: gzipped_run(b"\x80\2", b"L" + b"9" * 4000 + b"\n", KEPT // 4002),
+    "gzipped key": lambda: gzipped_run(b"\x80\2(B" + struct.pack("<I", KEPT), b"\xff", KEPT, b"Nd."),
+    "gzipped string": lambda: gzipped_run(b"\x80\2V", b"\xff", KEPT, b"\n."),
+    "gzipped global": lambda: gzipped_run(b"\x80\2ca\n", b"x", KEPT, b"\n."),
     "gzipped zip directory": gzipped_directory,
     "gzipped tar members": lambda: gzipped_run(b"", tar_header("a"), 350_000, bytes(1024)),
     "gzipped npy headers": lambda: gzipped_members(npy_header([0], str([("", "|V1")] * 30_000))),
     "gzipped safetensors headers": lambda: gzipped_members(files.safetensors("a", more=[0] * MB)),
     "gzipped variables": lambda: gzipped_run(
-        files.CT2_START + struct.pack("<I", ALLOWED // 11), files.ct2_variable("w"), ALLOWED // 11, bytes(4)
+        files.CT2_START + struct.pack("<I", KEPT // 11), files.ct2_variable("w"), KEPT // 11, bytes(4)
     ),
     "gzipped aliases": lambda: gzipped_run(
-        files.ct2_before_aliases(ALLOWED // 8), files.ct2_string("a") + files.ct2_string("w"), ALLOWED // 8
+        files.ct2_before_aliases(KEPT // 8), files.ct2_string("a") + files.ct2_string("w"), KEPT // 8
     ),
 }

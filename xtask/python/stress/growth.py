@@ -11,7 +11,7 @@ from .opcodes import GET, NONE, POP, PUT, call, dict_of, global_of, integer, pic
 
 # Caches make even linear work somewhat worse than 10. Quadratic work would be 100.
 WORST_RATIO = 25
-MOST_MEMORY = 1000 * MB
+MOST_MEMORY = 600 * MB
 REPEATS = 2
 LIST = "inspect {}"
 READ = "inspect {} --json --sha256"
@@ -86,6 +86,7 @@ def aliases(count: int) -> bytes:
 
 CASES: dict[str, tuple[Callable[[int], Contents], int, str]] = {
     "tensors": (tensors, 100_000, LIST),
+    "tensors as JSON": (tensors, 100_000, f"{LIST} --json"),
     "keys": (keys, 100_000, LIST),
     "colliding keys": (colliding_keys, 100_000, LIST),
     "repeated names": (repeated_names, 50_000, LIST),

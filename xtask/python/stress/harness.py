@@ -33,7 +33,8 @@ class Outcome:
     stderr: str
 
     def __str__(self) -> str:
-        return f"exit {self.status}, {self.seconds:.2f} s, {self.memory // MB} MB: {self.stderr[:160]!r}"
+        times = f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU"
+        return f"exit {self.status}, {times}, {self.memory // MB} MB: {self.stderr[:160]!r}"
 
 
 def write(path: Path, contents: Contents) -> None:
