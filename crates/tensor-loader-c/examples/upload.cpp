@@ -41,11 +41,10 @@ std::vector<Owned<tl_tensor>> open_as_float16(const char *path) {
     auto checkpoint = make<tl_weights>(tl_open, path, nullptr);
     auto model = make<tl_weights>(tl_weights_state_dict, checkpoint.get());
     auto real = make<tl_weights>(tl_weights_dequantize, model.get());
+    auto narrow = make<tl_weights>(tl_weights_cast, real.get(), "float16");
     std::vector<Owned<tl_tensor>> tensors;
-    for (size_t index = 0; index < tl_weights_count(real.get()); index++) {
-        auto tensor = make<tl_tensor>(tl_weights_tensor_at, real.get(), index);
-        bool is_float = std::strstr(tl_tensor_dtype(tensor.get()), "float");
-        tensors.push_back(is_float ? make<tl_tensor>(tl_tensor_cast, tensor.get(), "float16") : std::move(tensor));
+    for (size_t index = 0; index < tl_weights_count(narrow.get()); index++) {
+        tensors.push_back(make<tl_tensor>(tl_weights_tensor_at, narrow.get(), index));
     }
     return tensors;
 }

@@ -1,8 +1,4 @@
 use std::fmt;
-use std::str::FromStr;
-
-use crate::Error;
-use crate::error::error;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Family {
@@ -163,16 +159,5 @@ impl DType {
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-impl FromStr for DType {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Self::named(name).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
-            error!(InvalidArgument, "{name:?} is not one of the types {}", names.join(", "))
-        })
     }
 }

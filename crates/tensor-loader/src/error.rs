@@ -234,3 +234,15 @@ impl From<io::Error> for Error {
         Self::io(cause)
     }
 }
+
+// Not beside `DType`, which must not depend on errors since they name types.
+impl std::str::FromStr for DType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::named(name).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
+            error!(InvalidArgument, "{name:?} is not one of the types {}", names.join(", "))
+        })
+    }
+}
