@@ -70,6 +70,7 @@ fn flag_for(remedy: &Remedy) -> Option<String> {
         Remedy::Filter => "--filter NAME picks one".into(),
         Remedy::FilterFiles => "copy the file into the source, or leave it out with --filter '!NAME'".into(),
         Remedy::Subtree => "choose one with --subtree PREFIX".into(),
+        Remedy::StateDict => "--state-dict takes the weights first; --rename then sees their names".into(),
         Remedy::Format(format) => format!("--format {format} holds it"),
         Remedy::KeepIntegers => "--keep-integers writes the bare integers".into(),
         Remedy::SkipUnsupported => "--skip-unsupported leaves out what cannot be written".into(),

@@ -69,6 +69,8 @@ pub enum Remedy {
     FilterFiles,
     /// [`Weights::subtree`](crate::Weights::subtree).
     Subtree,
+    /// [`Weights::state_dict`](crate::Weights::state_dict), before the other steps.
+    StateDict,
     /// Writing this format.
     Format(Format),
     /// [`SaveOptions::keep_integers`](crate::SaveOptions::keep_integers).

@@ -21,7 +21,7 @@ impl Weights {
     ///
     /// # Errors
     ///
-    /// If two new ones have the same name.
+    /// If two new ones have the same name, or one would replace the codes or the scales of a quantized layer.
     pub fn with_tensors(&self, tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -> Result<Self> {
         self.step(|catalog| derive::with_tensors(catalog, &collect(tensors)))
     }

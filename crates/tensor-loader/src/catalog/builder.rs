@@ -84,7 +84,17 @@ impl Builder {
     /// For a selection from `catalog`, which [adds](Self::add_notes) the notes that go by name anew.
     pub(crate) fn selecting_from(catalog: &Catalog) -> Self {
         let Notes {
-            origin, files, folders, notices, part, globals, typed_header, is_state_dict, inputs, ..
+            origin,
+            files,
+            folders,
+            notices,
+            part,
+            globals,
+            typed_header,
+            is_state_dict,
+            is_renamed,
+            inputs,
+            ..
         } = &catalog.notes;
         let notes = Notes {
             origin: origin.clone(),
@@ -95,6 +105,7 @@ impl Builder {
             globals: globals.clone(),
             typed_header: typed_header.clone(),
             is_state_dict: *is_state_dict,
+            is_renamed: *is_renamed,
             inputs: inputs.clone(),
             ..Notes::default()
         };

@@ -107,6 +107,8 @@ pub(crate) struct Notes {
     pub(crate) typed_header: Option<Bytes>,
     /// Set by `state_dict()`: the tensors are all that `load_state_dict` would take.
     pub(crate) is_state_dict: bool,
+    /// Set by `renamed()`: the names no longer show which dict of the file a tensor lay in.
+    pub(crate) is_renamed: bool,
     /// Further inputs that steps have taken tensors from, by their addresses.
     pub(crate) inputs: IndexMap<usize, Arc<Context>, RandomState>,
 }

@@ -22,6 +22,8 @@ pub(crate) struct UnlistedTensor {
     pub(crate) array: Array,
     /// How many bytes at the end of its name are its key in the state dict.
     pub(crate) key_len: usize,
+    /// It is the second name of a listed tensor, by a note in the header.
+    pub(crate) is_tie: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,20 +54,24 @@ impl Builder {
 
     /// Adds a tensor under the current path to the state dict, but not to the listing.
     pub(crate) fn add_unlisted_tensor(&mut self, array: Array) -> Result<()> {
+        self.add_unlisted(array, false)
+    }
+
+    fn add_unlisted(&mut self, array: Array, is_tie: bool) -> Result<()> {
         let holder_keys = match self.role {
             Role::Attribute => return Ok(()),
             Role::State { module_keys: keys } | Role::Part { holder_keys: keys } => keys.into(),
             Role::Free => self.path.depth().saturating_sub(1),
         };
         let key_len = self.path.text_after(holder_keys).len();
-        self.add_note(|notes| &mut notes.state.tensors, UnlistedTensor { array, key_len }, 0)
+        self.add_note(|notes| &mut notes.state.tensors, UnlistedTensor { array, key_len, is_tie }, 0)
     }
 
     /// Gives the tensor `kept` the name `dropped` too in the state dict, if there is such a tensor.
     pub(crate) fn add_tied_name(&mut self, dropped: &str, kept: &str) -> Result<()> {
         let Some(position) = self.position(&self.path.joined(kept)) else { return Ok(()) };
         let array = self.entries[position as usize].array.clone();
-        self.under(dropped, |this| this.add_unlisted_tensor(array))
+        self.under(dropped, |this| this.add_unlisted(array, true))
     }
 
     /// The text within `settings` is charged by whoever makes it.

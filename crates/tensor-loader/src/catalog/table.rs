@@ -76,8 +76,10 @@ impl Array {
         Ok(Self { view: original.view.cast(dtype)?, extra: Some(Arc::new(extra)) })
     }
 
+    /// What it was before any step rounded it.
     pub(crate) fn unrounded(&self) -> Option<&Self> {
-        if let Some(Extra::Rounded { original, .. }) = self.extra.as_deref() { Some(original) } else { None }
+        let Some(Extra::Rounded { original, .. }) = self.extra.as_deref() else { return None };
+        original.unrounded().or(Some(original))
     }
 
     pub(crate) fn time_type(&self) -> Option<&str> {

@@ -46,7 +46,7 @@ pub(super) fn tensors(
             .extend(kept.map(|kept| (format!("{HEADER_PREFIX}{}", new.name()), Value::Str(kept.clone()))));
         let holder = name.get(..name.len().saturating_sub(unlisted.key_len)).unwrap_or_default();
         let key_len = new.name().strip_prefix(holder).unwrap_or(new.name()).len();
-        let unlisted = UnlistedTensor { array: new.entry().array.clone(), key_len };
+        let unlisted = UnlistedTensor { array: new.entry().array.clone(), key_len, is_tie: unlisted.is_tie };
         notes.state.tensors.0.insert(new.name().into(), unlisted.into());
     }
     notes.metadata.0.extend(tie_notes.into_iter().map(|(key, kept)| (key.into(), kept.into())));

@@ -8,6 +8,7 @@ mod holder;
 pub(crate) mod layout;
 mod loose;
 mod merge;
+pub(crate) mod noted_ties;
 mod rename;
 mod state_dict;
 mod subtree;

@@ -17,7 +17,8 @@ pub(crate) fn state_dict(catalog: &Catalog) -> Result<Catalog> {
     let tensors: Vec<_> = catalog.tensors().collect();
     let mut holders = holders(&tensors, &catalog.notes.origin);
     if holders.len() > 1 {
-        return Err(ambiguity(catalog, &holders)?);
+        let remedy = if catalog.notes.is_renamed { Remedy::StateDict } else { Remedy::Subtree };
+        return Err(ambiguity(catalog, &holders)?.with_remedies([remedy]));
     }
     let Some((prefix, holder)) = holders.pop() else {
         bail!(NotFound, "there is no state dict: no tensor looks like the weight of a model");
@@ -46,7 +47,13 @@ pub(crate) fn state_dict(catalog: &Catalog) -> Result<Catalog> {
         take_tie_note(&mut builder.notes, name);
     }
     builder.notes.is_state_dict = true;
-    builder.notes.notices.extend(left_out(catalog, &tensors, &holder.tensors, prefix));
+    for notice in left_out(catalog, &tensors, &holder.tensors, prefix) {
+        if catalog.notes.is_renamed && !notice.is_routine() {
+            let refusal = error!(Ambiguous, "after the renaming, tensors would be {notice}");
+            return Err(refusal.with_remedies([Remedy::StateDict]));
+        }
+        builder.notes.notices.push(notice);
+    }
     for (name, array) in weights {
         builder
             .under(without_compiled(&name[wrappers.len()..]), |builder| builder.add_tensor(array.clone()))?;
@@ -108,9 +115,7 @@ fn ambiguity(catalog: &Catalog, candidates: &Holders<'_>) -> Result<Error> {
         }
     };
     let (count, picked) = (candidates.len(), picked.join(", "));
-    let refusal =
-        error!(Ambiguous, "there are {count} candidates for the state dict; pick a subtree: {picked}{mixed}");
-    Ok(refusal.with_remedies([Remedy::Subtree]))
+    Ok(error!(Ambiguous, "there are {count} candidates for the state dict; pick a subtree: {picked}{mixed}"))
 }
 
 /// What follows `prefix` in `name`, with each key as a state dict spells it.

@@ -1,8 +1,9 @@
 //! What lies under one name.
 
+use super::holder::is_passed_over;
 use crate::catalog::{Builder, Catalog, Entry};
 use crate::hub::{CONFIG, PIPELINE_INDEX};
-use crate::{Result, Tensor};
+use crate::{Notice, Result, Tensor};
 
 /// What follows `prefix` and a separator in `name`; nothing if `name` is the prefix itself.
 pub(super) fn below<'n>(name: &'n str, prefix: &str) -> Option<&'n str> {
@@ -69,6 +70,11 @@ pub(crate) fn subtree(catalog: &Catalog, prefix: &str) -> Result<Catalog> {
         builder.notes.folders = folders.map(str::to_owned).collect();
     }
     let prefix = &*followed(catalog, prefix);
+    let is_left = |tensor: Tensor| below(tensor.name(), prefix).is_none() && !is_passed_over(&tensor);
+    if !is_component && files.get(CONFIG).is_some() && catalog.tensors().any(is_left) {
+        let what = format!("{CONFIG} is unchanged, and may describe more than the subtree {prefix:?}");
+        builder.notes.notices.push(Notice::new(what));
+    }
     builder.add_notes(&catalog.notes, |name| below(name, prefix))?;
     for tensor in catalog.tensors() {
         let Some(rest) = below(tensor.name(), prefix) else { continue };

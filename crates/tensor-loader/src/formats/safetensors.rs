@@ -9,7 +9,7 @@ use serde::de::{MapAccess, Visitor};
 use super::open::Site;
 use crate::catalog::Builder;
 use crate::error::bail;
-use crate::hub::keys::HEADER_METADATA;
+use crate::hub::keys::{HEADER_METADATA, is_tie_note};
 use crate::source::{Region, Storage};
 use crate::view::{Dims, View};
 use crate::{DType, Error, Notice, Result, Value};
@@ -97,19 +97,10 @@ pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Site<'_, '_
         let [dropped, kept] = [dropped, kept].map(|name| builder.position(&builder.path.joined(name)));
         dropped.is_none() && kept.is_some()
     });
-    let (ties, doubtful): (Vec<_>, Vec<_>) = notes.partition(|(dropped, kept)| is_tie(dropped, kept));
+    let (ties, doubtful): (Vec<_>, Vec<_>) = notes.partition(|(dropped, kept)| is_tie_note(dropped, kept));
     let what = "metadata that names a tensor, but is not taken for a second name of it";
     builder.notes.notices.extend(Notice::about(what, doubtful.iter().map(|(key, _)| key)));
     ties.iter().try_for_each(|(dropped, kept)| builder.add_tied_name(dropped, kept))
-}
-
-/// Whether an entry of the metadata whose value names a tensor is the note of a tie, which no flag marks.
-///
-/// safetensors' `save_model` keeps the first name in alphabetical order, and notes each other as `dropped: kept`.
-/// huggingface_hub may keep a later one, such as the embedding for `lm_head.weight`. A key without a dot is more
-/// likely a user's word than a parameter of the root module.
-fn is_tie(dropped: &str, kept: &str) -> bool {
-    dropped.rsplit_once('.').is_some_and(|(_, key)| kept < dropped || kept.rsplit('.').next() == Some(key))
 }
 
 /// Tensors must follow each other without a gap, and this one must start at `start`.

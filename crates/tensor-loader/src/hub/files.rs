@@ -10,6 +10,9 @@ pub(crate) const PIPELINE_INDEX: &str = "model_index.json";
 pub(crate) const MODULES: &str = "modules.json";
 /// The subfolder with a tokenizer's further chat templates.
 pub(crate) const TEMPLATES: &str = "additional_chat_templates";
+/// The labels of a speech model that decodes with an n-gram model, and the subfolder of that.
+pub(crate) const ALPHABET: &str = "alphabet.json";
+pub(crate) const NGRAMS: &str = "language_model";
 /// `Trainer` saves its arguments as a checkpoint beside the model.
 pub(crate) const TRAINING_ARGUMENTS: &str = "training_args.bin";
 pub(crate) const GPTQ_CONFIG: &str = "quantize_config.json";
@@ -38,6 +41,7 @@ const NAMED: &[(FileRole, &[&str])] = &[
             ADAPTER_CONFIG,
             PIPELINE_INDEX,
             MODULES,
+            ALPHABET,
             "audio_tokenizer_config.json",
             "config_sentence_transformers.json",
             "generation_config.json",
@@ -46,6 +50,7 @@ const NAMED: &[(FileRole, &[&str])] = &[
             "processor_config.json",
             "scheduler_config.json",
             "sentence_bert_config.json",
+            "speaker_embeddings_path.json",
             "video_preprocessor_config.json",
         ],
     ),
@@ -113,6 +118,8 @@ impl FileRole {
             || (is_text && stem.ends_with("vocabulary"))
         {
             Self::Tokenizer
+        } else if name.starts_with("sentence_") && name.ends_with("_config.json") {
+            Self::Settings
         } else if is_text && ["license", "licence", "notice"].iter().any(|word| stem.contains(word)) {
             Self::Papers
         } else {
@@ -127,7 +134,14 @@ pub(crate) fn may_be_served(subfolder: &str) -> bool {
     let is_module = |(position, class): (&str, &str)| {
         position.parse::<u8>().is_ok() && class.starts_with(|first: char| first.is_ascii_uppercase())
     };
-    subfolder == TEMPLATES || subfolder.split_once('_').is_some_and(is_module)
+    matches!(subfolder, TEMPLATES | NGRAMS)
+        || is_further_tokenizer(subfolder)
+        || subfolder.split_once('_').is_some_and(is_module)
+}
+
+/// A processor with several tokenizers saves all but the first in subfolders, as in `qformer_tokenizer`.
+pub(crate) fn is_further_tokenizer(subfolder: &str) -> bool {
+    subfolder.ends_with("_tokenizer")
 }
 
 /// Whether a name from the source is that of a file right inside a folder, on every system.

@@ -21,3 +21,12 @@ pub(crate) const QUANTIZATIONS: [&str; 3] = [QUANTIZATION, COMPRESSION, MLX_QUAN
 pub(crate) const HEADER_METADATA: &str = "__metadata__";
 /// What reading puts in front of the keys in that entry.
 pub(crate) const HEADER_PREFIX: &str = "__metadata__.";
+
+/// Whether an entry of that metadata whose value names a tensor is the note of a tie, which no flag marks.
+///
+/// safetensors' `save_model` keeps the first name in alphabetical order, and notes each other as `dropped: kept`.
+/// huggingface_hub may keep a later one, such as the embedding for `lm_head.weight`. A key without a dot is more
+/// likely a user's word than a parameter of the root module.
+pub(crate) fn is_tie_note(dropped: &str, kept: &str) -> bool {
+    dropped.rsplit_once('.').is_some_and(|(_, key)| kept < dropped || kept.rsplit('.').next() == Some(key))
+}

@@ -10,6 +10,7 @@ use super::options::SaveOptions;
 use super::plan::{Draft, SavePlan};
 use super::weight_files::WeightFiles;
 use super::{disk, folder, sources};
+use crate::derive::noted_ties;
 use crate::error::{bail, error};
 use crate::{Notice, Result, Tensor, Weights};
 
@@ -173,6 +174,9 @@ impl SaveOptions {
     }
 
     fn without_side_files(&self, format: SaveFormat, model: &Weights) -> Result<(Draft, WeightFiles)> {
+        let settled =
+            noted_ties::settled(model.catalog(), format == SaveFormat::Safetensors)?.map(Weights::of);
+        let model = settled.as_ref().unwrap_or(model);
         let mut draft = Draft { notices: model.notices().to_vec(), ..Draft::default() };
         let files = WeightFiles::new(self, format, model, &mut draft.notices)?;
         draft

@@ -169,6 +169,19 @@ fn pipeline_is_written_with_all_its_components() {
     let alone = tempdir().unwrap();
     SaveOptions::new().save_model(alone.path().join(""), &pipeline.subtree("unet").unwrap()).unwrap();
     assert_eq!(listing(alone.path()), "config.json diffusion_pytorch_model.safetensors");
+
+    let (fewer, without) = (tempdir().unwrap(), pipeline.filtered(|name| name.starts_with("unet.")).unwrap());
+    SaveOptions::new().save_model(fewer.path().join(""), &without).unwrap();
+    assert!(!fewer.path().join("text_encoder").exists());
+    assert!(Weights::open(fewer.path()).unwrap().skipped().is_empty());
+}
+
+#[test]
+fn subfolders_of_a_processor_are_copied() {
+    let files = ["alphabet.json", "language_model/5gram.bin", "qformer_tokenizer/vocab.txt"];
+    let (source, target) = (model(&files.map(|name| (name, "{}"))), tempdir().unwrap());
+    assert_eq!(convert(source.path(), target.path()).unwrap(), "");
+    assert_eq!(listing(target.path()), listing(source.path()));
 }
 
 #[cfg(unix)]

@@ -281,3 +281,59 @@ fn saving_reports_an_overflow_of_an_earlier_cast_and_has_its_own_progress() {
     );
     assert_eq!(done.load(Relaxed), 4);
 }
+
+/// As safetensors' `save_model` writes tied weights.
+fn noted_tie() -> Weights {
+    let mut bytes = Vec::new();
+    let options = SaveOptions::new().format(SaveFormat::Safetensors);
+    let options = options.metadata("m.head.weight", Value::Str("m.embed.weight".into()));
+    options.write(&mut bytes, [vector("m.embed.weight", 1.0), vector("m.norm.weight", 2.0)]).unwrap();
+    Weights::from_bytes(bytes).unwrap()
+}
+
+fn first_value(weights: &Weights, name: &str) -> f32 {
+    weights.state_dict().unwrap().tensor(name).unwrap().to_vec::<f32>().unwrap()[0]
+}
+
+#[test]
+fn noted_tie_survives_every_step_and_the_write() {
+    let tied = noted_tie();
+    let cases = [
+        (tied.clone(), "m.head.weight", 1.0, 2),
+        (tied.filtered(|name| !name.contains("embed")).unwrap(), "m.head.weight", 1.0, 2),
+        (tied.filtered_metadata(|_| false), "m.head.weight", 1.0, 3),
+        (tied.subtree("m").unwrap(), "head.weight", 1.0, 3),
+        (tied.renamed(|name| name.replace("m.head.weight", "a.kernel")).unwrap(), "a.kernel", 1.0, 3),
+        (tied.with_tensors([vector("m.embed.weight", 5.0)]).unwrap(), "m.head.weight", 5.0, 2),
+        (tied.with_tensors([vector("m.head.weight", 7.0)]).unwrap(), "m.head.weight", 7.0, 3),
+    ];
+    for (model, name, value, stored) in cases {
+        let (plan, mut bytes) = (SaveOptions::new().format(SaveFormat::Safetensors), Vec::new());
+        plan.plan_model_stream(&model).unwrap().write(&mut bytes).unwrap();
+        let written = Weights::from_bytes(bytes).unwrap();
+        assert_eq!(
+            (first_value(&model, name), first_value(&written, name), written.len()),
+            (value, value, stored)
+        );
+    }
+    let plan = SaveOptions::new().format(SaveFormat::Npz).plan_model_stream(&tied).unwrap();
+    assert!(plan.notices().iter().any(|notice| notice.names() == ["m.head.weight"]));
+}
+
+#[test]
+fn part_of_a_quantized_layer_is_not_replaced() {
+    let stored = open("quantized/fp8-blocks");
+    let codes = stored.tensor("mlp.up.weight").unwrap();
+    for new in [vector("mlp.up.weight_scale_inv", 1.0), codes.codes().cast(DType::Float32).unwrap()] {
+        assert_eq!(stored.with_tensors([new]).unwrap_err().remedies(), [Remedy::Dequantize]);
+    }
+    let same = stored.with_tensors(load([codes]).unwrap()).unwrap();
+    assert_eq!(contents(&same.dequantized().unwrap()), contents(&stored.dequantized().unwrap()));
+}
+
+#[test]
+fn renaming_does_not_push_a_tensor_out_of_the_state_dict() {
+    let renamed =
+        open("torch/mlp.pt").renamed(|name| name.replace("model.embed.weight", "embedding")).unwrap();
+    assert_eq!(renamed.state_dict().unwrap_err().remedies(), [Remedy::StateDict]);
+}

@@ -81,10 +81,6 @@ impl ConfigEditor {
     }
 
     /// The type that the model is loaded in.
-    pub(crate) fn dtype(&self) -> Option<DType> {
-        keys::DTYPES.iter().rev().find_map(|key| self.get(key)?.trim_matches('"').parse().ok())
-    }
-
     pub(crate) fn set_dtype(&mut self, dtype: DType) {
         let dtype = format!("\"{dtype}\"");
         if self.get(keys::MODEL_TYPE).is_some() && keys::DTYPES.iter().all(|key| self.get(key).is_none()) {

@@ -23,6 +23,7 @@ pub(crate) fn renamed(catalog: &Catalog, mut rename: impl FnMut(&str) -> String)
     if changed.is_empty() {
         return Ok(renamed);
     }
+    renamed.notes.is_renamed = true;
     // Layers that are not understood keep their settings, and the notice below says so.
     let [old_layers, new_layers] =
         [catalog, &renamed].map(|model| quantized_layers(model).unwrap_or_default());

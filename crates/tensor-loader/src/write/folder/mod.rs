@@ -50,6 +50,7 @@ fn add_pipeline(
         bail!(InvalidArgument, "{stray:?} belongs to no component of the pipeline");
     }
     draft.superseded.push(path.join(PIPELINE_INDEX));
+    let mut absent = Vec::new();
     for &name in &components {
         let (component, path) = (model.step(|catalog| derive::subtree(catalog, name))?, path.join(name));
         let before = draft.notices.len();
@@ -59,6 +60,8 @@ fn add_pipeline(
         } else if let Some(skipped) = component.skipped().first().filter(|_| !options.skip_unsupported) {
             let refusal = error!(Unsupported, "component {name:?}: {}", skipped.reason());
             return Err(refusal.with_remedies([Remedy::SkipUnsupported]));
+        } else if component.files().is_empty() || component.files().get(CONFIG).is_some() {
+            absent.push(name);
         } else {
             Target::at(&path, None)?.add_side_files(draft, &Served::of(&component, |_| true)?)?;
         }
@@ -66,8 +69,13 @@ fn add_pipeline(
     }
     let mut top = model.filtered_files(is_outside).catalog().clone();
     top.notes.folders.retain(|name| is_outside(name));
+    // This is how diffusers lists a component that a pipeline does without, or that its user passes in.
+    top.notes.edit_config(PIPELINE_INDEX, |index| {
+        absent.iter().for_each(|name| index.set(name, "[null, null]"))
+    })?;
+    draft.notices.extend(Notice::about("components left out, as they have no weights", &absent));
     let mut target = Target::at(path, None)?;
-    components.iter().for_each(|name| target.expect(name));
+    components.iter().filter(|name| !absent.contains(name)).for_each(|name| target.expect(name));
     target.add_side_files(draft, &Served::of(&Weights::of(top), |_| true)?)?;
     draft.files.sort_by_key(|file| file.path().ends_with(PIPELINE_INDEX));
     Ok(())
@@ -126,15 +134,14 @@ fn is_adapter(model: &Weights) -> bool {
     has(ADAPTER_CONFIG) && (!has(CONFIG) || model.names().any(is_adapters))
 }
 
-/// The configuration names no other file of weights, and no type that the tensors lack, as it would after a run
-/// whose optimizer kept them in `float32`.
+/// The configuration names no other file of weights, and names the type that most floats have. That differs after a
+/// run whose optimizer kept them in `float32`.
 fn with_true_config(model: &Weights) -> Result<Weights> {
     let (mut catalog, main) = (model.catalog().edited(), types::main_float(model.catalog()));
-    let is_there = |dtype: DType| model.tensors().any(|tensor| tensor.dtype() == dtype);
     catalog.notes.edit_configs(|config| {
         config.remove(keys::WEIGHTS_FILE);
         // The floats of a quantized model are mostly scales, whose type says nothing of the model's.
-        if let Some(main) = main.filter(|_| !config.is_quantized() && !config.dtype().is_some_and(is_there)) {
+        if let Some(main) = main.filter(|_| !config.is_quantized()) {
             config.set_dtype(main);
         }
     })?;

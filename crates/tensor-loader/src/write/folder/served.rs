@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::{links, own_code};
 use crate::catalog::Config;
-use crate::hub::{self, CONFIG, FileRole, MODULES, TEMPLATES, weights};
+use crate::hub::{self, ALPHABET, CONFIG, FileRole, MODULES, NGRAMS, TEMPLATES, weights};
 use crate::{Notice, Result, SideFile, Weights};
 
 pub(in crate::write) struct Served {
@@ -33,15 +33,20 @@ impl Served {
             .map(|(_, name, file)| (name, file))
             .collect();
         let (code, modules) = (own_code::needed(&readable)?, modules(&readable)?);
+        let has_alphabet = readable.iter().any(|(name, _)| *name == ALPHABET);
         let role_of = |name: &str| match name.split_once('/') {
             None if code.contains(name) => FileRole::Settings,
             None if hub::is_plain(name) => FileRole::of(name),
             Some((folder, name)) if hub::is_plain(folder) && hub::is_plain(name) => {
                 let is_module = modules
                     .as_ref()
-                    .map_or(hub::may_be_served(folder) && name == CONFIG, |all| all.contains(folder));
+                    .map_or(folder != NGRAMS && hub::may_be_served(folder) && name == CONFIG, |all| {
+                        all.contains(folder)
+                    });
                 match FileRole::of(name) {
                     _ if folder == TEMPLATES && name.ends_with(".jinja") => FileRole::Tokenizer,
+                    _ if folder == NGRAMS && has_alphabet => FileRole::Settings,
+                    role if hub::is_further_tokenizer(folder) => role,
                     _ if is_module && weights::single_files().any(|usual| usual == name) => {
                         FileRole::Settings
                     }
