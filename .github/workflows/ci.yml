@@ -66,4 +66,4 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: >-
           cargo build --locked --target wasm32-unknown-unknown
-          -p ct2-format -p gguf-format -p npy-format -p pickle-vm -p tensor-loader -p zipview
+          -p ct2-format -p gguf-format -p model-layouts -p npy-format -p pickle-vm -p tensor-loader -p zipview

@@ -5,6 +5,7 @@ mod differential;
 mod fixtures;
 mod fuzz;
 mod layers;
+mod layouts;
 mod llama;
 mod models;
 mod process;
@@ -13,6 +14,7 @@ mod readback;
 mod runtimes;
 mod semver;
 mod stress;
+mod sweep;
 mod wheel;
 mod workspace;
 
@@ -38,6 +40,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Check that no modules use each other, and that the facade keeps to its layers.
     Layers,
+    /// Regenerate the table of `model-layouts` by observing transformers.
+    Layouts(layouts::Options),
     /// Have llama.cpp quantize a downloaded model, and run it after we rewrite it. Needs micromamba.
     Llama(llama::Options),
     /// Compare the command with PyTorch and CTranslate2 on downloaded models.
@@ -48,6 +52,8 @@ enum Task {
     Semver(semver::Options),
     /// Hold the command to its bounds on files that explode, grow or fail. Needs Linux.
     Stress(stress::Options),
+    /// Compare us with transformers and PEFT on a small model of each architecture.
+    Sweep(sweep::Options),
     /// Build the Python wheel, install it and run its tests.
     Wheel(wheel::Options),
 }
@@ -67,11 +73,13 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Fixtures(options) => fixtures::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Layers => layers::run(),
+        Task::Layouts(options) => layouts::run(&options),
         Task::Llama(options) => llama::run(&options),
         Task::Models => models::run(),
         Task::Readback(options) => readback::run(&options),
         Task::Semver(options) => semver::run(&options),
         Task::Stress(options) => stress::run(&options),
+        Task::Sweep(options) => sweep::run(&options),
         Task::Wheel(options) => wheel::run(&options),
     }
 }

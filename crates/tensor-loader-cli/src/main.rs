@@ -1,5 +1,6 @@
 //! The `tensor-loader` command.
 
+mod choices;
 mod completions;
 mod convert;
 mod diff;

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tensor_loader::{OpenOptions, Weights};
+use tensor_loader::{Layout, OpenOptions, Weights};
 use wildmatch::WildMatch;
 
+use crate::choices::one_of;
 use crate::{input, output};
 
 #[derive(Args)]
@@ -18,6 +19,9 @@ pub(crate) struct Selection {
     /// Take the model's weights, named as PyTorch's state_dict() names them
     #[arg(long)]
     state_dict: bool,
+    /// Name and stack the tensors as the module of transformers holds them, or as save_pretrained writes them
+    #[arg(long, value_parser = one_of::<Layout>(Layout::ALL.iter().map(|layout| layout.name())))]
+    layout: Option<Layout>,
     /// Take the names that match, with * and ?; a leading ! leaves them out instead (repeatable)
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
@@ -31,15 +35,27 @@ pub(crate) struct Filter {
 }
 
 impl Selection {
-    /// The steps before the filter. `prefix` stands in for `--subtree`.
+    /// The steps before the layout and the filter. `prefix` stands in for `--subtree`.
     pub(crate) fn choose(&self, prefix: Option<&str>, whole: &Weights) -> Result<Weights> {
         let subtree = whole.subtree(prefix.or(self.subtree.as_deref()).unwrap_or_default())?;
         Ok(if self.state_dict { subtree.state_dict()? } else { subtree })
     }
 
+    /// In the layout that was asked for. Quantized layers cannot be stacked, so this follows dequantizing.
+    pub(crate) fn arranged(&self, model: Weights) -> Result<Weights> {
+        Ok(self.layout.iter().try_fold(model, |model, &layout| model.in_layout(layout))?)
+    }
+
     /// Opens `path` up to the filter, and prints what was left out on the way.
-    pub(crate) fn open(&self, path: &Path, prefix: Option<&str>, options: &OpenOptions) -> Result<Weights> {
+    pub(crate) fn open(
+        &self,
+        path: &Path,
+        prefix: Option<&str>,
+        dequantize: bool,
+        options: &OpenOptions,
+    ) -> Result<Weights> {
         let chosen = self.choose(prefix, &input::open(path, options)?)?;
+        let chosen = self.arranged(if dequantize { chosen.dequantized()? } else { chosen })?;
         output::notes(chosen.notices());
         Ok(chosen)
     }

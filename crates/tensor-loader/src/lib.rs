@@ -50,7 +50,7 @@ pub use element::Element;
 pub use error::{Error, ErrorKind, Remedy, Result};
 pub use format::Format;
 pub use half;
-pub use layout::*;
+pub use layout::Layout;
 pub use limits::Limit;
 pub use measure::{
     Change, Diff, DiffOptions, Difference, Histogram, Inventory, Number, Statistics, Totals, diff,

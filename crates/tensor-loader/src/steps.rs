@@ -116,7 +116,7 @@ impl Weights {
     ///
     /// If `dtype` is no float, or the model is quantized in a way that is not understood.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
-        self.step(|catalog| derive::types::cast(catalog, dtype))
+        self.step(|catalog| derive::cast(catalog, dtype))
     }
 
     /// The same model with each quantized layer as one lazy `float32` tensor, without the scales and without

@@ -29,6 +29,7 @@ const LAYERS: &[&[&str]] = &[
 
 const FORMAT_CRATES: &[&str] =
     &["ct2_format", "gguf_format", "npy_format", "pickle_vm", "safetensors", "zipview"];
+const ARCHITECTURES: &[&str] = &["model_layouts"];
 const FILES: &[&str] = &["container", "memmap2", "std::fs"];
 const THREADS: &[&str] = &["rayon", "std::thread", "threads"];
 
@@ -42,6 +43,11 @@ const NEVER: &[(&str, &[&str])] = &[
     ("view", FILES),
     ("catalog", FORMAT_CRATES),
     ("catalog", &["memmap2", "std::fs"]),
+    ("view", ARCHITECTURES),
+    ("catalog", ARCHITECTURES),
+    ("formats", ARCHITECTURES),
+    ("tensor", ARCHITECTURES),
+    ("read", ARCHITECTURES),
     ("formats", THREADS),
     ("formats::python", &["npy_format"]),
     ("read", FORMAT_CRATES),

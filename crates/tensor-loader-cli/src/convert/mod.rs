@@ -7,20 +7,18 @@ mod signals;
 mod target;
 mod watch;
 
-use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensor_loader::{DType, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, SavePlan, Weights};
 
 use self::merging::Merging;
 use self::rename::Rule;
 use self::target::Target;
 use self::watch::Watch;
+use crate::choices::one_of;
 use crate::failure::Failure;
 use crate::output::{self, text::counted};
 use crate::reading::parse_size;
@@ -60,7 +58,7 @@ pub(crate) struct Convert {
     #[arg(long, value_name = "MODE", value_parser = one_of::<QuantizeMode>(QuantizeMode::ALL.iter().map(|mode| mode.name())))]
     #[arg(conflicts_with_all = [
         "format", "dtype", "dequantize", "keep_integers", "skip_unsupported", "rename", "max_shard_size",
-        "compress", "subtree", "state_dict", "filter", "average", "lora",
+        "compress", "subtree", "state_dict", "layout", "filter", "average", "lora",
     ])]
     quantize: Option<QuantizeMode>,
     /// Replace the target if it exists
@@ -73,14 +71,6 @@ pub(crate) struct Convert {
     selection: Selection,
     #[command(flatten)]
     merging: Merging,
-}
-
-/// Parses as the library does, and tells the choices to the help and to completion scripts.
-fn one_of<T>(names: impl Iterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
-where
-    T: FromStr<Err: Error + Send + Sync> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
 impl Convert {
@@ -104,8 +94,8 @@ impl Convert {
         let saving = self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size);
 
         let source = self.choose(&open(&self.source)?)?;
-        let model =
-            self.selection.filtered(&self.merging.apply(source, open, |other| self.choose(other))?)?;
+        let merged = self.merging.apply(source, open, |other| self.choose(other))?;
+        let model = self.selection.filtered(&self.selection.arranged(merged)?)?;
         let model = self.dtype.iter().try_fold(model, |model, &dtype| model.cast(dtype))?;
         let model = rename::apply(&self.rename, model)?;
 

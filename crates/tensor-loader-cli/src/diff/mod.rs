@@ -47,9 +47,8 @@ pub(crate) struct Diff {
 impl Diff {
     /// Whether the two are equal.
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
-        let open = |path, prefix: &Option<String>| -> Result<_> {
-            let chosen = self.selection.open(path, prefix.as_deref(), options)?;
-            Ok(if self.dequantize { chosen.dequantized()? } else { chosen })
+        let open = |path, prefix: &Option<String>| {
+            self.selection.open(path, prefix.as_deref(), self.dequantize, options)
         };
         let (all_of_a, all_of_b) = (open(&self.a, &self.subtree_a)?, open(&self.b, &self.subtree_b)?);
         let filter = self.selection.filter();

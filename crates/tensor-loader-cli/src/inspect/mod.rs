@@ -47,8 +47,7 @@ pub(crate) struct Inspect {
 
 impl Inspect {
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<()> {
-        let chosen = self.selection.open(&self.path, None, options)?;
-        let weights = if self.dequantize { chosen.dequantized()? } else { chosen };
+        let weights = self.selection.open(&self.path, None, self.dequantize, options)?;
         let mut listing = Listing::new(weights, self.selection.filter())?;
         if self.sha256 || self.stats {
             listing.read(self.sha256, self.stats)?;

@@ -1,5 +1,6 @@
 //! Makes one catalog from another: a module for each step.
 
+mod cast;
 pub(crate) mod config;
 mod dequantize;
 mod edit;
@@ -15,6 +16,7 @@ mod subtree;
 mod suggest;
 pub(crate) mod types;
 
+pub(crate) use self::cast::cast;
 pub use self::dequantize::QuantizedLayer;
 pub(crate) use self::dequantize::{dequantized, marked_if_quantized, quantized_layers};
 pub(crate) use self::loose::{from_tensors, with_tensors};

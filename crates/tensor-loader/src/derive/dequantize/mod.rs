@@ -20,7 +20,7 @@ use self::marks::Place;
 pub(crate) use self::marks::marked_if_quantized;
 use super::config::{ConfigEditor, is_file};
 use super::{edit, types};
-use crate::catalog::Catalog;
+use crate::catalog::{Array, Catalog};
 use crate::hub::FileRole;
 use crate::{Notice, Result, Tensor};
 
@@ -48,8 +48,8 @@ pub(crate) fn quantized_names(catalog: &Catalog) -> Result<HashSet<&str>> {
 }
 
 /// Whether a tensor of a model folder holds codes or scales.
-pub(super) fn is_in_layer(tensor: &Tensor) -> bool {
-    !matches!(Place::of(&tensor.entry().array), Place::Plain)
+pub(super) fn is_in_layer(array: &Array) -> bool {
+    !matches!(Place::of(array), Place::Plain)
 }
 
 /// Settings can call a model quantized although none of its tensors looks so, and then they decide.

@@ -2,14 +2,14 @@
 
 use foldhash::HashSet;
 
-use crate::catalog::Config;
-use crate::hub::{CONFIG, keys};
+use crate::derive::layout::Architecture;
 use crate::write::blocks::are_equal;
 use crate::{Notice, Result, Weights, check_expansion};
 
 pub(super) fn without_copies(model: &Weights) -> Result<Weights> {
     let mut copies = Vec::new();
-    for group in tied_by_config(model)? {
+    let names = model.catalog().arrays().map(|(name, _)| name);
+    for group in Architecture::of(model.catalog())?.stored_ties(names) {
         let tensors: Vec<_> =
             group.iter().filter_map(|name| model.get(name)).filter(|tensor| tensor.has_data()).collect();
         let Some((kept, others)) = tensors.split_first().filter(|(kept, _)| !kept.is_quantized()) else {
@@ -29,10 +29,4 @@ pub(super) fn without_copies(model: &Weights) -> Result<Weights> {
     let mut catalog = model.filtered(|name| !copies.contains(name))?.catalog().clone();
     catalog.notes.notices = model.notices().iter().cloned().chain([notice.routine()]).collect();
     Ok(Weights::of(catalog))
-}
-
-fn tied_by_config(model: &Weights) -> Result<Vec<Vec<String>>> {
-    let config = model.files().get(CONFIG).map(|file| Config::read(CONFIG, file)).transpose()?;
-    let ties = config.is_some_and(|config| *config.get(keys::TIES) == true);
-    Ok(Vec::from_iter(ties.then(|| ["model.embed_tokens.weight", "lm_head.weight"].map(String::from).into())))
 }
