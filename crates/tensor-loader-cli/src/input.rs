@@ -8,6 +8,13 @@ use tensor_loader::{OpenOptions, Scan, Weights};
 use tensor_loader_remote::RemoteOptions;
 
 use crate::failure::Failure;
+#[cfg(feature = "remote")]
+use crate::output::{self, style};
+
+#[cfg(feature = "remote")]
+fn remote() -> RemoteOptions {
+    RemoteOptions::new().on_event(|event| output::message(style::WARNING, "note", event))
+}
 
 pub(crate) fn open(path: &Path, options: &OpenOptions) -> Result<Weights> {
     open_until(path, options, || false)
@@ -22,17 +29,28 @@ pub(crate) fn open_until(
 ) -> Result<Weights> {
     #[cfg(feature = "remote")]
     if let Some(url) = as_url(path) {
-        return Ok(RemoteOptions::new().cancel_when(is_stopped).open(url, options)?);
+        return Ok(remote().cancel_when(is_stopped).open(url, options)?);
     }
-    Ok(options.open(local(path, NO_URLS)?)?)
+    options.open(local(path, NO_URLS)?).map_err(|error| with_suggestion(error, path))
 }
 
 pub(crate) fn scan(path: &Path, options: &OpenOptions) -> Result<Scan> {
     #[cfg(feature = "remote")]
     if let Some(url) = as_url(path) {
-        return Ok(RemoteOptions::new().scan(url, options)?);
+        return Ok(remote().scan(url, options)?);
     }
-    Ok(tensor_loader::scan(local(path, NO_URLS)?, options)?)
+    tensor_loader::scan(local(path, NO_URLS)?, options).map_err(|error| with_suggestion(error, path))
+}
+
+#[cfg_attr(not(feature = "remote"), allow(unused_variables))]
+fn with_suggestion(error: tensor_loader::Error, path: &Path) -> anyhow::Error {
+    #[cfg(feature = "remote")]
+    if let Some(url) = tensor_loader_remote::hub_url_for(path) {
+        return Failure::refusal(error)
+            .hint(format!("for a model on the Hugging Face Hub, write {url}"))
+            .into();
+    }
+    error.into()
 }
 
 /// What the library's messages call `path`.

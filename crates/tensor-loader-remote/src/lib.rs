@@ -1,13 +1,18 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod event;
 mod file;
+mod ini_file;
 mod net;
 mod options;
 mod settings;
 mod stores;
 mod variables;
 
+use std::path::Path;
+
+pub use event::Event;
 pub use object_store;
 pub use options::RemoteOptions;
 use tensor_loader::{OpenOptions, Result, Weights};
@@ -32,9 +37,21 @@ pub fn open_with(url: &str, options: &OpenOptions) -> Result<Weights> {
     RemoteOptions::new().open(url, options)
 }
 
-/// Whether `text` begins with a scheme and `://`, and so is for [`open`] and not for [`Weights::open`].
+/// Whether `text` begins with a scheme and `://`, perhaps after spaces, and so is for [`open`] and not for [`Weights::open`].
 pub fn is_url(text: &str) -> bool {
     stores::split_scheme(text).is_some()
+}
+
+/// The `hf://` URL that may have been meant by a path such as `owner/name`, if nothing is at that path.
+///
+/// ```
+/// let meant = tensor_loader_remote::hub_url_for("openai-community/gpt2".as_ref());
+/// assert_eq!(meant.as_deref(), Some("hf://openai-community/gpt2"));
+/// ```
+pub fn hub_url_for(path: &Path) -> Option<String> {
+    let name = path.to_str().filter(|name| stores::is_repository_name(name) && !path.exists())?;
+    // Within a folder that exists, a name with an extension is more likely a misspelt file.
+    (!stores::has_extension(name) || !path.parent()?.exists()).then(|| format!("hf://{name}"))
 }
 
 /// `url` without the parts that can hold credentials, for a message: its query, and `user:password@`.
@@ -44,7 +61,8 @@ pub fn is_url(text: &str) -> bool {
 /// assert_eq!(shown, "https://example.org/model.pt");
 /// ```
 pub fn redact(url: &str) -> String {
-    let Some((scheme, rest)) = stores::split_scheme(url) else { return url.to_owned() };
+    // Whatever stands in front of it, such as a quote that was pasted along, a URL keeps its secrets.
+    let Some((scheme, rest)) = url.trim_start().split_once("://") else { return url.to_owned() };
     let rest = rest.split(['?', '#']).next().unwrap_or_default();
     let (authority, _) = rest.split_once('/').unwrap_or((rest, ""));
     // A password can hold a slash that was not escaped, as the secret keys of AWS do.

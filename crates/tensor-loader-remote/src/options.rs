@@ -5,6 +5,7 @@ use std::{fmt, io};
 use object_store::ObjectStore;
 use tensor_loader::{OpenOptions, Result, Scan, Weights};
 
+use crate::event::{Event, Observer};
 use crate::net::{Cancel, Patience};
 use crate::settings::Settings;
 use crate::stores::{self, Bucket, Found};
@@ -31,6 +32,7 @@ pub struct RemoteOptions {
     connections: usize,
     timeout: Duration,
     is_cancelled: Cancel,
+    observer: Observer,
 }
 
 impl Default for RemoteOptions {
@@ -40,6 +42,7 @@ impl Default for RemoteOptions {
             connections: CONNECTIONS,
             timeout: Patience::DEFAULT,
             is_cancelled: Arc::new(|| false),
+            observer: Arc::new(|_| {}),
         }
     }
 }
@@ -70,6 +73,8 @@ impl RemoteOptions {
     }
 
     /// How long a request may go without a byte, retries included, before it fails. The default is 48 s.
+    ///
+    /// Pauses that the server asks for do not count. They may add up to 15 times as much.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
@@ -81,6 +86,13 @@ impl RemoteOptions {
     #[must_use]
     pub fn cancel_when(mut self, is_cancelled: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.is_cancelled = Arc::new(is_cancelled);
+        self
+    }
+
+    /// Calls `observer` with each [`Event`], such as a long wait, on the thread that meets it.
+    #[must_use]
+    pub fn on_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.observer = Arc::new(observer);
         self
     }
 
@@ -129,6 +141,7 @@ impl RemoteOptions {
             connections: self.connections,
             patience: Patience::new(self.timeout),
             is_cancelled: self.is_cancelled.clone(),
+            observer: self.observer.clone(),
         }
     }
 }

@@ -46,6 +46,10 @@ impl Variables {
         self.0.insert(name.to_owned(), value.to_owned());
     }
 
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
     /// Sets a variable unless it is set.
     pub(crate) fn default_to(&mut self, name: &str, value: &str) {
         self.0.entry(name.to_owned()).or_insert_with(|| value.to_owned());

@@ -98,6 +98,23 @@ fn no_output_quotes_a_signed_query() {
 }
 
 #[test]
+fn a_wait_is_announced() {
+    let server = Server::new(|request| match request.number {
+        1 => Reply::new(429, "").with("retry-after", "1"),
+        _ => folder::answer(Path::new(&fixture("")), request),
+    });
+    Run::of(&mut against(&server, &["inspect", "s3://torch/mlp.pt"])).exits(0).says("waiting 1 s");
+}
+
+#[test]
+fn a_bare_name_of_the_hub_gets_a_hint() {
+    run(&["inspect", "some-lab/Model-3.1-8B"]).exits(1).says("hf://some-lab/Model-3.1-8B");
+    for path in ["src/absent.pt", "./absent", "absent", "a/b/c"] {
+        assert!(!run(&["inspect", path]).exits(1).stderr.contains("hf://"), "{path}");
+    }
+}
+
+#[test]
 fn a_proxy_is_used() {
     let server = serve_fixtures();
     let proxy = Server::new(|request| {

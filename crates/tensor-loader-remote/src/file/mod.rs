@@ -1,65 +1,73 @@
-//! One remote file as a `Source`.
+//! One remote file as a `Source`: read by ranges where that is safe, and otherwise downloaded.
 
 mod download;
+mod object;
 mod ranged;
+mod unversioned;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use http::StatusCode;
 use object_store::path::Path;
-use object_store::{GetOptions, GetResult, ObjectStore, ObjectStoreExt};
+use object_store::{GetResult, ObjectStore};
 use tensor_loader::Source;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use self::download::Download;
+use self::download::{Download, Whole};
+use self::object::{HEAD, Object};
 use self::ranged::Ranged;
-use crate::net::{Fault, Link, Shortcut};
+use self::unversioned::Unversioned;
+use crate::net::{Fault, JustChanged, Link};
 
-/// Opening asks for this much, which costs no more time than asking for the size, and holds most headers.
-const HEAD: u64 = 64 << 10;
-
-struct Object {
-    store: Arc<dyn ObjectStore>,
-    path: Path,
-    shortcut: Shortcut,
-}
-
-impl Object {
-    async fn get(&self, range: std::ops::Range<u64>) -> Result<GetResult, Fault> {
-        let mut options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
-        options.extensions.insert(self.shortcut.clone());
-        Ok(self.store.get_opts(&self.path, options).await?)
-    }
-
-    /// The first bytes, or `None` if there are none: no range fits an empty file.
-    async fn start(&self) -> Result<Option<GetResult>, Fault> {
-        match self.get(0..HEAD).await {
-            Err(Fault::Refused(refusal)) if refusal.status == StatusCode::RANGE_NOT_SATISFIABLE => Ok(None),
-            // A caller's own store has its own way to say so.
-            Err(fault @ Fault::Other(std::io::ErrorKind::Other, _)) => self
-                .store
-                .head(&self.path)
-                .await
-                .is_ok_and(|meta| meta.size == 0)
-                .then_some(None)
-                .ok_or(fault),
-            answer => answer.map(Some),
-        }
-    }
-}
-
+/// `name` is only looked at for its extension.
 pub(crate) fn open(
     link: &Arc<Link>,
     store: Arc<dyn ObjectStore>,
     path: Path,
+    name: &str,
 ) -> Result<Box<dyn Source>, Fault> {
-    let object = Object { store, path, shortcut: Shortcut::default() };
-    let longest = link.patience.total() + link.patience.slow_start();
-    link.wait(link.in_turn(async {
-        Ok::<Box<dyn Source>, _>(match timeout(longest, object.start()).await? {
-            Ok(Some(start)) => Box::new(Ranged::new(link.clone(), object, start).await?),
+    let object = Arc::new(Object::new(store, path));
+    // Servers declare such a file's own compression as its encoding.
+    let keeps_gzip = name.ends_with(".gz") || name.ends_with(".tgz");
+    link.wait(link.in_turn(async || {
+        let whole = Whole { object: &object, patience: link.patience, decodes: !keeps_gzip };
+        Ok::<Box<dyn Source>, _>(match settled_start(link, &object).await {
             Ok(None) => Box::new(Download::empty()),
-            Err(fault) => Box::new(Download::after(fault, &object, link.patience).await?),
+            Ok(Some(start)) if whole.is_encoded(&start)? || is_all_there_is(&start) => {
+                let len = start.meta.size;
+                Box::new(whole.download(len, (len <= HEAD).then_some(Ok(start))).await?)
+            }
+            Ok(Some(start)) if has_version(&start) => {
+                Box::new(Ranged::new(link.clone(), object.clone(), start).await?)
+            }
+            Ok(Some(start)) => Box::new(Unversioned::new(link.clone(), object.clone(), start).await?),
+            Err(fault @ Fault::IgnoresRange(_)) => Box::new(whole.download(HEAD, Some(Err(fault))).await?),
+            Err(fault) => return Err(fault),
         })
     }))
+}
+
+/// A date counts seconds, so it tells a version only once the second of the last change is over.
+async fn settled_start(link: &Link, object: &Object) -> Result<Option<GetResult>, Fault> {
+    let start = async || timeout(link.patience.total() + link.patience.slow_start(), object.start()).await?;
+    match start().await? {
+        Some(first) if is_just_changed(&first) && first.meta.size > HEAD => {
+            sleep(Duration::from_secs(1)).await;
+            start().await
+        }
+        first => Ok(first),
+    }
+}
+
+fn is_just_changed(start: &GetResult) -> bool {
+    start.meta.e_tag.is_none() && start.extensions.get::<JustChanged>().is_some()
+}
+
+/// Without a date, `object_store` gives the start of 1970.
+fn has_version(start: &GetResult) -> bool {
+    start.meta.e_tag.is_some() || start.meta.last_modified.timestamp() != 0 && !is_just_changed(start)
+}
+
+fn is_all_there_is(start: &GetResult) -> bool {
+    !has_version(start) && start.meta.size <= HEAD
 }

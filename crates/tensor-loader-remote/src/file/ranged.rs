@@ -9,7 +9,7 @@ use object_store::{GetResult, ObjectMeta};
 use tensor_loader::Source;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{HEAD, Object};
+use super::object::{HEAD, Object};
 use crate::net::{Fault, Link};
 
 /// Neighbouring ranges share a request until it has this size. Beyond that, two connections are faster.
@@ -19,7 +19,7 @@ const JOIN_GAP: usize = 64 << 10;
 
 pub(super) struct Ranged {
     link: Arc<Link>,
-    object: Object,
+    object: Arc<Object>,
     /// The version that was opened.
     version: ObjectMeta,
     head: Vec<u8>,
@@ -63,26 +63,26 @@ impl<'b> Run<'b> {
 }
 
 impl Ranged {
-    pub(super) async fn new(link: Arc<Link>, object: Object, start: GetResult) -> Result<Self, Fault> {
+    pub(super) async fn new(link: Arc<Link>, object: Arc<Object>, start: GetResult) -> Result<Self, Fault> {
         let mut head = vec![0; start.meta.size.min(HEAD) as usize];
         let file = Self { link, object, version: start.meta.clone(), head: Vec::new() };
-        file.fetch(Run::new(0, &mut head), Some(start)).await?;
+        file.fetch(&mut Run::new(0, &mut head), Some(start)).await?;
         Ok(Self { head, ..file })
     }
 
     /// Asks for what is missing until nothing is. `object_store` repeats a request that fails, but resumes
     /// only the bodies that have an ETag, and not those that stall.
-    async fn fetch(&self, mut run: Run<'_>, mut answer: Option<GetResult>) -> Result<(), Fault> {
+    async fn fetch(&self, run: &mut Run<'_>, mut answer: Option<GetResult>) -> Result<(), Fault> {
         let patience = self.link.patience;
         let mut deadline = Instant::now() + patience.total();
         while !run.is_full() {
             let answer = match answer.take() {
                 Some(answer) => answer,
-                None => timeout_at(deadline + patience.slow_start(), self.ask(&run)).await??,
+                None => timeout_at(deadline + patience.slow_start(), self.ask(run)).await??,
             };
             let before = run.offset;
-            match self.receive(answer, &mut run).await {
-                Err(fault) if !fault.is_passing() => return Err(fault),
+            match self.receive(answer, run).await {
+                Err(fault) if !fault.is_passing() || fault.pause().is_some() => return Err(fault),
                 _ if run.offset > before => deadline = Instant::now() + patience.total(),
                 Err(fault) if Instant::now() + patience.stall() >= deadline => return Err(fault),
                 _ => sleep(patience.stall() / 16).await,
@@ -110,11 +110,7 @@ impl Ranged {
         let mut body = answer.into_stream();
         while !run.is_full() {
             let chunk = timeout(self.link.patience.stall(), body.try_next()).await?;
-            let chunk = chunk.map_err(|error| match Fault::from(error) {
-                // How a caller's own store says that its connection broke.
-                Fault::Other(io::ErrorKind::Other, cause) => Fault::Broken(cause),
-                fault => fault,
-            })?;
+            let chunk = chunk.map_err(Fault::of_body)?;
             run.write(&chunk.ok_or_else(|| Fault::Broken("the answer ends too early".into()))?);
         }
         Ok(())
@@ -148,7 +144,7 @@ impl Source for Ranged {
             );
             !run.is_full()
         });
-        let fetch = |run| self.link.in_turn(self.fetch(run, None));
+        let fetch = |mut run| self.link.in_turn(async move || self.fetch(&mut run, None).await);
         let all = stream::iter(runs).map(Ok).try_for_each_concurrent(self.link.connections, fetch);
         self.link.wait_until(is_stopped, all).map_err(|fault| self.link.explain(fault))
     }

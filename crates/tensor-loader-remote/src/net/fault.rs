@@ -5,6 +5,7 @@
 
 use std::error::Error;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fmt, io, iter};
 
 use http::StatusCode;
@@ -32,6 +33,8 @@ pub(crate) struct Refusal {
     pub(crate) code: String,
     /// Where S3 says that the bucket is.
     pub(crate) region: Option<String>,
+    /// How long a busy server asks us to wait.
+    pub(crate) pause: Option<Duration>,
 }
 
 impl Refusal {
@@ -57,6 +60,15 @@ impl Fault {
         Self::Other(io::ErrorKind::NotFound, message.to_string())
     }
 
+    /// For an error in the middle of a body.
+    pub(crate) fn of_body(error: object_store::Error) -> Self {
+        match Self::from(error) {
+            // How a caller's own store says that its connection broke.
+            Self::Other(io::ErrorKind::Other, cause) => Self::Broken(cause),
+            fault => fault,
+        }
+    }
+
     /// Whether trying again may help.
     pub(crate) fn is_passing(&self) -> bool {
         match self {
@@ -65,9 +77,13 @@ impl Fault {
         }
     }
 
-    /// Whether the store is down or out of reach.
-    pub(crate) fn is_outage(&self) -> bool {
-        self.is_passing() || self.kind() == io::ErrorKind::NotConnected
+    /// Whether no connection to the store has ever come about. One that is busy or broken does answer.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.kind() == io::ErrorKind::NotConnected
+    }
+
+    pub(crate) fn pause(&self) -> Option<Duration> {
+        if let Self::Refused(refusal) = self { refusal.pause } else { None }
     }
 
     pub(crate) fn kind(&self) -> io::ErrorKind {
@@ -88,7 +104,12 @@ impl fmt::Display for Fault {
             Self::Refused(refusal) => {
                 let verb = if refusal.is_passing() { "keeps answering" } else { "answers" };
                 write!(f, "the server {verb} {}", refusal.status)?;
-                if refusal.code.is_empty() { Ok(()) } else { write!(f, " ({})", refusal.code) }
+                if !refusal.code.is_empty() {
+                    write!(f, " ({})", refusal.code)?;
+                }
+                refusal
+                    .pause
+                    .map_or(Ok(()), |pause| write!(f, ", and asks for a pause of {} s", pause.as_secs()))
             }
             Self::IgnoresRange(_) => f.write_str("the server has begun to ignore the Range header"),
             Self::IsFolder => f.write_str("it is a folder"),
@@ -140,7 +161,7 @@ impl From<object_store::Error> for Fault {
             object_store::Error::Unauthenticated { .. } => StatusCode::UNAUTHORIZED,
             _ => return Self::Other(io::ErrorKind::Other, root_cause(&error)),
         };
-        Self::Refused(Refusal { status, code: String::new(), region: None })
+        Self::Refused(Refusal { status, code: String::new(), region: None, pause: None })
     }
 }
 

@@ -22,11 +22,6 @@ impl Patience {
         Self { slow_start: slow_start.min(Self::LONGEST), ..self }
     }
 
-    /// For a question that there is another way to answer.
-    pub(crate) fn brief(self) -> Self {
-        Self::new(self.total / 4)
-    }
-
     /// Without a byte for this long, retries included, the work fails.
     pub(crate) fn total(self) -> Duration {
         self.total
@@ -35,6 +30,12 @@ impl Patience {
     /// On top of that, for a request that has no answer yet.
     pub(crate) fn slow_start(self) -> Duration {
         self.slow_start
+    }
+
+    /// The most that the pauses of one request may add up to. By default that outlasts two of the Hub's windows
+    /// of five minutes.
+    pub(crate) fn pauses(self) -> Duration {
+        self.total * 15
     }
 
     /// A request is repeated for this long.

@@ -11,7 +11,7 @@ use std::{fmt, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, LINK, LOCATION, RANGE, RETRY_AFTER};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, DATE, LAST_MODIFIED, LINK, LOCATION, RANGE};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
@@ -22,11 +22,11 @@ use object_store::client::{
 use object_store::http::HttpBuilder;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
 use reqwest::Response;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use url::{Origin, Url};
 
 use super::client::Clients;
-use super::{Fault, Patience, Refusal};
+use super::{Fault, Patience, Refusal, pause};
 
 const MOST_REDIRECTS: usize = 10;
 /// The largest listing or other document, and the part of an error's body that is searched for its code.
@@ -71,6 +71,10 @@ impl Shortcut {
 #[derive(Clone)]
 pub(crate) struct NextPage(pub(crate) Url);
 
+/// Says that the file's last change is in the very second of the answer. Travels in the extensions of an answer.
+#[derive(Clone)]
+pub(crate) struct JustChanged;
+
 impl Transport {
     pub(crate) fn new(patience: Patience, authorities: Option<PathBuf>) -> Self {
         let tries_left = Arc::new(AtomicU32::new(FIRST_CONNECTION_TRIES));
@@ -80,10 +84,6 @@ impl Transport {
     /// Sends `login` to the host of `home`, and to no other.
     pub(crate) fn with_login(self, home: &Url, login: Option<Login>) -> Self {
         Self { login: login.map(|login| (home.origin(), login)), ..self }
-    }
-
-    pub(crate) fn with_patience(self, patience: Patience) -> Self {
-        Self { patience, ..self }
     }
 
     pub(crate) fn retries(&self) -> RetryConfig {
@@ -97,6 +97,15 @@ impl Transport {
         url.as_str().parse::<http::Uri>().map_err(Fault::invalid)?;
         let builder = HttpBuilder::new().with_url(url.as_str()).with_retry(self.retries());
         Ok(Arc::new(builder.with_http_connector(self.clone()).build()?))
+    }
+
+    /// Sends one request to a service that issues credentials, and gives the body of its answer.
+    pub(crate) async fn call_service(&self, request: &Parts, body: &Bytes) -> Result<Bytes, Fault> {
+        let response = timeout(self.patience.answer(), self.reach(request, body)).await??;
+        if !response.status().is_success() {
+            return Err(self.refusal(response).await);
+        }
+        Ok(self.document(response, false).await?.into_body().bytes().await.map_err(io::Error::other)?)
     }
 
     async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
@@ -113,7 +122,11 @@ impl Transport {
         if response.status() != StatusCode::PARTIAL_CONTENT {
             return Err(Fault::IgnoresRange(Arc::new(Mutex::new(Some(response)))));
         }
-        let response = http::Response::from(response);
+        let mut response = http::Response::from(response);
+        if response.headers().get(DATE).is_some_and(|now| response.headers().get(LAST_MODIFIED) == Some(now))
+        {
+            response.extensions_mut().insert(JustChanged);
+        }
         Ok(response.map(|body| HttpResponseBody::new(body.map_err(|error| to_http_error(error.into())))))
     }
 
@@ -208,11 +221,8 @@ impl Transport {
             text.filter(|text| text.len() <= 48 && text.bytes().all(is_plain)).map(str::to_owned)
         };
         let (code, region) = (word(code).unwrap_or_default(), word(header(&response, "x-amz-bucket-region")));
-        let refusal = Refusal { status: response.status(), code, region };
-        let pause = header(&response, RETRY_AFTER.as_str()).and_then(|seconds| seconds.parse().ok());
-        if let Some(seconds) = pause.filter(|_| refusal.is_passing()) {
-            sleep(Duration::from_secs(seconds).min(self.patience.stall())).await;
-        }
+        let mut refusal = Refusal { status: response.status(), code, region, pause: None };
+        refusal.pause = pause::asked_for(refusal.status, response.headers()).filter(|_| refusal.is_passing());
         Fault::Refused(refusal)
     }
 
@@ -243,9 +253,11 @@ fn next_page(response: &Response) -> Option<NextPage> {
     response.url().join(targets.next()?.0).ok().map(NextPage)
 }
 
-/// The kind tells `object_store` whether to try again.
+/// The kind tells `object_store` whether to try again. A pause would outlast its patience, so the link sits
+/// that out.
 fn to_http_error(fault: Fault) -> HttpError {
-    HttpError::new(if fault.is_passing() { HttpErrorKind::Request } else { HttpErrorKind::Unknown }, fault)
+    let is_repeated = fault.is_passing() && fault.pause().is_none();
+    HttpError::new(if is_repeated { HttpErrorKind::Request } else { HttpErrorKind::Unknown }, fault)
 }
 
 #[async_trait]

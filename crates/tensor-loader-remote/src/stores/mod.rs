@@ -14,7 +14,8 @@ use url::Url;
 pub(crate) use self::bucket::Bucket;
 use self::bucket::{AZURE, GCS, S3};
 use self::hub::Hub;
-use self::web::Site;
+pub(crate) use self::hub::is_repository_name;
+use self::web::WebFolder;
 use crate::net::Fault;
 use crate::settings::Settings;
 
@@ -28,7 +29,7 @@ pub(crate) type Found = (Arc<dyn Store>, String);
 /// The scheme of a URL, and what follows its `://`. One letter is a drive of Windows.
 pub(crate) fn split_scheme(url: &str) -> Option<(&str, &str)> {
     let is_scheme = |text: &str| text.len() > 1 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    url.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
+    url.trim_start().trim_end_matches(['\r', '\n']).split_once("://").filter(|(scheme, _)| is_scheme(scheme))
 }
 
 pub(crate) fn connect(url: &str, settings: &Settings) -> std::io::Result<Found> {
@@ -37,7 +38,10 @@ pub(crate) fn connect(url: &str, settings: &Settings) -> std::io::Result<Found> 
         "s3" | "s3a" => Bucket::connect(&S3, rest, settings)?,
         "gs" | "gcs" => Bucket::connect(&GCS, rest, settings)?,
         "az" => Bucket::connect(&AZURE, rest, settings)?,
-        "http" | "https" => Site::connect(url, settings)?,
+        "http" | "https" => match hub::location_of_link(url, &settings.variables) {
+            Some(location) => Hub::connect(&location, settings)?,
+            None => WebFolder::connect(url.trim_start(), settings)?,
+        },
         "hf" => Hub::connect(rest, settings)?,
         _ => Err(Fault::invalid("a URL must begin with s3://, gs://, az://, http://, https:// or hf://"))?,
     })
@@ -82,4 +86,10 @@ fn is_plain_name(name: &str) -> bool {
 fn child<'p>(folder: &str, path: &'p str) -> Option<&'p str> {
     let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
     (parent == folder && !matches!(name, "" | "." | "..")).then_some(name)
+}
+
+/// True of `model.pt`, but not of `Llama-3.1-8B`.
+pub(crate) fn has_extension(path: &str) -> bool {
+    let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
+    extension.starts_with(char::is_alphabetic) && extension.chars().all(char::is_alphanumeric)
 }

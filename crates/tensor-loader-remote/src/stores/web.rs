@@ -14,7 +14,7 @@ use crate::net::{Fault, Link, Login, Refusal, Transport};
 use crate::settings::Settings;
 
 /// The folder that a URL lies in. Its query goes with each request, since a signature may cover a folder.
-pub(super) struct Site {
+pub(super) struct WebFolder {
     link: Arc<Link>,
     transport: Transport,
     folder: Url,
@@ -22,7 +22,7 @@ pub(super) struct Site {
     given: (Url, String),
 }
 
-impl Site {
+impl WebFolder {
     pub(super) fn connect(url: &str, settings: &Settings) -> Result<Found, Fault> {
         let mut url =
             Url::parse(url).map_err(|cause| Fault::invalid(format_args!("invalid URL: {cause}")))?;
@@ -63,14 +63,14 @@ fn advice(refusal: &Refusal) -> Option<&'static str> {
     })
 }
 
-impl Store for Site {
+impl Store for WebFolder {
     fn list(&self, _: &str) -> io::Result<Vec<StoreEntry>> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "HTTP cannot list a folder"))
     }
 
     fn open(&self, path: &str) -> io::Result<Box<dyn Source>> {
         checked(path)
-            .and_then(|_| file::open(&self.link, self.transport.at(&self.url(path))?, Path::default()))
+            .and_then(|_| file::open(&self.link, self.transport.at(&self.url(path))?, Path::default(), path))
             .map_err(|fault| self.link.explain(fault))
     }
 

@@ -5,14 +5,14 @@ use serde_json::json;
 use crate::server::{Reply, Request, Server};
 use crate::support::{MODEL, Shelf, io_error, open, remote, remote_with};
 
-const NO_KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", ""), ("AWS_SECRET_ACCESS_KEY", "")];
+pub(crate) const NO_KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", ""), ("AWS_SECRET_ACCESS_KEY", "")];
 
-fn s3() -> String {
+pub(crate) fn s3() -> String {
     format!("s3://{MODEL}")
 }
 
 /// `key/date/region/…` of a signed request.
-fn scope(request: &Request) -> Vec<&str> {
+pub(crate) fn scope(request: &Request) -> Vec<&str> {
     let header = request.header("authorization").and_then(|header| header.split_once("Credential="));
     header.map_or(Vec::new(), |(_, scope)| scope.split('/').collect())
 }
@@ -84,7 +84,7 @@ fn a_profile_gives_keys_and_a_region_unless_variables_do() {
     let shelf = Shelf::new();
     let keys = |name| format!("[{name}]\naws_access_key_id = key-of-{name}\naws_secret_access_key=x\n");
     shelf.write("home/.aws/credentials", keys("default") + &keys("lab"));
-    shelf.write("home/.aws/config", "[profile lab]\nregion = ap-south-1\n[profile sso]\nsso_session = x\n");
+    shelf.write("home/.aws/config", "[profile lab]\nregion = ap-south-1\n");
     let (server, home) = (shelf.serve(), shelf.path("home"));
     let home = ("HOME", home.to_str().unwrap());
     for (variables, key, region) in [
@@ -96,8 +96,8 @@ fn a_profile_gives_keys_and_a_region_unless_variables_do() {
         let request = &server.take_log().requests[0];
         assert_eq!((scope(request)[0], scope(request)[2]), (key, region));
     }
-    let single_sign_on = remote_with(&server, &[home, NO_KEYS[0], NO_KEYS[1], ("AWS_PROFILE", "sso")]);
-    io_error(open(&single_sign_on, &s3()), &["export-credentials"]);
+    let misspelt = remote_with(&server, &[home, NO_KEYS[0], NO_KEYS[1], ("AWS_PROFILE", "lap")]);
+    io_error(open(&misspelt, &s3()), &["\"lap\""]);
 }
 
 #[test]

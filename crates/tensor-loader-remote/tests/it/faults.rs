@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tensor_loader::{ErrorKind, Weights};
+use tensor_loader_remote::Event;
 
 use crate::server::{Ending, Reply, Request};
-use crate::support::{MODEL, SHORT, Shelf, contents, fetch, io_error, open, remote, urls};
+use crate::support::{MODEL, SHORT, Shelf, contents, fetch, io_error, observed, open, remote, urls};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -61,15 +62,28 @@ fn a_request_without_an_answer_is_sent_again() {
 }
 
 #[test]
-fn retry_after_is_heeded() {
+fn a_pause_is_sat_out_and_reported() {
     let shelf = Shelf::new();
+    // The first is while opening and the third while reading. Each outlasts the repeating of a request.
     let server = shelf.serve_with(|request, reply| match request.number {
-        1 => Reply::new(429, "").with("retry-after", "1"),
+        1 => Reply::new(429, "").with("ratelimit", "\"api\";r=0;t=1"),
+        3 => Reply::new(503, "").with("retry-after", "2"),
         _ => reply,
     });
-    let start = Instant::now();
-    open(&remote(&server), &format!("s3://{MODEL}")).unwrap();
-    assert!(start.elapsed() >= Duration::from_secs(1));
+    let ((remote, events), start) = (observed(remote(&server).timeout(SHORT * 3 / 4)), Instant::now());
+    shelf.assert_gives(MODEL, &remote, &format!("s3://{MODEL}"));
+    assert!(start.elapsed() >= Duration::from_secs(4));
+    assert_eq!(events(), [2, 2].map(|seconds| Event::Waiting(Duration::from_secs(seconds))));
+}
+
+#[test]
+fn a_pause_of_hours_is_refused_at_once_and_any_can_be_cancelled() {
+    let shelf = Shelf::new();
+    let asking = |seconds| shelf.serve_with(move |_, _| Reply::new(429, "").with("retry-after", seconds));
+    let server = asking("7200");
+    io_error(open(&remote(&server), "hf://team/model"), &["429", "7200 s", "try again later"]);
+    assert_eq!(server.take_log().requests.len(), 1);
+    io_error(open(&remote(&asking("300")).cancel_when(|| true), "hf://team/model"), &["cancelled"]);
 }
 
 /// Opens the model, and gives it with the switch that turns `change` on.

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use tensor_loader_remote::RemoteOptions;
+use tensor_loader_remote::{Event, RemoteOptions};
 
 use crate::server::folder::COMMIT;
 use crate::server::{Reply, Server};
-use crate::support::{MODEL, SHORT, Shelf, contents, io_error, matrix, open, remote, remote_with};
+use crate::support::{MODEL, SHORT, Shelf, contents, io_error, matrix, observed, open, remote, remote_with};
 
 const URL: &str = "hf://team/model";
 const CACHED: &str = "home/hub/models--team--model";
@@ -83,11 +83,39 @@ fn offline_nothing_is_asked() {
 }
 
 #[test]
-fn the_cache_serves_while_the_hub_is_down() {
+fn the_cache_does_not_stand_in_for_a_busy_hub() {
     let shelf = Shelf::new();
-    let (server, file) = (Server::new(|_| Reply::new(503, "")), fill_cache(&shelf, COMMIT));
+    fill_cache(&shelf, COMMIT);
+    for status in [429, 503] {
+        let server = Server::new(move |_| Reply::new(status, ""));
+        let remote = at_home(&shelf, &server, "").timeout(SHORT / 16);
+        io_error(open(&remote, URL), &["HF_HUB_OFFLINE=1"]);
+        // The cache may hold only some of a commit's files.
+        io_error(open(&remote, &format!("{URL}@{COMMIT}")), &["try again later"]);
+    }
+}
+
+#[test]
+fn the_cache_serves_when_the_hub_cannot_be_reached() {
+    let shelf = Shelf::new();
+    let (file, listener) = (fill_cache(&shelf, COMMIT), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (hub, home) = (format!("https://{}", listener.local_addr().unwrap()), shelf.path("home"));
+    // Hangs up on each handshake.
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    let variables = [("HF_ENDPOINT", &*hub), ("HF_HOME", home.to_str().unwrap())];
+    let (remote, events) = observed(RemoteOptions::new().variables(variables).timeout(SHORT));
     for url in [URL, &format!("{URL}@{COMMIT}")] {
-        shelf.assert_gives(&file, &at_home(&shelf, &server, "").timeout(SHORT / 4), url);
+        shelf.assert_gives(&file, &remote, url);
+        assert_eq!(events(), [Event::UsingCache(COMMIT.into())]);
+    }
+}
+
+#[test]
+fn a_link_to_a_page_of_the_hub_opens() {
+    let shelf = Shelf::new();
+    let server = shelf.serve();
+    for page in ["blob/main/model.safetensors", "tree/main"] {
+        shelf.assert_gives(MODEL, &remote(&server), &format!(" {}/team/model/{page}\n", server.url));
     }
 }
 

@@ -7,5 +7,6 @@ mod hub;
 mod requests;
 mod secrets;
 mod server;
+mod sign_in;
 mod support;
 mod web;

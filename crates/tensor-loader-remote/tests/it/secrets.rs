@@ -96,6 +96,17 @@ fn redacting_keeps_what_names_the_file() {
 }
 
 #[test]
+fn a_url_keeps_its_secrets_whatever_stands_before_it() {
+    let server = Server::new(|_| Reply::new(404, ""));
+    for start in [" ", "\t", "\"", "<", "\u{feff}"] {
+        for url in &secret_urls(&server, MODEL)[4..] {
+            assert_keeps_secret(&redact(&format!("{start}{url}")));
+            io_error(open(&remote(&server), &format!("{start}{url}")), &[]);
+        }
+    }
+}
+
+#[test]
 fn no_shard_lies_outside_the_folder_of_its_index() {
     let shelf = Shelf::new();
     let (server, other) = (shelf.serve(), shelf.serve());

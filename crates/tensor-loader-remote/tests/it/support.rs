@@ -3,11 +3,12 @@
 use std::fmt::Debug;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tempfile::TempDir;
 use tensor_loader::{DType, Error, ErrorKind, Result, Tensor, Weights};
-use tensor_loader_remote::RemoteOptions;
+use tensor_loader_remote::{Event, RemoteOptions};
 
 use crate::server::{Reply, Request, Server, folder};
 
@@ -36,6 +37,14 @@ pub(crate) fn remote_with(server: &Server, more: &[(&str, &str)]) -> RemoteOptio
 
 pub(crate) fn remote(server: &Server) -> RemoteOptions {
     remote_with(server, &[])
+}
+
+/// Also gives a function that takes the events so far.
+pub(crate) fn observed(remote: RemoteOptions) -> (RemoteOptions, impl Fn() -> Vec<Event>) {
+    let events = Arc::new(Mutex::new(Vec::new()));
+    let seen = events.clone();
+    let remote = remote.on_event(move |event| seen.lock().unwrap().push(event.clone()));
+    (remote, move || std::mem::take(&mut *events.lock().unwrap()))
 }
 
 pub(crate) fn open(remote: &RemoteOptions, url: &str) -> Result<Weights> {

@@ -1,10 +1,14 @@
 //! Plain web servers, and redirects.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use flate2::write::GzEncoder;
+use tensor_loader_remote::Event;
+
 use crate::server::{Ending, Reply, Request, Server, folder};
-use crate::support::{MODEL, Shelf, contents, io_error, matrix, open, remote, urls};
+use crate::support::{MODEL, Shelf, contents, io_error, matrix, observed, open, remote, urls};
 
 fn ignoring_ranges(shelf: &Shelf, ending: fn(usize) -> Ending) -> Server {
     let root = shelf.path("team").parent().unwrap().to_owned();
@@ -95,5 +99,56 @@ fn endless_redirects_and_other_protocols_are_refused() {
     for (target, words) in [("/again", "more than 10 times"), ("file:///model.pt", "from http to file")] {
         let server = Server::new(move |_| redirect(target));
         io_error(open(&remote(&server), &format!("{}/model.pt", server.url)), &[words]);
+    }
+}
+
+#[test]
+fn a_file_without_a_version_comes_from_one_answer() {
+    let unmarked: fn(Reply) -> Reply = |reply| reply.without("last-modified");
+    let always_new: fn(Reply) -> Reply = |reply| reply.with("date", folder::DATE);
+    for change in [unmarked, always_new] {
+        let shelf = Shelf::new();
+        let server = shelf.serve_with(move |_, reply| change(reply.without("etag")));
+        let ((remote, events), url) = (observed(remote(&server)), format!("{}/{MODEL}", server.url));
+        let (weights, stale) = (open(&remote, &url).unwrap(), open(&remote, &url).unwrap());
+        assert!(server.take_log().bytes < 300_000);
+        let before = shelf.contents(MODEL);
+        weights.tensor("a").unwrap().bytes().unwrap();
+        assert!(matches!(events()[..], [Event::DownloadingWhole(_)]));
+
+        shelf.save(MODEL, &[matrix("a", 4, 512, 512), matrix("b", 5, 256, 1024), matrix("c", 6, 1024, 256)]);
+        assert!(contents(&weights).unwrap() == before);
+        assert_eq!(server.take_log().requests.len(), 1);
+        io_error(contents(&stale), &["replaced"]);
+    }
+}
+
+#[test]
+fn a_content_encoding_is_undone_or_refused() {
+    let shelf = Shelf::new();
+    let gzip = |bytes: &[u8]| {
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::none());
+        encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+    };
+    // One is longer than a file's head.
+    let texts = [("tokenizer.json", vec![b' '; 100_000]), ("vocab.json", b"{}".to_vec())];
+    texts.iter().for_each(|(name, text)| shelf.write(&format!("team/model/{name}"), gzip(text)));
+    for (encoding, heeds_range) in [("gzip", true), ("gzip", false), ("br", true)] {
+        let root = shelf.path("team").parent().unwrap().to_owned();
+        let server = Server::new(move |request| {
+            let mut request = request.clone();
+            let is_text = request.path().ends_with(".json");
+            request.headers.retain(|name, _| name != "range" || heeds_range || !is_text);
+            folder::answer(&root, &request).with("content-encoding", if is_text { encoding } else { "utf-8" })
+        });
+        for url in urls(&server, "team/model/") {
+            let read = |name| open(&remote(&server), &url)?.files().get(name).unwrap().read();
+            for (name, text) in &texts {
+                match encoding {
+                    "gzip" => assert!(read(name).unwrap() == *text, "{url}{name}"),
+                    _ => drop(io_error(read(name), &["Content-Encoding br"])),
+                }
+            }
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Finds the credentials and the region that a bucket takes.
 //!
 //! Without credentials in the environment, requests go unsigned. Only when one is refused is the machine's
-//! own identity asked for, from the cloud's metadata service. So public buckets never wait for that.
+//! own identity asked for, from the cloud's metadata service. So public buckets never wait for that. Nor do
+//! they depend on a login that merely happens to be on the machine: if that fails, requests go unsigned too.
 
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,6 +12,8 @@ use futures_util::future::BoxFuture;
 use object_store::{CredentialProvider, ObjectStore};
 use tokio::time::timeout;
 
+use super::identity::fits_header;
+use crate::event::Event;
 use crate::net::{Advice, Fault, Link, Refusal, Transport};
 use crate::settings::Settings;
 use crate::stores::endpoint;
@@ -26,16 +29,46 @@ pub(in crate::stores) struct Cloud {
     pub(super) prefix: &'static str,
     /// Adds what the cloud's own tools would find under other names, or in files.
     pub(super) complete: fn(&mut Variables) -> Result<(), Fault>,
-    /// The variables of which any one means that there are credentials.
-    pub(super) credentials: &'static [&'static str],
-    pub(super) build: fn(&Variables, &str, Transport) -> object_store::Result<Built>,
+    pub(super) plan: fn(&Variables, &Settings) -> Result<Plan, Fault>,
     pub(super) advice: Advice,
+}
+
+impl Cloud {
+    pub(super) fn transport(&self, variables: &Variables, settings: &Settings) -> Transport {
+        Transport::new(settings.patience, variables.path(&format!("{}CA_BUNDLE", self.prefix)))
+    }
+}
+
+/// How to make a bucket's client, from the variables and the bucket's name.
+type Build = dyn Fn(&Variables, &str, Transport) -> object_store::Result<Built> + Send + Sync;
+
+pub(super) struct Plan {
+    pub(super) credentials: Credentials,
+    pub(super) build: Box<Build>,
+}
+
+pub(super) enum Credentials {
+    None,
+    /// There are none, and the machine's own must not be asked for.
+    Forbidden,
+    /// The user has named them, so that their failure is an error.
+    Chosen,
+    /// They were found on the machine, and a public bucket must open even if they fail.
+    Found,
+    /// They were found, but cannot be used.
+    Unusable(Fault),
+}
+
+impl Credentials {
+    pub(super) fn chosen_by(variables: &Variables, names: &[&str]) -> Self {
+        variables.first(names).map_or(Self::None, |_| Self::Chosen)
+    }
 }
 
 pub(super) struct Built {
     store: Arc<dyn ObjectStore>,
-    /// Fetches the store's credentials, and says whether there are any.
-    sign_in: BoxFuture<'static, bool>,
+    /// Fetches the store's credentials.
+    sign_in: BoxFuture<'static, Result<(), Fault>>,
 }
 
 impl Built {
@@ -43,7 +76,7 @@ impl Built {
         credentials: Arc<dyn CredentialProvider<Credential = C>>,
         store: impl ObjectStore,
     ) -> Self {
-        let sign_in = Box::pin(async move { credentials.get_credential().await.is_ok() });
+        let sign_in = Box::pin(async move { Ok(credentials.get_credential().await.map(drop)?) });
         Self { store: Arc::new(store), sign_in }
     }
 }
@@ -61,7 +94,10 @@ pub(super) fn configuration<'v, Key: FromStr>(
 pub(super) struct Access {
     cloud: &'static Cloud,
     bucket: String,
+    build: Box<Build>,
     transport: Transport,
+    /// Why requests go unsigned although there are credentials.
+    failed_sign_in: Option<Fault>,
     state: Mutex<State>,
 }
 
@@ -73,20 +109,53 @@ struct State {
 }
 
 impl Access {
-    pub(super) fn new(cloud: &'static Cloud, bucket: &str, settings: &Settings) -> Result<Self, Fault> {
+    pub(super) fn new(
+        cloud: &'static Cloud,
+        bucket: &str,
+        settings: &Settings,
+        link: &Link,
+    ) -> Result<Self, Fault> {
         let mut variables = settings.variables.clone();
         (cloud.complete)(&mut variables)?;
         variables.starting_with(cloud.prefix).try_for_each(|(name, value)| check(name, value))?;
         let unsigned = format!("{}SKIP_SIGNATURE", cloud.prefix);
-        let may_sign_in = variables.first(cloud.credentials).is_none() && variables.get(&unsigned).is_none();
-        if may_sign_in {
+        let Plan { credentials, build } = match variables.is_on(&unsigned) {
+            true => {
+                Plan { credentials: Credentials::Forbidden, ..(cloud.plan)(&Variables::new([]), settings)? }
+            }
+            false => (cloud.plan)(&variables, settings)?,
+        };
+        let may_sign_in = matches!(credentials, Credentials::None) && variables.get(&unsigned).is_none();
+        let is_forbidden = matches!(credentials, Credentials::Forbidden);
+        let (signed, failed_sign_in) = match credentials {
+            Credentials::None | Credentials::Forbidden | Credentials::Chosen => (None, None),
+            Credentials::Unusable(fault) => (None, Some(fault)),
+            Credentials::Found => {
+                let built = build(&variables, bucket, cloud.transport(&variables, settings));
+                let sign_in = async {
+                    let Built { store, sign_in } = built?;
+                    sign_in.await.map(|()| store)
+                };
+                match link.wait(sign_in) {
+                    Ok(store) => (Some(store), None),
+                    Err(Fault::Cancelled) => return Err(Fault::Cancelled),
+                    Err(fault) => (None, Some(fault)),
+                }
+            }
+        };
+        if let Some(fault) = &failed_sign_in {
+            link.report(&Event::NotSignedIn(fault.to_string()));
+        }
+        if may_sign_in || is_forbidden || failed_sign_in.is_some() {
             variables.set(&unsigned, "true");
         }
-        let transport =
-            Transport::new(settings.patience, variables.path(&format!("{}CA_BUNDLE", cloud.prefix)));
-        let store = (cloud.build)(&variables, bucket, transport.clone()).map_err(Fault::invalid)?.store;
+        let transport = cloud.transport(&variables, settings);
+        let store = match signed {
+            Some(store) => store,
+            None => build(&variables, bucket, transport.clone()).map_err(Fault::invalid)?.store,
+        };
         let state = Mutex::new(State { variables, store, may_sign_in, may_move: true });
-        Ok(Self { cloud, bucket: bucket.to_owned(), transport, state })
+        Ok(Self { cloud, bucket: bucket.to_owned(), build, transport, failed_sign_in, state })
     }
 
     /// Repeats `work` if it is refused in a way that another region or identity may mend.
@@ -104,7 +173,14 @@ impl Access {
             let mut state = self.state();
             // Another thread may have mended it already.
             if Arc::ptr_eq(&store, &state.store) && !self.mend(&mut state, &refusal, link)? {
-                return Err(Fault::Refused(refusal));
+                let failed_sign_in = self.failed_sign_in.as_ref().filter(|_| refusal.is_denial());
+                let refused = Fault::Refused(refusal);
+                return Err(match failed_sign_in {
+                    Some(cause) => {
+                        Fault::Other(refused.kind(), format!("{refused} to an unsigned request, and {cause}"))
+                    }
+                    None => refused,
+                });
             }
         }
     }
@@ -117,12 +193,11 @@ impl Access {
             refusal.is_denial() || matches!(&*refusal.code, "ResourceNotFound" | "PublicAccessNotPermitted");
         let built = if let Some(region) = region.filter(|_| std::mem::take(&mut state.may_move)) {
             variables.set("AWS_REGION", region);
-            (self.cloud.build)(&variables, &self.bucket, self.transport.clone())?.store
+            (self.build)(&variables, &self.bucket, self.transport.clone())?.store
         } else if is_private && std::mem::take(&mut state.may_sign_in) {
             variables.set(&format!("{}SKIP_SIGNATURE", self.cloud.prefix), "false");
-            let Built { store, sign_in } =
-                (self.cloud.build)(&variables, &self.bucket, self.transport.clone())?;
-            if !link.wait(async { Ok(timeout(IDENTITY_WAIT, sign_in).await == Ok(true)) })? {
+            let Built { store, sign_in } = (self.build)(&variables, &self.bucket, self.transport.clone())?;
+            if !link.wait(async { Ok(matches!(timeout(IDENTITY_WAIT, sign_in).await, Ok(Ok(())))) })? {
                 return Ok(false);
             }
             store
@@ -146,8 +221,7 @@ fn check(name: &str, value: &str) -> Result<(), Fault> {
         return if name.contains("_USE_") { Ok(()) } else { endpoint(name, value).map(drop) };
     }
     let is_in_header = ends_in(&["_KEY_ID", "_TOKEN", "_REGION", "_ACCOUNT_NAME"]);
-    let is_unfit = !value.bytes().all(|byte| byte.is_ascii_graphic())
-        || ends_in(&["_REGION"]) && !crate::stores::is_plain_name(value);
+    let is_unfit = !fits_header(value) || ends_in(&["_REGION"]) && !crate::stores::is_plain_name(value);
     if is_in_header && is_unfit {
         return Err(Fault::invalid(format_args!(
             "{name} holds a space or another character that it cannot have"

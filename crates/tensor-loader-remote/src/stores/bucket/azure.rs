@@ -2,12 +2,12 @@
 
 use object_store::azure::MicrosoftAzureBuilder;
 
-use super::access::{Built, Cloud, configuration};
+use super::access::{Built, Cloud, Credentials, Plan, configuration};
 use crate::net::{Fault, Refusal, Transport};
+use crate::settings::Settings;
 use crate::variables::Variables;
 
-pub(in crate::stores) const AZURE: Cloud =
-    Cloud { scheme: "az", prefix: "AZURE_", complete, credentials: CREDENTIALS, build, advice };
+pub(in crate::stores) const AZURE: Cloud = Cloud { scheme: "az", prefix: "AZURE_", complete, plan, advice };
 
 const CREDENTIALS: &[&str] = &[
     "AZURE_STORAGE_ACCOUNT_KEY",
@@ -59,6 +59,10 @@ fn complete(variables: &mut Variables) -> Result<(), Fault> {
         Some(_) => Ok(()),
         None => Err(Fault::invalid("set AZURE_STORAGE_ACCOUNT_NAME to the account that holds the container")),
     }
+}
+
+fn plan(variables: &Variables, _: &Settings) -> Result<Plan, Fault> {
+    Ok(Plan { credentials: Credentials::chosen_by(variables, CREDENTIALS), build: Box::new(build) })
 }
 
 fn build(variables: &Variables, container: &str, transport: Transport) -> object_store::Result<Built> {

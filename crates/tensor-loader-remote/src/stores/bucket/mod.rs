@@ -3,7 +3,9 @@
 mod access;
 mod azure;
 mod gcs;
+mod identity;
 mod s3;
+mod surroundings;
 
 use std::io;
 use std::io::ErrorKind::{NotFound, PermissionDenied};
@@ -16,7 +18,7 @@ use self::access::{Access, Cloud};
 pub(super) use self::azure::AZURE;
 pub(super) use self::gcs::GCS;
 pub(super) use self::s3::S3;
-use super::{Found, checked, child, is_plain_name};
+use super::{Found, checked, child, has_extension, is_plain_name};
 use crate::file;
 use crate::net::{Fault, Link};
 use crate::settings::Settings;
@@ -52,8 +54,8 @@ impl Bucket {
         if location.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
             return Err(Fault::invalid("a signed URL must begin with https://"));
         }
-        let client = Client::Ours(Box::new(Access::new(cloud, bucket, settings)?));
         let link = settings.link(settings.patience, cloud.advice);
+        let client = Client::Ours(Box::new(Access::new(cloud, bucket, settings, &link)?));
         let prefix = format!("{}://{bucket}/", cloud.scheme);
         Ok((
             Arc::new(Self { link, client, prefix, key: key.to_owned(), found_instead: Mutex::default() }),
@@ -88,20 +90,14 @@ impl Bucket {
     }
 }
 
-/// True of `model.pt`, but not of `Llama-3.1-8B`.
-fn has_extension(path: &str) -> bool {
-    let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
-    extension.starts_with(char::is_alphabetic) && extension.chars().all(char::is_alphanumeric)
-}
-
 impl Store for Bucket {
     fn list(&self, folder: &str) -> io::Result<Vec<StoreEntry>> {
         if let Some(entries) = self.found_instead().take_if(|_| folder == self.key) {
             return Ok(entries);
         }
         let folder = checked(folder)?;
-        let list = async |store: Arc<dyn ObjectStore>| Ok(store.list_with_delimiter(Some(&folder)).await?);
-        let listing = self.attempt(|store| self.link.ask(list(store)))?;
+        let listing = self
+            .attempt(|store| self.link.ask(async || Ok(store.list_with_delimiter(Some(&folder)).await?)))?;
         // A misspelt folder lists as an empty one.
         let is_empty = listing.objects.is_empty() && listing.common_prefixes.is_empty();
         if is_empty && self.key.trim_matches('/') == folder.as_ref() {
@@ -131,8 +127,8 @@ impl Store for Bucket {
                 Err(error) => return Err(error),
             }
         }
-        let path = checked(path)?;
-        self.attempt(|store| file::open(&self.link, store, path.clone()))
+        let key = checked(path)?;
+        self.attempt(|store| file::open(&self.link, store, key.clone(), path))
     }
 
     fn describe(&self, path: &str) -> String {

@@ -1,9 +1,11 @@
-//! `hf://owner/name[@revision][/path]`, as `huggingface_hub` reads it.
+//! `hf://owner/name[@revision][/path]`, as `huggingface_hub` reads it, and the links of the Hub's site.
 
 use percent_encoding::percent_decode_str;
+use url::Url;
 
 use crate::net::Fault;
 use crate::stores::{checked, is_plain_name};
+use crate::variables::Variables;
 
 /// The kinds of repository. A model's may be left out.
 const KINDS: [&str; 3] = ["models", "datasets", "spaces"];
@@ -42,6 +44,40 @@ impl Repository {
     }
 }
 
+/// Whether `text` is `owner/name`, perhaps with a revision.
+pub(crate) fn is_repository_name(text: &str) -> bool {
+    !text.starts_with('.') && Repository::parse(text).is_ok_and(|(_, path)| path.is_empty())
+}
+
+/// What follows `hf://` for the page of a repository, a folder or a file on the Hub's site or a mirror's.
+pub(in crate::stores) fn location_of_link(link: &str, variables: &Variables) -> Option<String> {
+    let link =
+        Url::parse(link).ok().filter(|link| link.username().is_empty() && link.password().is_none())?;
+    let is_hub = matches!(link.host_str()?.trim_start_matches("www."), "huggingface.co" | "hf.co");
+    let mirror = variables.get("HF_ENDPOINT").and_then(|endpoint| Url::parse(endpoint).ok());
+    let path = match mirror.filter(|mirror| mirror.origin() == link.origin()) {
+        Some(mirror) => link.path().strip_prefix(mirror.path().trim_end_matches('/'))?,
+        None => is_hub.then(|| link.path())?,
+    };
+    let path = path.strip_prefix('/')?;
+    let has_kind = KINDS[1..].iter().any(|kind| path.split('/').next() == Some(kind));
+    let name_len = path.match_indices('/').nth(1 + usize::from(has_kind)).map_or(path.len(), |(at, _)| at);
+    let (repository, rest) = path.split_at(name_len);
+    let (view, rest) = rest.trim_start_matches('/').split_once('/').unwrap_or((rest.trim_matches('/'), ""));
+    let (revision, file) = split_revision(rest);
+    let file = percent_decode_str(file).decode_utf8_lossy();
+    // A mirror's host may serve other files too, and another query may be a signature.
+    let is_download = is_hub && link.query_pairs().all(|(key, _)| key == "download");
+    let location = match view {
+        "" if is_hub => format!("{repository}/"),
+        "tree" => format!("{repository}@{revision}{}/", file.trim_end_matches('/')),
+        "blob" | "raw" => format!("{repository}@{revision}{file}"),
+        "resolve" if is_download => format!("{repository}@{revision}{file}"),
+        _ => return None,
+    };
+    Repository::parse(&location).is_ok().then_some(location)
+}
+
 /// Pull requests and conversions have slashes in their names. Any other must be spelt `%2F`.
 fn split_revision(text: &str) -> (&str, &str) {
     let slashes = if text.starts_with("refs/pr/") || text.starts_with("refs/convert/") { 2 } else { 0 };
@@ -54,7 +90,26 @@ pub(super) fn is_commit(revision: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Repository;
+    use super::{Repository, Variables, location_of_link};
+
+    #[test]
+    fn links_of_the_site() {
+        for (link, location) in [
+            ("https://huggingface.co/o/n", Some("o/n/")),
+            ("https://hf.co/o/n/?library=x", Some("o/n/")),
+            ("https://huggingface.co/o/n/tree/main", Some("o/n@main/")),
+            ("https://huggingface.co/o/n/tree/refs%2Fpr%2F3/unet", Some("o/n@refs%2Fpr%2F3/unet/")),
+            ("https://huggingface.co/o/n/blob/v1/a%20b/c.pt#L1", Some("o/n@v1/a b/c.pt")),
+            ("https://huggingface.co/datasets/o/n/blob/main/x.npy", Some("datasets/o/n@main/x.npy")),
+            ("https://huggingface.co/o/n/resolve/main/c.pt?download=true", Some("o/n@main/c.pt")),
+            ("https://huggingface.co/o/n/resolve/main/c.pt?signature=x", None),
+            ("https://huggingface.co/gpt2/resolve/main/c.pt", None),
+            ("https://me:x@huggingface.co/o/n/resolve/main/c.pt", None),
+            ("https://example.org/o/n/blob/main/c.pt", None),
+        ] {
+            assert_eq!(location_of_link(link, &Variables::new([])).as_deref(), location, "{link}");
+        }
+    }
 
     #[test]
     fn parts_of_an_address() {

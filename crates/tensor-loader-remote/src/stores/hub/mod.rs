@@ -2,7 +2,8 @@
 
 mod address;
 mod api;
-mod home;
+mod cache;
+mod token;
 
 use std::io;
 use std::path::PathBuf;
@@ -13,13 +14,16 @@ use object_store::path::Path;
 use tensor_loader::{Source, Store, StoreEntry};
 use url::Url;
 
+pub(crate) use self::address::is_repository_name;
+pub(super) use self::address::location_of_link;
 use self::address::{Repository, is_commit};
 use self::api::Api;
-use self::home::Cache;
+use self::cache::Cache;
 use super::web::take_login;
 use super::{Found, below, checked, endpoint};
+use crate::event::Event;
 use crate::file;
-use crate::net::{Fault, Link, Login, Patience, Refusal, Transport};
+use crate::net::{Fault, Link, Login, Refusal, Transport};
 use crate::settings::Settings;
 
 pub(super) struct Hub {
@@ -39,7 +43,7 @@ struct Online {
 }
 
 const OFFLINE: &str = "it is not in the Hugging Face cache, and HF_HUB_OFFLINE forbids fetching it";
-const UNREACHABLE: &str = "it is not in the Hugging Face cache, and the Hub does not answer";
+const UNREACHABLE: &str = "it is not in the Hugging Face cache, and the Hub cannot be reached";
 
 impl Hub {
     pub(super) fn connect(location: &str, settings: &Settings) -> io::Result<Found> {
@@ -56,11 +60,17 @@ impl Hub {
         let (commit, online) = if switch.is_some_and(|name| variables.is_on(name)) {
             (cached.ok_or_else(|| Fault::missing(OFFLINE))?, Err(OFFLINE))
         } else {
-            // With files at hand, an outage is not worth sitting out.
-            let patience = if cached.is_some() { settings.patience.brief() } else { settings.patience };
-            match (Online::pin(&repository, settings, &link, patience), cached) {
+            match (Online::pin(&repository, settings, &link), cached) {
                 (Ok((commit, online)), _) => (commit, Ok(online)),
-                (Err(fault), Some(commit)) if fault.is_outage() => (commit, Err(UNREACHABLE)),
+                (Err(fault), Some(commit)) if fault.is_unreachable() => {
+                    link.report(&Event::UsingCache(commit.clone()));
+                    (commit, Err(UNREACHABLE))
+                }
+                // A Hub that is only busy may well have a newer commit.
+                (Err(fault), Some(_)) if fault.is_passing() => {
+                    let advice = "try again later, or set HF_HUB_OFFLINE=1 to read the revision in the cache";
+                    return Err(io::Error::new(fault.kind(), format!("{fault}: {advice}")));
+                }
                 (Err(fault), _) => return Err(link.explain(fault)),
             }
         };
@@ -70,25 +80,20 @@ impl Hub {
 
 impl Online {
     /// Finds the commit, so that a push changes nothing that is read later.
-    fn pin(
-        repository: &Repository,
-        settings: &Settings,
-        link: &Link,
-        patience: Patience,
-    ) -> Result<(String, Self), Fault> {
+    fn pin(repository: &Repository, settings: &Settings, link: &Link) -> Result<(String, Self), Fault> {
         let variables = &settings.variables;
         let mut hub =
             endpoint("HF_ENDPOINT", variables.get("HF_ENDPOINT").unwrap_or("https://huggingface.co"))?;
         let password = take_login(&mut hub);
-        let login = home::token(variables)?.map(Login::Token).or(password);
+        let login = token::find(variables, &hub, link)?.map(Login::Token).or(password);
         let transport = Transport::new(link.patience, None).with_login(&hub, login);
-        let api = |patience| Api::new(transport.clone().with_patience(patience), &hub, repository);
+        let api = Api::new(transport.clone(), &hub, repository);
         let commit = match &repository.revision {
             commit if is_commit(commit) => commit.clone(),
-            revision => link.ask(api(patience).commit(revision))?,
+            revision => link.ask(async || api.commit(revision).await)?,
         };
         let files = below(&hub, repository.segments().chain(["resolve", &commit]));
-        Ok((commit, Self { api: api(settings.patience), transport, files }))
+        Ok((commit, Self { api, transport, files }))
     }
 }
 
@@ -114,11 +119,17 @@ impl Store for Hub {
         let folder = checked(folder)?;
         let cached = || self.cache.list(&self.commit, folder.as_ref());
         match &self.online {
-            Ok(online) => match self.link.ask(online.api.list(&self.commit, folder.as_ref())) {
-                // A revision that is a commit gets this far without the Hub.
-                Err(fault) if fault.is_outage() => cached().ok_or_else(|| self.link.explain(fault))?,
-                entries => entries.map_err(|fault| self.link.explain(fault)),
-            },
+            Ok(online) => {
+                match self.link.ask(async || online.api.list(&self.commit, folder.as_ref()).await) {
+                    // A revision that is a commit gets this far without the Hub.
+                    Err(fault) if fault.is_unreachable() => {
+                        let entries = cached().ok_or_else(|| self.link.explain(fault))?;
+                        self.link.report(&Event::UsingCache(self.commit.clone()));
+                        entries
+                    }
+                    entries => entries.map_err(|fault| self.link.explain(fault)),
+                }
+            }
             Err(reason) => cached().ok_or_else(|| Fault::missing(reason))?,
         }
     }
@@ -127,7 +138,7 @@ impl Store for Hub {
         checked(path)?;
         let online = self.online.as_ref().map_err(Fault::missing)?;
         let object = online.transport.at(&below(&online.files, path.split('/')))?;
-        file::open(&self.link, object, Path::default()).map_err(|fault| self.link.explain(fault))
+        file::open(&self.link, object, Path::default(), path).map_err(|fault| self.link.explain(fault))
     }
 
     fn local_copy(&self, path: &str) -> Option<PathBuf> {

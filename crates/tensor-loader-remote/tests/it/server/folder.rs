@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{Reply, Request};
 
 pub(crate) const COMMIT: &str = "00112233445566778899aabbccddeeff00112233";
-const DATE: &str = "Thu, 01 Jan 2026 00:00:00 GMT";
+pub(crate) const DATE: &str = "Thu, 01 Jan 2026 00:00:00 GMT";
 const PAGE: usize = 3;
 
 pub(crate) fn answer(root: &Path, request: &Request) -> Reply {

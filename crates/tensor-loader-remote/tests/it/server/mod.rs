@@ -17,6 +17,7 @@ pub(crate) struct Request {
     pub(crate) target: String,
     /// By names in lower case.
     pub(crate) headers: HashMap<String, String>,
+    pub(crate) body: String,
 }
 
 impl Request {
@@ -126,10 +127,14 @@ fn serve(mut connection: &TcpStream, answer: &dyn Fn(&Request) -> Reply, log: &M
         let Some((first, headers)) = lines.split_first() else { return Ok(()) };
         let [method, target] = [0, 1].map(|word| first.split(' ').nth(word).unwrap_or_default().to_owned());
         let headers = headers.iter().filter_map(|line| line.split_once(": "));
-        let headers = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let headers: HashMap<_, _> =
+            headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let mut body = String::new();
+        let len = headers.get("content-length").map_or(0, |len| len.parse().unwrap());
+        input.by_ref().take(len).read_to_string(&mut body)?;
         let request = {
             let requests = &mut log.lock().unwrap().requests;
-            requests.push(Request { number: requests.len() + 1, method, target, headers });
+            requests.push(Request { number: requests.len() + 1, method, target, headers, body });
             requests[requests.len() - 1].clone()
         };
         let reply = answer(&request);

@@ -1,4 +1,4 @@
-//! What `huggingface_hub` keeps on this machine: a token, and a cache of files. Both are only read.
+//! The files that `huggingface_hub` has downloaded to this machine. They are only read.
 
 use std::io;
 use std::path::PathBuf;
@@ -6,24 +6,12 @@ use std::path::PathBuf;
 use tensor_loader::StoreEntry;
 
 use super::address::{Repository, is_commit};
-use crate::net::Fault;
 use crate::stores::checked;
-use crate::variables::{Variables, read_if_present};
+use crate::variables::Variables;
 
-fn in_home(variables: &Variables, name: &str) -> Option<PathBuf> {
+pub(super) fn in_home(variables: &Variables, name: &str) -> Option<PathBuf> {
     let caches = || variables.path("XDG_CACHE_HOME").or_else(|| variables.in_home(".cache"));
     Some(variables.path("HF_HOME").or_else(|| Some(caches()?.join("huggingface")))?.join(name))
-}
-
-pub(super) fn token(variables: &Variables) -> Result<Option<String>, Fault> {
-    if variables.is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
-        return Ok(None);
-    }
-    let token = match variables.first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]) {
-        Some(token) => token.to_owned(),
-        None => read_if_present(variables.path("HF_TOKEN_PATH").or_else(|| in_home(variables, "token")))?,
-    };
-    Ok(Some(token.trim().replace(['\r', '\n'], "")).filter(|token| !token.is_empty()))
 }
 
 /// One repository's folder in the cache, which need not exist.
