@@ -8,6 +8,7 @@ mod fill;
 mod index;
 mod interrupt;
 mod open;
+mod remote;
 mod tensor;
 mod weights;
 

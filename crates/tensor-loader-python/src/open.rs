@@ -9,8 +9,8 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyMemoryView, PyString};
 use tensor_loader::OpenOptions;
 
-use crate::interrupt;
 use crate::weights::Weights;
+use crate::{interrupt, remote};
 
 enum Input {
     Path(PathBuf),
@@ -26,7 +26,8 @@ impl Input {
             return Ok(Self::Url(url.to_owned()));
         }
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
-            return source.extract().map(Self::Path);
+            let path: PathBuf = source.extract()?;
+            return remote::refuse_hub_name(&path).map(|()| Self::Path(path));
         }
         let contents = if source.hasattr("read")? { source.call_method0("read")? } else { source.clone() };
         if let Ok(bytes) = contents.cast::<PyBytes>() {
@@ -70,7 +71,7 @@ pub(crate) fn open(
     let is_remote = matches!(input, Input::Url(_));
     let inner = interrupt::abandonable(source.py(), move || match input {
         Input::Path(path) => options.open(path),
-        Input::Url(url) => tensor_loader_remote::open_with(&url, &options),
+        Input::Url(url) => remote::options().open(&url, &options),
         Input::Contents(bytes) => options.from_bytes(bytes),
     })?;
     Ok(Weights { inner, is_remote })

@@ -1,5 +1,6 @@
 """Loading from a slow store on loopback, which also gives Ctrl-C the time to arrive."""
 
+import http.server
 import multiprocessing
 import signal
 import sys
@@ -40,6 +41,28 @@ def test_url_is_loaded_and_a_slice_fetches_little(store):
     assert store.take_traffic()["bytes"] < STATE["weight"].nbytes / 20
     with pytest.raises(FileNotFoundError):
         tensor_loader.open("s3://bucket/gone.pt")
+
+
+def test_a_wait_is_logged(caplog):
+    statuses = [429]
+
+    class Busy(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(statuses.pop(0) if statuses else 403)
+            self.send_header("Retry-After", "1")
+            self.end_headers()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Busy) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with pytest.raises(PermissionError):
+            tensor_loader.open(f"http://127.0.0.1:{server.server_port}/model.pt")
+        server.shutdown()
+    assert "waiting 1 s" in caplog.text
+
+
+def test_a_bare_name_of_the_hub_suggests_its_url():
+    with pytest.raises(FileNotFoundError, match="hf://some-lab/model"):
+        tensor_loader.open("some-lab/model")
 
 
 def test_forked_worker_reads_what_its_parent_opened(store):

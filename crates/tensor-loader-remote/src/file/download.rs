@@ -81,14 +81,14 @@ impl Source for Download {
 }
 
 /// How to fetch all of a file.
-pub(super) struct Whole<'o> {
+pub(super) struct WholeFetch<'o> {
     pub(super) object: &'o Object,
     pub(super) patience: Patience,
     /// Whether a `Content-Encoding` is undone.
     pub(super) decodes: bool,
 }
 
-impl Whole<'_> {
+impl WholeFetch<'_> {
     /// Asks for `len` bytes, unless there is an `answer` to that already. A server that ignores `Range` sends all.
     pub(super) async fn download(
         &self,

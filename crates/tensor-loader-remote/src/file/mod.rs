@@ -13,7 +13,7 @@ use object_store::{GetResult, ObjectStore};
 use tensor_loader::Source;
 use tokio::time::{sleep, timeout};
 
-use self::download::{Download, Whole};
+use self::download::{Download, WholeFetch};
 use self::object::{HEAD, Object};
 use self::ranged::Ranged;
 use self::unversioned::Unversioned;
@@ -30,7 +30,7 @@ pub(crate) fn open(
     // Servers declare such a file's own compression as its encoding.
     let keeps_gzip = name.ends_with(".gz") || name.ends_with(".tgz");
     link.wait(link.in_turn(async || {
-        let whole = Whole { object: &object, patience: link.patience, decodes: !keeps_gzip };
+        let whole = WholeFetch { object: &object, patience: link.patience, decodes: !keeps_gzip };
         Ok::<Box<dyn Source>, _>(match settled_start(link, &object).await {
             Ok(None) => Box::new(Download::empty()),
             Ok(Some(start)) if whole.is_encoded(&start)? || is_all_there_is(&start) => {

@@ -10,7 +10,7 @@ use tensor_loader::Source;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::download::{Download, Whole};
+use super::download::{Download, WholeFetch};
 use super::object::Object;
 use crate::event::Event;
 use crate::net::{Fault, Link};
@@ -39,7 +39,7 @@ impl Unversioned {
 
     async fn download(&self) -> Result<Download, Fault> {
         self.link.report(&Event::DownloadingWhole(self.len));
-        let whole = Whole { object: &self.object, patience: self.link.patience, decodes: false };
+        let whole = WholeFetch { object: &self.object, patience: self.link.patience, decodes: false };
         let download = self.link.in_turn(async || whole.download(self.len, None).await).await?;
         let mut head = vec![0; self.head.len()];
         if download.len() == self.len {
