@@ -2,18 +2,22 @@
 
 use zipview::Zip;
 
-use super::open::{Formats, HEAD, Site};
+use super::open::{Formats, HEAD, Surroundings};
 use crate::catalog::{Builder, Catalog};
 use crate::container::{self, Folder, STEPS_PER_MEMBER, ZipArchive};
 use crate::error::bail;
 use crate::source::Region;
 use crate::{ErrorKind, Format, Result};
 
-pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+pub(super) fn read(
+    builder: &mut Builder,
+    file: &Region,
+    surroundings: &mut Surroundings<'_, '_>,
+) -> Result<()> {
     if container::is_zip(&file.head(4)?) {
-        container::with_zip(file, |archive| read_zip(builder, file, archive, site.formats))
+        container::with_zip(file, |archive| read_zip(builder, file, archive, surroundings.formats))
     } else {
-        read_tar(builder, file, site.formats)
+        read_tar(builder, file, surroundings.formats)
     }
 }
 
@@ -22,7 +26,7 @@ fn read_zip(builder: &mut Builder, file: &Region, archive: &ZipArchive<'_>, form
         archive.verify()?;
     }
     let (zip, mut folder) = (&archive.zip, Folder::of_zip(archive));
-    let has_model = formats.read_layouts(builder, &mut folder)?;
+    let has_model = formats.read_marked_folders(builder, &mut folder)?;
     let keys = array_keys(zip, has_model);
     archive.expect_heads(keys.iter().map(|(_, position)| *position))?;
     let has_arrays = file.scattered(|| read_arrays(builder, &mut folder, keys, formats))?;
@@ -44,7 +48,7 @@ fn read_tar(builder: &mut Builder, file: &Region, formats: Formats) -> Result<()
         builder.under(member.name(), |builder| builder.skip(member.reason()))?;
     }
     let mut folder = Folder::of_tar(&tar, file);
-    let has_model = formats.read_layouts(builder, &mut folder)?;
+    let has_model = formats.read_marked_folders(builder, &mut folder)?;
     let keys = folder
         .unopened()
         .into_iter()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ct2_format::{Awq, Outline, Variable};
 use foldhash::HashMap;
 
-use super::open::Site;
+use super::open::Surroundings;
 use crate::catalog::{Array, Builder};
 use crate::context::Context;
 use crate::error::error;
@@ -14,7 +14,11 @@ use crate::source::{Region, Storage, parse_stream};
 use crate::view::{self, Quantization, View};
 use crate::{DType, Error, ErrorKind, Limit, Result, Value};
 
-pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+pub(super) fn read(
+    builder: &mut Builder,
+    file: &Region,
+    surroundings: &mut Surroundings<'_, '_>,
+) -> Result<()> {
     let headers = Metered { headers: file.reader(), payer: (!file.is_input()).then(|| file.context()) };
     let parse = |headers: &mut _| Outline::parse(headers, file.len());
     let model = file.scattered(|| parse_stream(headers, parse))?.map_err(convert_error)?;
@@ -28,7 +32,7 @@ pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>
 
     let is_packed =
         |variable: &Variable<'_>| variable.dtype() == ct2_format::DType::Int32 && variable.shape().len() == 2;
-    let awq = if model.variables().iter().any(is_packed) { read_config(site) } else { Ok(None) };
+    let awq = if model.variables().iter().any(is_packed) { read_config(surroundings) } else { Ok(None) };
     if let Err(error) = &awq
         && error.kind() == ErrorKind::Io
     {
@@ -85,8 +89,8 @@ pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
     }
 }
 
-fn read_config(site: &mut Site<'_, '_>) -> Result<Option<Awq>> {
-    let Some(mut folder) = site.folder()? else { return Ok(None) };
+fn read_config(surroundings: &mut Surroundings<'_, '_>) -> Result<Option<Awq>> {
+    let Some(mut folder) = surroundings.folder()? else { return Ok(None) };
     let Some(config) = folder.read_if_present(crate::hub::CONFIG)? else { return Ok(None) };
     config.context().charge_header(config.len())?;
     Awq::from_config(&config).map_err(convert_error)

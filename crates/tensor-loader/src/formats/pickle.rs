@@ -3,7 +3,7 @@
 use pickle_vm::Pickle;
 
 use super::numpy::{NumPy, joblib};
-use super::open::Site;
+use super::open::Surroundings;
 use super::python;
 use crate::Result;
 use crate::catalog::Builder;
@@ -13,10 +13,14 @@ use crate::source::{Bytes, Region};
 pub(crate) const INLINE_DATA: Option<python::InlineData> = Some(joblib::measure);
 
 /// Reads a file that starts with a pickle. Its arrays lie within it, so all of the file is fetched.
-pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+pub(super) fn read(
+    builder: &mut Builder,
+    file: &Region,
+    surroundings: &mut Surroundings<'_, '_>,
+) -> Result<()> {
     let bytes = file.load()?;
     let pickle = python::evaluate_with(builder, &bytes, 0, INLINE_DATA)?;
-    site.ends_after(pickle.end());
+    surroundings.ends_after(pickle.end());
     list(builder, &bytes, &pickle)
 }
 

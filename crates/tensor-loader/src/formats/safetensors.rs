@@ -6,7 +6,7 @@ use safetensors::tensor::TensorInfo;
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 
-use super::open::Site;
+use super::open::Surroundings;
 use crate::catalog::Builder;
 use crate::error::bail;
 use crate::hub::keys::{HEADER_METADATA, is_tie_note};
@@ -65,7 +65,7 @@ impl<'de> Visitor<'de> for Header {
     }
 }
 
-pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Site<'_, '_>) -> Result<()> {
+pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Surroundings<'_, '_>) -> Result<()> {
     let claimed = file.head(8)?.first_chunk().copied().map_or(0, u64::from_le_bytes);
     let json = file.claim(8, usize::try_from(claimed).unwrap_or(usize::MAX));
     let json = json.map_err(|error| error.at("safetensors header"))?;

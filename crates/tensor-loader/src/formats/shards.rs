@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::open::{Formats, Site};
+use super::open::{Formats, Surroundings};
 use crate::Result;
 use crate::catalog::{Builder, Role, read_json, without_bom};
 use crate::container::Folder;
@@ -23,15 +23,20 @@ pub(super) fn is_index_name(name: &str) -> bool {
 }
 
 /// Reads an index that was opened by its own path.
-pub(super) fn read_index_file(builder: &mut Builder, index: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+pub(super) fn read_index_file(
+    builder: &mut Builder,
+    index: &Region,
+    surroundings: &mut Surroundings<'_, '_>,
+) -> Result<()> {
     const KEY: &[u8] = b"\"weight_map\"";
     let text = index.load()?;
     if !text.windows(KEY.len()).any(|window| window == KEY) {
-        return Err(site.formats.unknown(&text).at("JSON without a weight_map"));
+        return Err(surroundings.formats.unknown(&text).at("JSON without a weight_map"));
     }
-    let mut folder =
-        site.folder()?.ok_or_else(|| error!(Unsupported, "an index of shards must be opened by its path"))?;
-    read_shards(builder, text.region(), &mut folder, site.formats)
+    let mut folder = surroundings
+        .folder()?
+        .ok_or_else(|| error!(Unsupported, "an index of shards must be opened by its path"))?;
+    read_shards(builder, text.region(), &mut folder, surroundings.formats)
 }
 
 /// Other weights beside an index, such as an optimizer's, are not the model.

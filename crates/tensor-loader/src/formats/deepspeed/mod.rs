@@ -5,7 +5,7 @@ mod flat;
 mod model;
 
 use self::flat::Partitions;
-use self::model::{Model, Parameters};
+use self::model::{ModelFile, Parameters};
 use super::open::{Formats, LoneFile};
 use super::ranks::{self, RankFiles, numbers};
 use crate::catalog::Builder;
@@ -106,7 +106,7 @@ fn refuse_other_parallelism(folder: &Folder<'_>) -> Result<()> {
 fn read_step(builder: &mut Builder, folder: &mut Folder<'_>, formats: Formats) -> Result<()> {
     refuse_other_parallelism(folder)?;
     let whole_model = |builder: &mut Builder, folder: &mut Folder<'_>| {
-        Model::new(ranks::read_file(builder, folder, WHOLE_MODEL, formats)?)
+        ModelFile::new(ranks::read_file(builder, folder, WHOLE_MODEL, formats)?)
     };
     if !has_optimizers(folder) && folder.has(WHOLE_MODEL) {
         let model = whole_model(builder, folder)?;
@@ -125,14 +125,14 @@ fn read_step(builder: &mut Builder, folder: &mut Folder<'_>, formats: Formats) -
     let in_models = |error: Error| error.at("model states");
     let models = RankFiles::find(folder, model_rank).map_err(in_models)?;
     models.require_count(optimizers.len(), "partition_count").map_err(in_models)?;
-    let first = Model::new(models.read(builder, folder, 0, formats)?)?;
+    let first = ModelFile::new(models.read(builder, folder, 0, formats)?)?;
     let mut parameters = flat::cut_across_ranks(&partitions.runs()?, &first.groups.concat())?;
     if !first.frozen.is_empty() {
         models.open_ahead(folder)?;
         let mut fragments = vec![first.fragments(0, &first)?];
         for rank in 1..models.len() {
             fragments
-                .push(Model::new(models.read(builder, folder, rank, formats)?)?.fragments(rank, &first)?);
+                .push(ModelFile::new(models.read(builder, folder, rank, formats)?)?.fragments(rank, &first)?);
         }
         let largest = (0..first.frozen.len()).max_by_key(|&index| first.frozen[index].len);
         for (index, parameter) in first.frozen.iter().enumerate() {

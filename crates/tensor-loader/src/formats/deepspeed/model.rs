@@ -39,14 +39,14 @@ pub(super) fn stage(metadata: &Map<Value>) -> i64 {
     metadata.get("ds_config.zero_optimization.stage").and_then(Value::as_i64).unwrap_or(0)
 }
 
-pub(super) struct Model {
+pub(super) struct ModelFile {
     file: Catalog,
     /// What each of the optimizer's flat tensors holds, in the order of the data.
     pub(super) groups: Vec<Vec<Parameter>>,
     pub(super) frozen: Vec<Parameter>,
 }
 
-impl Model {
+impl ModelFile {
     pub(super) fn new(file: Catalog) -> Result<Self> {
         let (mut groups, mut frozen) = (Vec::<Vec<_>>::new(), Vec::new());
         for (key, value) in &file.notes.metadata {

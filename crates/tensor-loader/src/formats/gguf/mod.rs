@@ -6,19 +6,23 @@ mod part;
 mod split;
 mod tensors;
 
-use self::part::Part;
+use self::part::GgufFile;
 pub(super) use self::split::read_folder;
-use super::open::Site;
+use super::open::Surroundings;
 use crate::Result;
 use crate::catalog::Builder;
 use crate::source::Region;
 
-pub(super) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+pub(super) fn read(
+    builder: &mut Builder,
+    file: &Region,
+    surroundings: &mut Surroundings<'_, '_>,
+) -> Result<()> {
     let name = file.path().and_then(|path| path.file_name()?.to_str());
-    let part = Part::read(builder, file)?;
+    let part = GgufFile::read(builder, file)?;
     // A scan takes files one by one.
     match part.split.filter(|_| builder.pickles.is_none()) {
-        Some(split) => split::read_parts(builder, part, split, name.zip(site.folder()?.as_mut())),
+        Some(split) => split::read_parts(builder, part, split, name.zip(surroundings.folder()?.as_mut())),
         None => part.add_to(builder),
     }
 }

@@ -11,13 +11,13 @@ use crate::{Limit, Result};
 /// A header does not state its length, so this many times its least is asked of a far file.
 const GROWTH: usize = 3;
 
-pub(super) struct Part {
+pub(super) struct GgufFile {
     pub(super) split: Option<Split>,
     pub(super) catalog: Catalog,
     header: Bytes,
 }
 
-impl Part {
+impl GgufFile {
     pub(super) fn read(whole: &Builder, file: &Region) -> Result<Self> {
         let most = usize::try_from(whole.context.allowed(Limit::HeaderBytes)).unwrap_or(usize::MAX);
         let mut head = file.head(1)?;

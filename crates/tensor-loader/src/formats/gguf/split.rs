@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use gguf_format::{PartName, Split};
 
-use super::part::Part;
+use super::part::GgufFile;
 use crate::Result;
 use crate::catalog::{Builder, Role};
 use crate::container::Folder;
@@ -29,7 +29,7 @@ pub(crate) fn read_folder(
     }
     let name = models.first().copied().unwrap_or(name).to_owned();
     let file = folder.region(&name)?;
-    let part = Part::read(builder, &file).map_err(|error| error.at(format_args!("part {name:?}")))?;
+    let part = GgufFile::read(builder, &file).map_err(|error| error.at(format_args!("part {name:?}")))?;
     match part.split {
         Some(split) => read_parts(builder, part, split, Some((&name, folder))),
         None => part.add_to(builder),
@@ -39,7 +39,7 @@ pub(crate) fn read_folder(
 /// Reads the model of which `opened` is the part `split`, given that part's name and folder.
 pub(super) fn read_parts(
     builder: &mut Builder,
-    opened: Part,
+    opened: GgufFile,
     split: Split,
     place: Option<(&str, &mut Folder<'_>)>,
 ) -> Result<()> {
@@ -62,7 +62,7 @@ pub(super) fn read_parts(
         .map(|(index, name)| Ok((*index, name, folder.region(name).map_err(|error| error.at("part"))?)));
     let files: Vec<_> = files.collect::<Result<_>>()?;
     let mut parts = folder.side_by_side(&files, |(index, name, file)| {
-        let part = Part::read(builder, file).map_err(|error| error.at(format_args!("part {name:?}")))?;
+        let part = GgufFile::read(builder, file).map_err(|error| error.at(format_args!("part {name:?}")))?;
         let says = part.split.map(|other| (other.index(), other.count(), other.tensor_count()));
         if says != Some((*index, count, split.tensor_count())) {
             bail!(Malformed, "{name:?} is not part {} of this model, by its split.* keys", index + 1);
@@ -73,7 +73,7 @@ pub(super) fn read_parts(
     check_names(&parts, split.tensor_count())?;
 
     parts[0].add_to(builder)?;
-    for Part { catalog, .. } in &parts[1..] {
+    for GgufFile { catalog, .. } in &parts[1..] {
         for entry in &catalog.table.entries {
             builder.add_entry(catalog.table.names.keys(entry.name), entry, Role::Free)?;
         }
@@ -84,9 +84,9 @@ pub(super) fn read_parts(
     Ok(())
 }
 
-fn check_names(parts: &[Part], declared: Option<usize>) -> Result<()> {
+fn check_names(parts: &[GgufFile], declared: Option<usize>) -> Result<()> {
     let mut homes = HashMap::default();
-    for (ordinal, Part { catalog, .. }) in (1..).zip(parts) {
+    for (ordinal, GgufFile { catalog, .. }) in (1..).zip(parts) {
         let tensors = catalog.table.entries.iter().map(|entry| catalog.table.names.text(entry.name));
         for name in tensors.chain(catalog.notes.skipped.iter().map(|skipped| skipped.name())) {
             if let Some(earlier) = homes.insert(name, ordinal) {

@@ -12,14 +12,14 @@ use crate::view::{Dims, Stored, View, column_major_strides, row_major_strides};
 use crate::{DType, Limit, Result, Value};
 
 #[derive(Clone)]
-pub(super) struct Layout {
+pub(super) struct StoredArray {
     pub(super) shape: Dims,
     /// In bytes.
     pub(super) strides: Dims,
     pub(super) stored: Stored,
 }
 
-impl Layout {
+impl StoredArray {
     pub(super) fn new(
         descr: &Descr,
         shape: &[usize],
@@ -55,7 +55,7 @@ impl Layout {
     }
 }
 
-pub(super) fn list(builder: &mut Builder, descr: &Descr, layout: &Layout) -> Result<()> {
+pub(super) fn list(builder: &mut Builder, descr: &Descr, layout: &StoredArray) -> Result<()> {
     builder.charge(layout.shape.len(), 0)?;
     match &descr.item {
         Item::Number(dtype) => builder.add_tensor(descr.array(layout.view(*dtype, descr.big_endian)?)),
@@ -73,7 +73,7 @@ pub(super) fn list(builder: &mut Builder, descr: &Descr, layout: &Layout) -> Res
 }
 
 /// One string at rank 0, and otherwise all in a flat list.
-pub(super) fn strings(builder: &Builder, descr: &Descr, layout: &Layout) -> Result<Value> {
+pub(super) fn strings(builder: &Builder, descr: &Descr, layout: &StoredArray) -> Result<Value> {
     let unit = if matches!(descr.item, Item::Utf32) { DType::UInt32 } else { DType::UInt8 };
     let units = layout.inner(0, &[descr.size / unit.size()], unit.size()).view(unit, descr.big_endian)?;
     let count: usize = layout.shape.iter().product();

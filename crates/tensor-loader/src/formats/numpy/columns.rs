@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use pickle_vm::{Kind, Value};
 
-use super::array::{self, Layout};
+use super::array::{self, StoredArray};
 use super::descr::{Descr, Field, Item};
 use super::parts::Parts;
 use crate::error::error;
@@ -114,7 +114,7 @@ impl<'p> Column<'_, 'p> {
             joined.extend_from_slice(bytes);
         }
         let storage = Storage::new(Region::held(&walker.builder.context, joined));
-        let layout = Layout::new(self.descr, &shape, false, storage, 0)?;
+        let layout = StoredArray::new(self.descr, &shape, false, storage, 0)?;
         walker.builder.under(&self.name, |builder| array::list(builder, self.descr, &layout))
     }
 

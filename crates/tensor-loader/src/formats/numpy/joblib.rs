@@ -2,7 +2,7 @@
 
 use pickle_vm::{Object, Value};
 
-use super::array::{self, Layout};
+use super::array::{self, StoredArray};
 use super::descr::Descr;
 use crate::context::Context;
 use crate::error::{bail, error};
@@ -65,8 +65,13 @@ pub(super) fn list<'p>(walker: &mut Walker<'_, 'p>, object: Object<'p>) -> Resul
     object.state().into_iter().for_each(|state| walker.mark_seen(state));
     let storage = walker.storage_of(object.value().id(), data);
     if !wrapper.descr.has_objects() {
-        let layout =
-            Layout::new(&wrapper.descr, &wrapper.shape, wrapper.is_fortran, storage, wrapper.padding(data))?;
+        let layout = StoredArray::new(
+            &wrapper.descr,
+            &wrapper.shape,
+            wrapper.is_fortran,
+            storage,
+            wrapper.padding(data),
+        )?;
         return array::list(walker.builder, &wrapper.descr, &layout);
     }
     let hooks = walker.hooks;

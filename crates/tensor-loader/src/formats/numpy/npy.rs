@@ -3,7 +3,7 @@ use std::sync::Arc;
 use npy_format::{Header, Order};
 use pickle_vm::Pickle;
 
-use super::array::{self, Layout};
+use super::array::{self, StoredArray};
 use super::descr::Descr;
 use crate::catalog::Builder;
 use crate::formats::python;
@@ -33,8 +33,13 @@ pub(in crate::formats) fn read(
     let len = match header.data_len() {
         Some(len) => {
             let descr = Descr::of_header(header.dtype());
-            let layout =
-                Layout::new(&descr, header.shape(), header.order() == Order::Fortran, file.clone(), start)?;
+            let layout = StoredArray::new(
+                &descr,
+                header.shape(),
+                header.order() == Order::Fortran,
+                file.clone(),
+                start,
+            )?;
             array::list(builder, &descr, &layout).map(|()| len)?
         }
         None => builder.nested(|builder| {

@@ -2,7 +2,7 @@
 
 use pickle_vm::{Id, Items, Kind, Value};
 
-use super::array::{self, Layout};
+use super::array::{self, StoredArray};
 use super::columns::Column;
 use super::descr::{Descr, Item};
 use super::parts::Parts;
@@ -34,7 +34,7 @@ impl<'p> Pickled<'p> {
         Ok(Self { descr, shape, is_fortran: parts.is_fortran, data: parts.data, axis_order })
     }
 
-    pub(super) fn layout(&self, walker: &mut Walker<'_, 'p>) -> Result<Layout> {
+    pub(super) fn layout(&self, walker: &mut Walker<'_, 'p>) -> Result<StoredArray> {
         let Some(bytes) = self.data.as_bytes() else {
             let is_outside = matches!(self.data.kind(), Kind::Buffer(_) | Kind::Persistent(_));
             return Err(if is_outside {
@@ -44,7 +44,7 @@ impl<'p> Pickled<'p> {
             });
         };
         let storage = walker.storage_of(self.data.id(), bytes);
-        let mut layout = Layout::new(&self.descr, &self.shape, self.is_fortran, storage, 0)?;
+        let mut layout = StoredArray::new(&self.descr, &self.shape, self.is_fortran, storage, 0)?;
         if let Some(order) = &self.axis_order {
             let mut sorted = order.clone();
             sorted.sort_unstable();
@@ -81,7 +81,7 @@ impl<'p> Pickled<'p> {
         let Some(bytes) = mask.as_bytes() else { return Ok(()) };
         let flags = Descr::plain(1, Item::Number(DType::Bool));
         let layout =
-            Layout::new(&flags, &self.shape, self.is_fortran, walker.storage_of(mask.id(), bytes), 0)?;
+            StoredArray::new(&flags, &self.shape, self.is_fortran, walker.storage_of(mask.id(), bytes), 0)?;
         walker
             .builder
             .as_array(|builder| builder.under("mask", |builder| array::list(builder, &flags, &layout)))

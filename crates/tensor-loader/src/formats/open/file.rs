@@ -1,7 +1,7 @@
 //! Reads one file, whose format is told by its first bytes.
 
 use super::foreign;
-use super::row::{Formats, Neighbours, Optional, Row, Site};
+use super::row::{Formats, Neighbours, Optional, Row, Surroundings};
 use crate::catalog::Builder;
 use crate::container::{Codec, concatenated_zips};
 use crate::source::Region;
@@ -89,7 +89,7 @@ impl Formats {
         if !row.is_wrapper && builder.set_format(row.format) {
             builder.notes.file = Some(save.clone());
         }
-        let mut site = Site { formats: self, neighbours, row, len: save.len() };
-        row.available(row.read_file)?(builder, save, &mut site).map(|()| site.len)
+        let mut surroundings = Surroundings { formats: self, neighbours, row, len: save.len() };
+        row.available(row.read_file)?(builder, save, &mut surroundings).map(|()| surroundings.len)
     }
 }

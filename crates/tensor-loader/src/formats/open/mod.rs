@@ -3,8 +3,8 @@
 mod file;
 mod foreign;
 mod hub_cache;
-mod layout;
 mod leftovers;
+mod marked;
 mod model_folder;
 mod part;
 mod pipeline;
@@ -12,4 +12,4 @@ mod row;
 
 pub(crate) use self::file::HEAD;
 pub(crate) use self::foreign::hides_contents;
-pub(crate) use self::row::{Formats, LoneFile, Row, Site};
+pub(crate) use self::row::{Formats, LoneFile, Row, Surroundings};

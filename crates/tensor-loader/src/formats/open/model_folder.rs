@@ -173,7 +173,7 @@ impl Formats {
     fn read_weights(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
         let mut choice = named_weights(builder, folder)?;
         if choice.is_none() {
-            if self.read_layouts(builder, folder)? {
+            if self.read_marked_folders(builder, folder)? {
                 return Ok(true);
             }
             choice = only_variant(folder)?;

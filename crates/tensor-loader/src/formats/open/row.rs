@@ -11,7 +11,7 @@ use crate::{Error, Format, Result};
 pub(super) type Optional<F> = std::result::Result<F, &'static str>;
 /// Judges a file by its first bytes. A name or an extension never counts.
 type Sign = fn(&[u8]) -> bool;
-type ReadFile = fn(&mut Builder, &Region, &mut Site<'_, '_>) -> Result<()>;
+type ReadFile = fn(&mut Builder, &Region, &mut Surroundings<'_, '_>) -> Result<()>;
 type ReadMember = fn(&mut Builder, &Arc<Storage>) -> Result<()>;
 /// Is given the name of the file that marked the folder.
 type ReadFolder = fn(&mut Builder, &mut Folder<'_>, &str, Formats) -> Result<()>;
@@ -71,7 +71,7 @@ impl Row {
     /// As [`file`](Self::file), for one that an archive can list without inflating it whole.
     pub(crate) const fn member(self, sign: Sign, read_member: Optional<ReadMember>) -> Self {
         let read_file: ReadFile =
-            |builder, file, site| site.row.read_member(builder, &Storage::new(file.clone()));
+            |builder, file, surroundings| surroundings.row.read_member(builder, &Storage::new(file.clone()));
         Self { read_member, ..self.file(sign, Ok(read_file)) }
     }
 
@@ -130,14 +130,14 @@ impl Formats {
 pub(super) type Neighbours<'n, 'z> = &'n mut dyn FnMut() -> Result<Option<Folder<'z>>>;
 
 /// The surroundings of the file that a reader is given.
-pub(crate) struct Site<'n, 'z> {
+pub(crate) struct Surroundings<'n, 'z> {
     pub(crate) formats: Formats,
     pub(super) neighbours: Neighbours<'n, 'z>,
     pub(super) row: &'static Row,
     pub(super) len: usize,
 }
 
-impl<'z> Site<'_, 'z> {
+impl<'z> Surroundings<'_, 'z> {
     /// The folder that the file lies in, with nothing opened yet.
     pub(crate) fn folder(&mut self) -> Result<Option<Folder<'z>>> {
         (self.neighbours)()

@@ -4,14 +4,18 @@ use super::hook;
 use super::stream::parse;
 use crate::Result;
 use crate::catalog::Builder;
-use crate::formats::open::Site;
+use crate::formats::open::Surroundings;
 use crate::formats::python;
 use crate::source::Region;
 
-pub(in crate::formats) fn read(builder: &mut Builder, file: &Region, site: &mut Site<'_, '_>) -> Result<()> {
+pub(in crate::formats) fn read(
+    builder: &mut Builder,
+    file: &Region,
+    surroundings: &mut Surroundings<'_, '_>,
+) -> Result<()> {
     let pickles = python::load(file, 5)?;
     let (object, mut storages, end) = parse(builder, file, &pickles)?;
-    site.ends_after(end);
+    surroundings.ends_after(end);
     hook::list(builder, &pickles, &mut storages, &object)?;
     if builder.notes.skipped.is_empty() {
         let mut unused: Vec<_> = storages

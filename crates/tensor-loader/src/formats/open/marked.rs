@@ -6,7 +6,7 @@ use crate::container::Folder;
 use crate::{Format, Result};
 
 /// A folder whose files are together of one format.
-struct Layout {
+struct MarkedFolder {
     subfolder: String,
     row: usize,
     marker: String,
@@ -34,15 +34,15 @@ impl Formats {
         Ok(false)
     }
 
-    /// Reads the layouts in a folder, and says whether there was any.
+    /// Reads the marked folders in a folder, and says whether there was any.
     ///
     /// People zip a model together with its folder, so they are looked for at any depth.
-    pub(crate) fn read_layouts(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
-        let found = self.layouts(folder)?;
+    pub(crate) fn read_marked_folders(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
+        let found = self.marked_folders(folder)?;
         if found.len() > 1 {
             builder.set_format(Format::Archive);
         }
-        for Layout { subfolder, row, marker } in &found {
+        for MarkedFolder { subfolder, row, marker } in &found {
             // Each looks through all names once more.
             builder.charge(folder.len() / 16, 0)?;
             let name = if found.len() > 1 { subfolder.trim_end_matches('/') } else { "" };
@@ -53,29 +53,31 @@ impl Formats {
         Ok(!found.is_empty())
     }
 
-    fn layouts(self, folder: &mut Folder<'_>) -> Result<Vec<Layout>> {
+    fn marked_folders(self, folder: &mut Folder<'_>) -> Result<Vec<MarkedFolder>> {
         // Nearly all names are those of storages, which end in a digit.
         let names = folder.names().filter(|(_, name)| !name.ends_with(|last: char| last.is_ascii_digit()));
         let mut marked = Vec::new();
         for (_, name) in names {
             for (row, format) in self.rows.iter().enumerate() {
                 if let Some((subfolder, marker)) = cuts(name).find(|(_, marker)| (format.is_marker)(marker)) {
-                    marked.push(Layout { subfolder: subfolder.to_owned(), row, marker: marker.to_owned() });
+                    marked.push(MarkedFolder {
+                        subfolder: subfolder.to_owned(),
+                        row,
+                        marker: marker.to_owned(),
+                    });
                 }
             }
         }
         let mut found = Vec::new();
-        for layout in marked {
-            if folder
-                .within(&layout.subfolder, |folder| self.is_confirmed(layout.row, folder, &layout.marker))?
-            {
-                found.push(layout);
+        for each in marked {
+            if folder.within(&each.subfolder, |folder| self.is_confirmed(each.row, folder, &each.marker))? {
+                found.push(each);
             }
         }
         // Whatever lies deeper belongs to the outermost, and within one folder the first row wins.
-        let depth = |layout: &Layout| layout.subfolder.matches('/').count();
+        let depth = |each: &MarkedFolder| each.subfolder.matches('/').count();
         let outermost = found.iter().map(depth).min();
-        found.retain(|layout| Some(depth(layout)) == outermost);
+        found.retain(|each| Some(depth(each)) == outermost);
         found.sort_by(|a, b| (&a.subfolder, a.row, &a.marker).cmp(&(&b.subfolder, b.row, &b.marker)));
         found.dedup_by(|a, b| a.subfolder == b.subfolder);
         Ok(found)
