@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use tensor_loader_remote::Event;
 
 use crate::server::{Ending, Reply, Request, Server, folder};
-use crate::support::{MODEL, Shelf, contents, io_error, matrix, observed, open, remote, urls};
+use crate::support::{MODEL, Shelf, contents, fixtures, io_error, matrix, observed, open, remote, urls};
 
 fn ignoring_ranges(shelf: &Shelf, ending: fn(usize) -> Ending) -> Server {
     let root = shelf.path("team").parent().unwrap().to_owned();
@@ -150,5 +150,31 @@ fn a_content_encoding_is_undone_or_refused() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn a_folder_without_a_listing_gives_the_side_files_that_loaders_ask_for() {
+    let shelf = Shelf::new();
+    shelf.write("team/model/modules.json", r#"[{"path": ""}, {"path": "1_Pooling"}, {"path": "../other"}]"#);
+    for name in ["spiece.model", "1_Pooling/config.json", "unusual.txt", "../other/config.json"] {
+        shelf.write(&format!("team/model/{name}"), "{}");
+    }
+    let server = shelf.serve();
+    let weights = open(&remote(&server), &format!("{}/team/model/", server.url)).unwrap();
+    let mut found: Vec<_> = weights.files().iter().map(|(name, _)| name).collect();
+    found.sort_unstable();
+    assert_eq!(found, ["1_Pooling/config.json", "modules.json", "spiece.model"]);
+    assert!(weights.notices()[0].what().contains("cannot be listed"));
+    assert!(open(&remote(&server), "s3://team/model/").unwrap().notices().is_empty());
+}
+
+#[test]
+fn a_run_in_a_bucket_opens_by_its_folder() {
+    let server = Server::new(|request| folder::answer(&fixtures(), request));
+    for run in ["runs/fsdp-folder", "runs/fsdp-files"] {
+        let local = tensor_loader::Weights::open(fixtures().join(run)).unwrap();
+        let far = open(&remote(&server), &format!("s3://{run}")).unwrap();
+        assert!(contents(&far).unwrap() == contents(&local).unwrap(), "{run}");
     }
 }

@@ -18,6 +18,16 @@ const TRAINING: &[&str] =
 /// The same, where a model could have the word too, as `opt_350m` and `hyper_encoder` do.
 const PERHAPS_TRAINING: &[&str] = &["opt", "hyper", "scaler", "rng"];
 
+/// How the keys start under which Megatron saves its own state, in one flat dict with the weights.
+const FLAT_TRAINING: &[&str] = &[
+    "optimizer.state.",
+    "optimizer.distributed.",
+    "optimizer/shard_",
+    "common_state/shard_",
+    "rng_state/shard_",
+    "rerun_state_machine_state/shard_",
+];
+
 /// Keys of a state dict whose values can be tuples or dicts of tensors.
 const COMPOUND: &[&str] = &["_extra_state", "_packed_params"];
 
@@ -37,6 +47,12 @@ fn has_word(key: &str, words: &[&str]) -> bool {
 
 pub(super) fn is_training_key(key: &str) -> bool {
     has_word(key, TRAINING) || has_word(key, PERHAPS_TRAINING)
+}
+
+fn is_flat_training_key(key: &str) -> bool {
+    // Megatron numbers several optimizers as `chained_0.`, `chained_1.`.
+    let key = key.strip_prefix("chained_").and_then(|rest| rest.split_once('.')).map_or(key, |(_, key)| key);
+    FLAT_TRAINING.iter().any(|start| key.starts_with(start))
 }
 
 fn is_usual_key(key: &str) -> bool {
@@ -72,7 +88,10 @@ impl Training {
             && tensor.path().next() == Some("state")
             && tensor.path().nth(1).is_some_and(|key| key.parse::<u64>().is_ok());
         let path = tensor.path().take(keys);
-        if is_optimizer_file || path.clone().any(|key| has_word(key, TRAINING)) {
+        if is_optimizer_file
+            || tensor.path().next().is_some_and(is_flat_training_key)
+            || path.clone().any(|key| has_word(key, TRAINING))
+        {
             return Self::Yes;
         }
         // An optimizer may keep its moments by the names of the weights, but then under further keys of its own.

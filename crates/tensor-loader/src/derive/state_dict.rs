@@ -135,13 +135,13 @@ fn respelled(name: &str, prefix: &str, keys: &Map<String>) -> Option<String> {
     Some(spelled.join("."))
 }
 
-/// The start that all names have from `DataParallel`, `torch.compile`, or the flattening of a checkpoint.
+/// The start that all names have from `DataParallel`, `torch.compile`, Lightning, or the flattening of a checkpoint.
 fn common_wrappers(mut names: Vec<&str>) -> String {
     let mut wrappers = String::new();
     let common = |names: &[&str]| {
         let is_common =
             |wrapper: &&str| !names.is_empty() && names.iter().all(|name| name.starts_with(wrapper));
-        ["state_dict.", "module.", "_orig_mod."].into_iter().find(is_common)
+        ["state_dict.", "module.", "_orig_mod.", "_forward_module."].into_iter().find(is_common)
     };
     while let Some(wrapper) = common(&names) {
         names.iter_mut().for_each(|name| *name = &name[wrapper.len()..]);

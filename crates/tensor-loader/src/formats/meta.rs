@@ -1,7 +1,7 @@
 //! Meta's `consolidated.NN.pth`. No file says how a tensor was cut, so that follows from its name.
 
 use super::open::{Formats, LoneFile};
-use super::ranks::{RankFiles, numbers, require_same, require_same_names};
+use super::ranks::{Copies, RankFiles, note_unknown_count, numbers, require_same, require_same_names};
 use crate::Result;
 use crate::catalog::{Builder, Catalog, Config};
 use crate::container::Folder;
@@ -115,8 +115,11 @@ pub(super) fn read(
             require_same(rank, name, its, firsts)?;
         }
     }
-    if let Some(needed) = params.files_needed(first) {
-        files.require_count(needed, "by params.json and the size of a piece, the number of files")?;
+    match params.files_needed(first) {
+        Some(needed) => {
+            files.require_count(needed, "by params.json and the size of a piece, the number of files")?;
+        }
+        None => note_unknown_count(builder, files.len()),
     }
     if let Some((name, _)) = WITNESSES.iter().find(|(name, _)| first.view(name).is_some()) {
         files.require_originals(builder, folder, &pieces_of(name))?;
@@ -124,6 +127,15 @@ pub(super) fn read(
     if files.len() == 1 {
         return builder.absorb(first).and_then(|()| builder.add_unopened(folder));
     }
+
+    let mut uncut = Copies::default();
+    for (name, array) in first.arrays() {
+        if matches!(Cut::of(name, &array.view, width(first)), Cut::Not) {
+            let pieces = pieces_of(name);
+            (1..).zip(&pieces[1..]).for_each(|copy| uncut.add(name, [(0, &array.view), copy]));
+        }
+    }
+    uncut.require_equal(builder, folder)?;
 
     let copies = params.get("n_kv_heads").map_or(1, |heads| files.len().div_ceil(heads));
     for (name, _) in first.arrays() {

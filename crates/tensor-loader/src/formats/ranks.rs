@@ -9,7 +9,7 @@ use crate::catalog::{Builder, Catalog};
 use crate::container::Folder;
 use crate::error::{bail, error};
 use crate::view::View;
-use crate::{Error, Result};
+use crate::{Error, Notice, Result};
 
 /// The numbers that stand in `name` where `pattern` has `#`, if the rest is alike.
 pub(super) fn numbers<const N: usize>(name: &str, pattern: &str) -> Option<[usize; N]> {
@@ -23,9 +23,11 @@ pub(super) fn numbers<const N: usize>(name: &str, pattern: &str) -> Option<[usiz
     rest.is_empty().then_some(numbers)
 }
 
-/// The number of ranks and the rank, if this is the model's file among those that verl saves for a rank.
-pub(super) fn rank_file(name: &str) -> Option<[usize; 2]> {
-    numbers(name, "model_world_size_#_rank_#.pt")
+/// The number of ranks and the rank, if this is the model's file among those that verl or accelerate saves for a
+/// rank. Only verl's name has that number.
+pub(super) fn rank_file(name: &str) -> Option<(Option<usize>, usize)> {
+    let of_verl = numbers(name, "model_world_size_#_rank_#.pt").map(|[ranks, rank]| (Some(ranks), rank));
+    of_verl.or_else(|| numbers(name, "pytorch_model_fsdp_0_rank#.bin").map(|[rank]| (None, rank)))
 }
 
 /// The rank whose own metadata this is, in a distributed checkpoint that was saved without coordination.
@@ -66,6 +68,50 @@ pub(super) fn require_same_names<'n>(
         }
         None => Ok(()),
     }
+}
+
+/// For when nothing in the folder would show that there were more than `count` ranks.
+pub(super) fn note_unknown_count(builder: &mut Builder, count: usize) {
+    builder.notes.notices.push(Notice::new(format!(
+        "nothing in the folder says how many ranks saved it; if there were more than {count}, tensors are \
+         short or missing"
+    )));
+}
+
+/// Tensors that several ranks hold, and of which only one is read.
+#[derive(Default)]
+pub(super) struct Copies(Vec<(String, [(usize, View); 2])>);
+
+impl Copies {
+    /// Each view comes with its rank. The first is the one that is read.
+    pub(super) fn add(&mut self, name: &str, pair: [(usize, &View); 2]) {
+        if pair.iter().any(|(_, view)| view.has_data()) {
+            self.0.push((name.to_owned(), pair.map(|(rank, view)| (rank, view.clone()))));
+        }
+    }
+
+    /// Reads them all, and refuses those that differ.
+    pub(super) fn require_equal(&self, builder: &Builder, folder: &Folder<'_>) -> Result<()> {
+        let context = &builder.context;
+        let compare = |(name, [(first, read), (rank, copy)]): &(String, [(usize, View); 2])| {
+            if !copy.has_same_elements(read, context).map_err(|error| error.at(format_args!("{name:?}")))? {
+                bail!(
+                    Malformed,
+                    "{name:?} differs between rank {first} and rank {rank}, and is not marked as cut: the ranks \
+                     are from different runs or steps, or each has values of its own"
+                );
+            }
+            Ok(())
+        };
+        folder.side_by_side(&self.0, compare).map(drop)
+    }
+}
+
+/// Whether copies of this shape are compared where the format says that they are copies. Norms and biases show
+/// a rank of another step as well as matrices do, which would mean reading the model once for each replica.
+#[cfg(feature = "pytorch")]
+pub(super) fn is_worth_comparing(shape: &[usize]) -> bool {
+    shape.len() < 2
 }
 
 /// Refuses a gap among `ranks`, which ascend. Gives how many there are.

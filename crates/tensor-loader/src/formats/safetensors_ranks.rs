@@ -8,13 +8,19 @@ use indexmap::IndexMap;
 use super::open::{Formats, LoneFile};
 use super::ranks::{self, count_without_gap, in_rank, numbers};
 use crate::Result;
-use crate::catalog::{Builder, Catalog, parse_json};
+use crate::catalog::{Builder, Catalog, Config, parse_json};
 use crate::container::Folder;
 use crate::error::{bail, error};
+use crate::hub::{CONFIG, keys};
 use crate::view::window::{self, Window};
 use crate::view::{Dims, Piece, View};
 
 const OFFSETS: &str = "__metadata__.DCP_SHARDING_INFO";
+/// How the name of a model's embedding of tokens ends.
+const EMBEDDINGS: [&str; 3] = ["embed_tokens.weight", "word_embeddings.weight", "wte.weight"];
+
+/// The pieces of each tensor, with their ranks and places.
+type Tensors = IndexMap<String, Vec<(usize, Window, View)>, RandomState>;
 
 /// The rank, which of its files this is, and how many files a rank has at most.
 fn place_of(name: &str) -> Option<[usize; 3]> {
@@ -63,7 +69,7 @@ pub(super) fn read(
         .map_err(|error| error.at("with shard-00001 as rank 0"))?;
     folder.open_ahead(files.iter().map(|(_, name)| &**name))?;
 
-    let mut tensors = IndexMap::<String, Vec<(usize, Window, View)>, RandomState>::default();
+    let mut tensors = Tensors::default();
     for ([rank, _, most_files], name) in &files {
         ranks::require_same(*rank, "the number of files", most_files, &files[0].0[2])?;
         let file = ranks::read_file(builder, folder, name, formats).map_err(in_rank(*rank))?;
@@ -80,17 +86,54 @@ pub(super) fn read(
     if let Some(([_, _, last], _)) = files.first().filter(|([_, _, last], _)| numbers.last() != Some(last)) {
         bail!(Malformed, "file {last} of {last} is missing from every rank");
     }
-    for (name, pieces) in tensors {
+    for (name, pieces) in &tensors {
         let whole = assemble(pieces, rank_count).map_err(|error| error.at(format_args!("{name:?}")))?;
         builder.under(name, |builder| builder.add_tensor(whole))?;
+    }
+    if !is_whole_by_config(folder, &tensors, rank_count)? {
+        ranks::note_unknown_count(builder, rank_count);
     }
     builder.add_unopened(folder)
 }
 
-fn assemble(pieces: Vec<(usize, Window, View)>, rank_count: usize) -> Result<View> {
+/// Whether `config.json` shows that no last rank is lost. Fails if it shows that one is.
+fn is_whole_by_config(folder: &mut Folder<'_>, tensors: &Tensors, rank_count: usize) -> Result<bool> {
+    let mut embeddings = tensors.iter().filter(|(name, _)| EMBEDDINGS.iter().any(|end| name.ends_with(end)));
+    // Of several, as a model with a decoder has, the config does not say which is meant.
+    let (Some((name, pieces)), None) = (embeddings.next(), embeddings.next()) else { return Ok(false) };
+    let Some(config) = folder.get(CONFIG)? else { return Ok(false) };
+    let config = Config::read(CONFIG, &config)?;
+    let size = |key: &str| config.get(keys::TEXT_CONFIG)[key].as_u64().or(config.get(key).as_u64());
+
+    let (mut is_known, mut is_cut) = (true, false);
+    for (axis, key) in ["vocab_size", "hidden_size"].into_iter().enumerate() {
+        let ranges = || pieces.iter().filter_map(|(_, bounds, _)| bounds.get(axis));
+        let len = ranges().map(|range| range.end as u64).max().unwrap_or(0);
+        let is_cut_here = ranges().any(|range| range.start > 0);
+        // Some models have an embedding that is narrower than their layers.
+        if axis == 1 && !is_cut_here {
+            continue;
+        }
+        match size(key) {
+            Some(wanted) if len < wanted => bail!(
+                Malformed,
+                "rank {rank_count} is missing: {name:?} reaches to {len} along axis {axis}, but {key} in {CONFIG} \
+                 is {wanted}"
+            ),
+            wanted => is_known &= wanted == Some(len),
+        }
+        is_cut |= is_cut_here;
+    }
+    // The ranks of a pipeline's later stages have no piece of the embedding, but the last layer.
+    let last_layer = size("num_hidden_layers").map(|count| format!(".{}.", count.saturating_sub(1)));
+    let has_last_layer = last_layer.is_some_and(|layer| tensors.keys().any(|name| name.contains(&layer)));
+    Ok(is_known && is_cut && has_last_layer && pieces.len() == rank_count)
+}
+
+fn assemble(pieces: &[(usize, Window, View)], rank_count: usize) -> Result<View> {
     let (first_rank, _, first) = pieces[0].clone();
     let (mut shape, mut holders) = (Dims::from(first.shape()), HashMap::default());
-    for (rank, bounds, view) in &pieces {
+    for (rank, bounds, view) in pieces {
         if (view.dtype(), bounds.len()) != (first.dtype(), shape.len()) {
             bail!(
                 Malformed,
@@ -104,7 +147,7 @@ fn assemble(pieces: Vec<(usize, Window, View)>, rank_count: usize) -> Result<Vie
         shape.iter_mut().zip(bounds).for_each(|(len, range)| *len = range.end.max(*len));
     }
     let holders: Vec<_> = pieces.iter().map(|&(rank, ..)| rank).collect();
-    let pieces = pieces.into_iter().map(|(_, bounds, view)| Piece::new(bounds, view));
+    let pieces = pieces.iter().map(|(_, bounds, view)| Piece::new(bounds.clone(), view.clone()));
     View::of_pieces(first.dtype(), &shape, pieces.collect()).map_err(|error| {
         let absent = (0..rank_count).find(|rank| holders.binary_search(rank).is_err()).unwrap_or(rank_count);
         error.at(format_args!("a file of rank {absent} is missing, or one is from another run"))

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::open::{Formats, Surroundings};
+use super::open::{Formats, Surroundings, cut_file};
 use crate::Result;
 use crate::catalog::{Builder, Role, read_json, without_bom};
 use crate::container::Folder;
 use crate::error::{bail, error};
-use crate::hub::weights::INDEX;
+use crate::hub::weights::{INDEX, Shard};
 use crate::source::Region;
 
 pub(super) fn is_json(head: &[u8]) -> bool {
@@ -50,6 +50,26 @@ pub(super) fn read(
     builder.add_unopened(folder)
 }
 
+/// Fails if the files that the index does not name show why one that it names is `missing`.
+fn explain_missing(missing: &str, folder: &Folder<'_>, named: &BTreeMap<&str, Vec<&str>>) -> Result<()> {
+    let unnamed = || folder.names().map(|(_, name)| name).filter(|name| !named.contains_key(name));
+    if let Some(advice) = unnamed().filter(|name| name.starts_with(missing)).find_map(cut_file) {
+        bail!(Malformed, "shard {missing:?} is missing: {advice}");
+    }
+    let extension = missing.rsplit('.').next();
+    let others =
+        || unnamed().filter(|name| Shard::of(name).is_some() && name.rsplit('.').next() == extension);
+    if let Some(first) = others().min() {
+        bail!(
+            Malformed,
+            "the index is stale: its shard {missing:?} is missing, and the folder has {} other shards, such as \
+             {first:?}; get the index that was saved with those",
+            others().count()
+        );
+    }
+    Ok(())
+}
+
 fn read_shards(
     builder: &mut Builder,
     index: &Region,
@@ -65,8 +85,14 @@ fn read_shards(
         let Some(file) = file.as_str() else { bail!(Malformed, "the index gives no file name for {name:?}") };
         shards.entry(file).or_default().push(name);
     }
+    if shards.is_empty() {
+        return Err(error!(Malformed, "the index names no tensor").in_file(index.path()));
+    }
 
     folder.open_ahead(shards.keys().copied())?;
+    if let Some(missing) = shards.keys().find(|file| !folder.has(file)) {
+        explain_missing(missing, folder, &shards).map_err(|error| error.in_file(index.path()))?;
+    }
     let files =
         shards.keys().map(|&file| Ok((file, folder.region(file).map_err(|error| error.at("shard"))?)));
     let files: Vec<_> = files.collect::<Result<_>>()?;

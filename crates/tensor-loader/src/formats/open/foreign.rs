@@ -2,6 +2,7 @@
 
 use crate::catalog::without_bom;
 use crate::error::{bail, error};
+use crate::formats::ranks::numbers;
 use crate::{Error, Result};
 
 /// Offset, signature, description.
@@ -21,6 +22,24 @@ const STAND_INS: Signs = &[
 const FOREIGN: Signs = &[
     (0, b"\x89HDF\r\n", "an HDF5 file, which is not supported"),
     (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
+    (
+        0,
+        b"|TZR|",
+        "a file of CoreWeave's tensorizer, which is not supported; load it with tensorizer, and save it as safetensors",
+    ),
+    // These are `ggml`, `ggmf`, `ggjt` and `ggla` as little-endian numbers.
+    (
+        0,
+        b"lmgg",
+        "a GGML file, as whisper.cpp and the first llama.cpp write; the formats before GGUF are not supported",
+    ),
+    (0, b"fmgg", "a GGMF file of an early llama.cpp; the GGML formats before GGUF are not supported"),
+    (
+        0,
+        b"tjgg",
+        "a GGJT file of an early llama.cpp; the GGML formats before GGUF are not supported, but llama.cpp's convert_llama_ggml_to_gguf.py converts it",
+    ),
+    (0, b"algg", "a GGLA adapter of an early llama.cpp; the GGML formats before GGUF are not supported"),
 ];
 
 /// Fails if a file with this start is known to be something else.
@@ -31,7 +50,22 @@ pub(super) fn refuse(head: &[u8]) -> Result<()> {
     if without_bom(head).trim_ascii_start().starts_with(b"<") {
         bail!(UnknownFormat, "this is a web page (HTML or XML), not weights; the download failed");
     }
-    hides_contents(head).or_else(|| described(FOREIGN, head)).map_or(Ok(()), Err)
+    unreadable(head).map_or(Ok(()), Err)
+}
+
+/// The refusal of a file with this start, if it may well hold weights, but not in a form that we read.
+pub(super) fn unreadable(head: &[u8]) -> Option<Error> {
+    hides_contents(head).or_else(|| described(FOREIGN, head))
+}
+
+/// Says what to do with a file of this name, if it is one piece of a file that was cut for uploading.
+pub(crate) fn cut_file(name: &str) -> Option<String> {
+    let is_letter = |text: &str| text.len() == 1 && text.bytes().all(|byte| byte.is_ascii_lowercase());
+    let numbered = name.rsplit_once('.').filter(|(_, last)| numbers::<2>(last, "part#of#").is_some());
+    let (whole, _) = numbered.or_else(|| name.rsplit_once("-split-").filter(|(_, last)| is_letter(last)))?;
+    Some(format!(
+        "{name:?} is one piece of a file that was cut; join all pieces in their order into {whole:?}, as `cat` does"
+    ))
 }
 
 /// The refusal of a file with this start, if it points to or packs bytes that we cannot get at.

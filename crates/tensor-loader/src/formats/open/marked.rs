@@ -1,6 +1,6 @@
 //! Reads what consists of several files. Here names do count, since they are the folder's format.
 
-use super::row::Formats;
+use super::row::{Formats, Row};
 use crate::catalog::Builder;
 use crate::container::Folder;
 use crate::{Format, Result};
@@ -38,7 +38,7 @@ impl Formats {
     ///
     /// People zip a model together with its folder, so they are looked for at any depth.
     pub(crate) fn read_marked_folders(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
-        let found = self.marked_folders(folder)?;
+        let found = self.marked_folders(folder, |_| true)?;
         if found.len() > 1 {
             builder.set_format(Format::Archive);
         }
@@ -53,12 +53,22 @@ impl Formats {
         Ok(!found.is_empty())
     }
 
-    fn marked_folders(self, folder: &mut Folder<'_>) -> Result<Vec<MarkedFolder>> {
+    /// Whether the folder holds a checkpoint that is split by rank. This leaves its listing as it is.
+    pub(super) fn has_ranks(self, folder: &Folder<'_>) -> Result<bool> {
+        let found = self.marked_folders(&mut folder.around(""), |row| row.is_part.is_ok())?;
+        Ok(!found.is_empty())
+    }
+
+    fn marked_folders(
+        self,
+        folder: &mut Folder<'_>,
+        is_wanted: fn(&Row) -> bool,
+    ) -> Result<Vec<MarkedFolder>> {
         // Nearly all names are those of storages, which end in a digit.
         let names = folder.names().filter(|(_, name)| !name.ends_with(|last: char| last.is_ascii_digit()));
         let mut marked = Vec::new();
         for (_, name) in names {
-            for (row, format) in self.rows.iter().enumerate() {
+            for (row, format) in self.rows.iter().enumerate().filter(|(_, format)| is_wanted(format)) {
                 if let Some((subfolder, marker)) = cuts(name).find(|(_, marker)| (format.is_marker)(marker)) {
                     marked.push(MarkedFolder {
                         subfolder: subfolder.to_owned(),

@@ -9,7 +9,8 @@ mod model_folder;
 mod part;
 mod pipeline;
 mod row;
+mod run;
 
 pub(crate) use self::file::HEAD;
-pub(crate) use self::foreign::hides_contents;
+pub(crate) use self::foreign::{cut_file, hides_contents};
 pub(crate) use self::row::{Formats, LoneFile, Row, Surroundings};

@@ -1,17 +1,18 @@
 //! Opens a path: a file, or the model in a folder.
 
 use super::file::HEAD;
-use super::foreign::hides_contents;
+use super::foreign::{cut_file, unreadable};
+use super::leftovers::{self, try_usual_names};
 use super::pipeline::{self, Component};
 use super::row::Formats;
-use super::{hub_cache, leftovers};
-use crate::catalog::{Builder, Config};
+use super::{hub_cache, run};
+use crate::catalog::{Array, Builder, Config};
 use crate::container::Folder;
 use crate::error::bail;
 use crate::hub::weights::{self as weight_names, INDEX, Shard};
 use crate::hub::{self, CONFIG, keys};
 use crate::source::Address;
-use crate::{Format, Result};
+use crate::{Error, ErrorKind, Format, Notice, Result};
 
 /// The file that a folder's weights are read from.
 struct Choice {
@@ -26,10 +27,12 @@ impl From<String> for Choice {
     }
 }
 
-fn try_usual_names(folder: &mut Folder<'_>) -> Result<()> {
-    folder.try_names(
-        weight_names::usual().chain(hub::usual_side_files().chain([".metadata"]).map(str::to_owned)),
-    )
+/// Says so if a file that cannot be read is, by its name, only a piece of one.
+fn explained(error: Error, name: &str) -> Error {
+    match cut_file(name).filter(|_| error.kind() != ErrorKind::Io) {
+        Some(advice) => error.at(advice),
+        None => error,
+    }
 }
 
 /// Opens the config, the usual weights and their shards at once. In a store, each would wait for the last.
@@ -91,7 +94,8 @@ impl Formats {
         }
         match address.open(&builder.context) {
             Ok(file) => self
-                .read_beside(builder, &file, &mut || Folder::at(file.context(), &address.parent()).map(Some)),
+                .read_beside(builder, &file, &mut || Folder::at(file.context(), &address.parent()).map(Some))
+                .map_err(|error| explained(error, address.file_name())),
             // A store has no empty folders, so a folder without a file is a path that does not exist.
             Err(missing) if address.may_be_folder_after(&missing) => {
                 match self.model_folder(builder, address)? {
@@ -108,34 +112,42 @@ impl Formats {
         self.read_model(builder, folder)
     }
 
-    fn model_folder(self, builder: &Builder, address: &Address) -> Result<Folder<'static>> {
+    fn model_folder(self, builder: &mut Builder, address: &Address) -> Result<Folder<'static>> {
         let mut folder = hub_cache::current_revision(&builder.context, address)?;
-        try_usual_names(&mut folder)?;
+        if try_usual_names(&mut folder)? {
+            let what = "the folder cannot be listed, so only side files with the usual names are found";
+            builder.notes.notices.push(Notice::new(what).routine());
+        }
         open_likely_files(&mut folder)?;
         Ok(folder)
     }
 
     fn read_model(self, builder: &mut Builder, mut folder: Folder<'_>) -> Result<()> {
         let components = pipeline::components(&mut folder)?;
-        if !self.read_pipeline(builder, &folder, components.as_deref().unwrap_or_default())?
-            && !self.read_weights(builder, &mut folder)?
-        {
-            components.as_ref().map_err(Clone::clone)?;
-            // A pointer in place of the weights is the likeliest reason that there are none.
-            let heads = self.heads(&folder)?;
-            let hidden = heads
-                .iter()
-                .find_map(|(name, head)| Some(hides_contents(head)?.at(format_args!("{name:?}"))));
-            let cause = hidden.map_or("no model file, index or distributed checkpoint".to_owned(), |error| {
-                error.to_string()
-            });
-            bail!(UnknownFormat, "the folder holds no weights: {cause}");
-        }
-        leftovers::add(builder, &mut folder)?;
+        let home = match self.read_pipeline(builder, &folder, components.as_deref().unwrap_or_default())? {
+            true => Some(String::new()),
+            false => self.read_weights(builder, &mut folder)?,
+        };
+        let Some(home) = home else {
+            components?;
+            return self.refuse_empty(&folder);
+        };
+        leftovers::add(builder, &mut folder, &home)?;
         let is_component =
             |name: &String| components.iter().flatten().any(|component| component.name == *name);
         builder.notes.folders.retain(|name| !is_component(name));
         Ok(())
+    }
+
+    /// Gives the likeliest reason that a folder has no weights.
+    fn refuse_empty(self, folder: &Folder<'_>) -> Result<()> {
+        run::choice_of_steps(folder).map_or(Ok(()), Err)?;
+        let cause_in = |(name, head): &(&str, Vec<u8>)| {
+            cut_file(name).or_else(|| Some(unreadable(head)?.at(format_args!("{name:?}")).to_string()))
+        };
+        let cause = self.heads(folder)?.iter().find_map(cause_in);
+        let cause = cause.as_deref().unwrap_or("no model file, index or distributed checkpoint");
+        bail!(UnknownFormat, "the folder holds no weights: {cause}")
     }
 
     /// Reads each component under its name, and says whether any had weights.
@@ -148,10 +160,11 @@ impl Formats {
         let (mut has_weights, mut missing) = (false, Vec::new());
         for Component { name, needs_weights } in components {
             let mut part = builder.for_part();
-            let is_read = folder.subfolder(name)?.map_or(Ok(false), |mut component| {
+            let is_read: Result<_> = folder.subfolder(name)?.map_or(Ok(false), |mut component| {
                 try_usual_names(&mut component)?;
-                let is_read = self.read_weights(&mut part, &mut component)?;
-                leftovers::add(&mut part, &mut component).map(|()| is_read)
+                let home = self.read_weights(&mut part, &mut component)?;
+                leftovers::add(&mut part, &mut component, home.as_deref().unwrap_or_default())?;
+                Ok(home.is_some())
             });
             if is_read.map_err(|error| error.at(format_args!("component {name:?}")))? {
                 has_weights = true;
@@ -169,23 +182,58 @@ impl Formats {
         Ok(has_weights)
     }
 
-    /// Reads the one model of a folder, and says whether it has any.
-    fn read_weights(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
+    /// Reads the one model of a folder, if it has any. Gives the subfolder that it lies in, or the empty name.
+    fn read_weights(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<Option<String>> {
         let mut choice = named_weights(builder, folder)?;
+        if let Some(named) = &choice
+            && self.stands_in_for_ranks(builder, folder, named)?
+        {
+            let what = "the weights are read from the ranks, since this file holds empty placeholders";
+            builder.notes.notices.extend(Notice::about(what, [&named.file]));
+            choice = None;
+        }
         if choice.is_none() {
             if self.read_marked_folders(builder, folder)? {
-                return Ok(true);
+                return Ok(Some(String::new()));
             }
-            choice = only_variant(folder)?;
+            if let Some(name) = run::model_subfolder(folder)? {
+                return self.read_subfolder(builder, folder, &name).map(|()| Some(name));
+            }
+            choice = only_variant(folder)?.or_else(|| run::model_file(folder).map(Choice::from));
         }
         if choice.is_none() {
             choice = self.only_weight_file(folder)?.map(Choice::from);
         }
-        let Some(Choice { file, plain }) = choice else { return Ok(false) };
-        if !self.read_marked(builder, folder, &plain, &file)? {
-            self.read_beside(builder, &folder.region(&file)?, &mut || Ok(Some(folder.around(&file))))?;
+        choice.map(|choice| self.read_choice(builder, folder, &choice).map(|()| String::new())).transpose()
+    }
+
+    fn read_choice(self, builder: &mut Builder, folder: &mut Folder<'_>, choice: &Choice) -> Result<()> {
+        let Choice { file, plain } = choice;
+        if self.read_marked(builder, folder, plain, file)? {
+            return Ok(());
         }
-        Ok(true)
+        self.read_beside(builder, &folder.region(file)?, &mut || Ok(Some(folder.around(file))))
+            .map_err(|error| explained(error, file))
+    }
+
+    fn read_subfolder(self, builder: &mut Builder, folder: &Folder<'_>, name: &str) -> Result<()> {
+        let Some(inner) = folder.subfolder(name)? else { bail!(Malformed, "{name:?} is missing") };
+        builder
+            .nested(|builder| self.read_model(builder, inner))
+            .map_err(|error| error.at(format_args!("{name:?}")))
+    }
+
+    /// Under ZeRO 3 a module's own weights are empty, and so is what a script saves of them beside the ranks.
+    fn stands_in_for_ranks(self, builder: &Builder, folder: &Folder<'_>, named: &Choice) -> Result<bool> {
+        if !self.has_ranks(folder)? {
+            return Ok(false);
+        }
+        let mut file = builder.for_part();
+        self.read_choice(&mut file, &mut folder.around(""), named)?;
+        let file = file.finish();
+        let is_empty = |array: &Array| array.view.shape() == [0];
+        Ok(file.arrays().all(|(_, array)| is_empty(array))
+            || file.arrays().any(|(name, array)| name.ends_with("weight") && is_empty(array)))
     }
 
     /// The files that may be weights by their names, with their first bytes.

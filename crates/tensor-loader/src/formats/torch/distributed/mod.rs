@@ -16,7 +16,7 @@ use crate::error::{bail, error};
 use crate::formats::open::{Formats, LoneFile};
 use crate::formats::python::scalars::sizes;
 use crate::formats::python::{self, attribute};
-use crate::formats::ranks::{self, RankFiles, metadata_rank, require_same};
+use crate::formats::ranks::{self, Copies, RankFiles, metadata_rank, require_same};
 use crate::view::window::{self, Window};
 use crate::view::{Dims, Piece, View};
 use crate::{DType, ErrorKind, Result};
@@ -25,6 +25,14 @@ const METADATA: &str = ".metadata";
 
 /// Where the bytes of a value, or of its chunk at an offset, lie, by the number of the metadata file.
 type Places<'p> = HashMap<(usize, &'p str, Option<Dims>), Value<'p>>;
+
+/// What shows whether ranks that saved without coordination belong together, and are all there.
+#[derive(Default)]
+struct Evidence {
+    copies: Copies,
+    /// Whether some tensor is cut among all ranks, so that a further one would have left a hole in it.
+    spans_all_ranks: bool,
+}
 
 fn require<'p>(object: Value<'p>, name: &str) -> Result<Value<'p>> {
     attribute(object, name).ok_or_else(|| error!(Malformed, "the metadata lacks {name}"))
@@ -102,15 +110,19 @@ pub(in crate::formats) fn read(
         }
     }
 
-    let mut data = DataFiles::new(folder, formats);
+    let (mut data, mut evidence) = (DataFiles::new(folder, formats), Evidence::default());
     for (name, parts) in values {
         let mark = builder.path.mark();
         keys(name, paths.get(name).copied()).into_iter().for_each(|key| builder.path.push(key));
-        match read_value(builder, &mut data, &places, name, &parts, rank_count) {
+        match read_value(builder, &mut data, &places, name, &parts, rank_count, &mut evidence) {
             Err(error) if error.kind() == ErrorKind::Unsupported => builder.skip(error)?,
             result => result.map_err(|error| builder.here(error))?,
         }
         builder.path.restore(mark);
+    }
+    evidence.copies.require_equal(builder, folder)?;
+    if let Some(count) = rank_count.filter(|_| !evidence.spans_all_ranks) {
+        ranks::note_unknown_count(builder, count);
     }
     builder.add_unopened(folder)
 }
@@ -145,11 +157,12 @@ fn read_value(
     name: &str,
     parts: &[(usize, Value<'_>)],
     rank_count: Option<usize>,
+    evidence: &mut Evidence,
 ) -> Result<()> {
     let Some((dtype, shape)) = layout(parts[0].1)? else {
         return data.chunk(places.get(&(parts[0].0, name, None)))?.list(builder);
     };
-    let mut chunks = IndexMap::<Window, Chunk, RandomState>::default();
+    let mut chunks = IndexMap::<Window, (usize, Chunk), RandomState>::default();
     for &(rank, part) in parts {
         let its = layout(part)?.map(|(dtype, shape)| (dtype.name(), shape));
         builder.charge(its.as_ref().map_or(0, |(_, shape)| shape.len()), 0)?;
@@ -163,12 +176,21 @@ fn read_value(
             if !lens.contains(&0) {
                 let bounds = window::at(&corner, &lens)
                     .ok_or_else(|| error!(Malformed, "a chunk's offsets do not fit its sizes"))?;
+                let chunk = data.chunk(places.get(&(rank, name, Some(corner))))?;
                 // Without coordination, each rank saves its copy of what all have.
-                chunks.entry(bounds).or_insert(data.chunk(places.get(&(rank, name, Some(corner))))?);
+                match chunks.get(&bounds) {
+                    None => drop(chunks.insert(bounds, (rank, chunk))),
+                    Some((first, read)) if *first != rank && ranks::is_worth_comparing(&shape) => {
+                        let (read, copy) = (read.open(dtype, &lens)?, chunk.open(dtype, &lens)?);
+                        evidence.copies.add(name, [(*first, &read), (rank, &copy)]);
+                    }
+                    Some(_) => {}
+                }
             }
         }
     }
-    let pieces = chunks.into_iter().map(|(bounds, chunk)| {
+    evidence.spans_all_ranks |= chunks.len() > 1 && rank_count == Some(parts.len());
+    let pieces = chunks.into_iter().map(|(bounds, (_, chunk))| {
         let lens = window::shape(&bounds);
         Piece::deferred(bounds, move || chunk.open(dtype, &lens))
     });

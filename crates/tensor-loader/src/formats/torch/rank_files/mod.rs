@@ -1,5 +1,5 @@
 //! One checkpoint for each rank, in which a tensor is a `DTensor` or a `ShardedTensor`. The names of the files
-//! are those of verl.
+//! are those of verl and of accelerate.
 
 mod placements;
 mod shards;
@@ -13,7 +13,7 @@ use crate::catalog::{Builder, Catalog};
 use crate::container::Folder;
 use crate::error::bail;
 use crate::formats::open::{Formats, LoneFile};
-use crate::formats::ranks::{self, RankFiles, in_rank, rank_file, require_same, require_same_names};
+use crate::formats::ranks::{self, Copies, RankFiles, in_rank, rank_file, require_same, require_same_names};
 use crate::view::window::{self, Window};
 use crate::view::{Dims, Piece, View};
 use crate::{Error, Result};
@@ -36,7 +36,8 @@ pub(in crate::formats) fn is_part(file: &LoneFile<'_>) -> Result<bool> {
         }),
         None => name.ends_with(".shards_metadata.1.shard_offsets"),
     };
-    Ok(rank_file(file.name).is_some_and(|[ranks, _]| ranks > 1) || notes.metadata.iter().any(is_piece))
+    Ok(rank_file(file.name).is_some_and(|(ranks, rank)| ranks > Some(1) || rank > 0)
+        || notes.metadata.iter().any(is_piece))
 }
 
 pub(in crate::formats) fn read(
@@ -45,31 +46,35 @@ pub(in crate::formats) fn read(
     marker: &str,
     _: Formats,
 ) -> Result<()> {
-    let world_size = rank_file(marker).map_or(0, |[ranks, _]| ranks);
+    let world_size = rank_file(marker).and_then(|(ranks, _)| ranks);
     let names = || folder.names().filter_map(|(_, name)| Some((rank_file(name)?, name)));
-    if let Some(([_, rank], name)) = names().find(|([ranks, _], _)| *ranks != world_size) {
+    if let Some(((_, rank), name)) = names().find(|((ranks, _), _)| *ranks != world_size) {
         bail!(Malformed, "rank {rank} in {name:?} is from another run than {marker:?}");
     }
-    let files = RankFiles::find(folder, |name| rank_file(name).map(|[_, rank]| rank))?;
-    files.require_count(world_size, "the world size")?;
+    let files = RankFiles::find(folder, |name| rank_file(name).map(|(_, rank)| rank))?;
+    world_size.map_or(Ok(()), |count| files.require_count(count, "the world size"))?;
     files.open_ahead(folder)?;
 
     let (first, shares) = read_rank(builder, &folder.region(&files.0[0])?).map_err(in_rank(0))?;
     // For each distributed tensor, the share of each rank.
     let mut tensors: IndexMap<_, _, RandomState> =
         shares.into_iter().map(|(name, share)| (name, vec![share])).collect();
+    let mut copies = Copies::default();
     for (rank, name) in files.0.iter().enumerate().skip(1) {
         let (file, shares) = read_rank(builder, &folder.region(name)?).map_err(in_rank(rank))?;
         require_same_tensors(rank, &file, &first)?;
         require_same_names(rank, shares.iter().map(|(name, _)| &**name), tensors.keys().map(|name| &**name))?;
         shares.into_iter().for_each(|(name, share)| tensors[&name].push(share));
+        // Only rank 0's is read of an ordinary tensor, though nothing says that the others are the same.
+        for (name, array) in file.arrays().filter(|(name, _)| !tensors.contains_key(*name)) {
+            first.view(name).inspect(|read| copies.add(name, [(0, read), (rank, &array.view)]));
+        }
     }
     let twins = find_twins(&tensors)?;
 
     let mut merged = HashMap::<_, (&[Share], View)>::default();
     for entry in &first.table.entries {
         let (name, mut entry) = (first.table.names.text(entry.name), entry.clone());
-        // Every rank has a copy of an ordinary tensor.
         if let Some(shares) = tensors.get(name) {
             let key = (entry.array.view.shape().to_vec(), shares[0].identity());
             let is_tied = |(others, _): &&(&[Share], View)| {
@@ -77,8 +82,11 @@ pub(in crate::formats) fn read(
             };
             let whole = match merged.get(&key).filter(is_tied) {
                 Some((_, tied)) => tied.clone(),
-                None => assemble(builder, &entry.array.view, shares).map_err(|error| {
-                    let error = error.at(format_args!("{name:?}"));
+                None => assemble(builder, name, &entry.array.view, shares, &mut copies).map_err(|error| {
+                    let mut error = error.at(format_args!("{name:?}"));
+                    if world_size.is_none() {
+                        error = error.at(format_args!("rank {} is missing, or one is damaged", files.len()));
+                    }
                     twins.map_or(error.clone(), |twins| error.at(repeated(twins)))
                 })?,
             };
@@ -87,12 +95,22 @@ pub(in crate::formats) fn read(
         }
         builder.add_entry(first.table.names.keys(entry.name), &entry, entry.role)?;
     }
+    copies.require_equal(builder, folder)?;
+    // A distributed tensor has its whole shape, which the pieces must cover.
+    if world_size.is_none() && tensors.is_empty() {
+        ranks::note_unknown_count(builder, files.len());
+    }
     builder.add_notes(&first.notes, |name| Some(name))?;
 
-    ranks::pass_over(folder, |name| name.contains("_world_size_") && name.ends_with(".pt"))?;
+    ranks::pass_over(folder, is_training_state)?;
     folder.list_subfolder(SIDE_FILES)?;
     folder.within(SIDE_FILES, |folder| builder.add_unopened(folder))?;
     builder.add_unopened(folder)
+}
+
+fn is_training_state(name: &str) -> bool {
+    name.contains("_world_size_") && name.ends_with(".pt")
+        || ranks::numbers::<2>(name, "optimizer_#_rank#.bin").is_some()
 }
 
 fn require_same_tensors(rank: usize, file: &Catalog, first: &Catalog) -> Result<()> {
@@ -127,14 +145,20 @@ fn find_twins(tensors: &IndexMap<String, Vec<Share>, RandomState>) -> Result<Opt
     Ok(Some([first, second]))
 }
 
-fn assemble(builder: &Builder, whole: &View, shares: &[Share]) -> Result<View> {
+fn assemble(
+    builder: &Builder,
+    name: &str,
+    whole: &View,
+    shares: &[Share],
+    copies: &mut Copies,
+) -> Result<View> {
     // Releases store the mesh's shape in different ways, but the ranks together always fill it.
     let mut mesh = Dims::new();
     for coordinate in shares.iter().filter_map(Share::place) {
         mesh.resize(mesh.len().max(coordinate.len()), 0);
         mesh.iter_mut().zip(coordinate).for_each(|(len, index)| *len = index.saturating_add(1).max(*len));
     }
-    let mut pieces = IndexMap::<Window, View, RandomState>::default();
+    let mut pieces = IndexMap::<Window, (usize, View), RandomState>::default();
     for (rank, share) in shares.iter().enumerate() {
         require_same(rank, "the placement", share.placements(), shares[0].placements())?;
         let boxes = match share {
@@ -148,13 +172,16 @@ fn assemble(builder: &Builder, whole: &View, shares: &[Share]) -> Result<View> {
         for (bounds, view) in boxes.into_iter().filter(|(bounds, _)| window::count(bounds) > 0) {
             require_same(rank, "the type", view.dtype().name(), whole.dtype().name())?;
             // Of copies, the first is read.
-            pieces.entry(bounds).or_insert(view);
+            let (first, read) = pieces.entry(bounds).or_insert_with(|| (rank, view.clone()));
+            if *first != rank && ranks::is_worth_comparing(whole.shape()) {
+                copies.add(name, [(*first, read), (rank, &view)]);
+            }
         }
     }
     View::of_pieces(
         whole.dtype(),
         whole.shape(),
-        pieces.into_iter().map(|(bounds, view)| Piece::new(bounds, view)).collect(),
+        pieces.into_iter().map(|(bounds, (_, view))| Piece::new(bounds, view)).collect(),
     )
     .map_err(|error| error.at("a rank is repeated or from another run"))
 }
