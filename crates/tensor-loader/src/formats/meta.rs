@@ -6,9 +6,9 @@ use crate::Result;
 use crate::catalog::{Builder, Catalog, Config};
 use crate::container::Folder;
 use crate::error::bail;
+use crate::hub::PARAMS;
 use crate::view::View;
 
-const PARAMS: &str = "params.json";
 const SECOND_FILE: &str = "consolidated.01.pth";
 /// Its rows, or the columns of the second, tell how many files there must be.
 const WITNESSES: [(&str, usize); 2] =
@@ -117,7 +117,10 @@ pub(super) fn read(
     }
     match params.files_needed(first) {
         Some(needed) => {
-            files.require_count(needed, "by params.json and the size of a piece, the number of files")?;
+            files.require_count(
+                needed,
+                &format!("by {PARAMS} and the size of a piece, the number of files"),
+            )?;
         }
         None => note_unknown_count(builder, files.len()),
     }

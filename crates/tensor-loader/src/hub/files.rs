@@ -15,6 +15,8 @@ pub(crate) const ALPHABET: &str = "alphabet.json";
 pub(crate) const NGRAMS: &str = "language_model";
 /// `Trainer` saves its arguments as a checkpoint beside the model.
 pub(crate) const TRAINING_ARGUMENTS: &str = "training_args.bin";
+/// What Meta and Mistral have in place of a config.
+pub(crate) const PARAMS: &str = "params.json";
 pub(crate) const GPTQ_CONFIG: &str = "quantize_config.json";
 pub(crate) const AWQ_CONFIG: &str = "quant_config.json";
 pub(crate) const MODELOPT_CONFIG: &str = "hf_quant_config.json";
@@ -41,11 +43,11 @@ const NAMED: &[(FileRole, &[&str])] = &[
             ADAPTER_CONFIG,
             PIPELINE_INDEX,
             MODULES,
+            PARAMS,
             ALPHABET,
             "audio_tokenizer_config.json",
             "config_sentence_transformers.json",
             "generation_config.json",
-            "params.json",
             "preprocessor_config.json",
             "processor_config.json",
             "scheduler_config.json",
