@@ -37,6 +37,12 @@ def tensors(count: int) -> bytes:
     return files.zipped([("a/data.pkl", pickle(prelude + root)), *storages])
 
 
+def safetensors(count: int) -> bytes:
+    entry = '"layers.{}.weight":{{"dtype":"F32","shape":[1],"data_offsets":[{},{}]}}'
+    header = "{" + ",".join(entry.format(index, 4 * index, 4 * index + 4) for index in range(count)) + "}"
+    return struct.pack("<Q", len(header)) + header.encode() + bytes(4 * count)
+
+
 def keys(count: int) -> bytes:
     return pickle(dict_of((text(f"key{index}"), NONE) for index in range(count)))
 
@@ -87,6 +93,7 @@ def aliases(count: int) -> bytes:
 CASES: dict[str, tuple[Callable[[int], Contents], int, str]] = {
     "tensors": (tensors, 100_000, LIST),
     "tensors as JSON": (tensors, 100_000, f"{LIST} --json"),
+    "safetensors as JSON": (safetensors, 100_000, f"{LIST} --json"),
     "keys": (keys, 100_000, LIST),
     "colliding keys": (colliding_keys, 100_000, LIST),
     "repeated names": (repeated_names, 50_000, LIST),
