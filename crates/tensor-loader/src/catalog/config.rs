@@ -21,7 +21,7 @@ impl Config {
         let parsed = file
             .context()
             .check(Limit::HeaderBytes, storage.len() as u64)
-            .and_then(|()| parse_json(&storage.region()?.load()?));
+            .and_then(|()| parse_json(&storage.load()?));
         match parsed {
             Err(error) if error.kind() == ErrorKind::Io => Err(error),
             parsed => Ok(Self(parsed.map_err(|error| error.at(format_args!("{name:?}"))))),

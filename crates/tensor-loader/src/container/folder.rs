@@ -336,12 +336,12 @@ impl<'z> Folder<'z> {
 
     /// Opens a file that may be large, and fetches none of it.
     pub(crate) fn region(&mut self, name: &str) -> Result<Region> {
-        self.open(&[name])?.region()
+        self.open(&[name])?.as_file()
     }
 
     /// Opens a file and fetches all of it.
     pub(crate) fn read(&mut self, name: &str) -> Result<Bytes> {
-        self.region(name)?.load()
+        self.open(&[name])?.load()
     }
 
     pub(crate) fn read_if_present(&mut self, name: &str) -> Result<Option<Bytes>> {
@@ -355,7 +355,7 @@ impl<'z> Folder<'z> {
 
     /// Reads a file that stays a side file all the same.
     pub(crate) fn peek(&mut self, name: &str) -> Result<Option<Bytes>> {
-        self.get(name)?.map(|file| file.storage()?.region()?.load()).transpose()
+        self.get(name)?.map(|file| file.storage()?.load()).transpose()
     }
 
     /// Counts a file as opened, and gives it for the caller to report.

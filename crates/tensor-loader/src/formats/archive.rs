@@ -150,7 +150,7 @@ fn read_member(
         return Ok(None);
     }
     let mut part = builder.for_part();
-    match formats.read_beside(&mut part, &file.storage()?.region()?, &mut || Ok(Some(folder.around(name)))) {
+    match formats.read_beside(&mut part, &file.storage()?.as_file()?, &mut || Ok(Some(folder.around(name)))) {
         Ok(()) => {}
         Err(error) if error.kind() == ErrorKind::UnknownFormat => return Ok(None),
         Err(error) => return Err(error.at(format_args!("member {name:?}"))),

@@ -22,6 +22,8 @@ struct Pieces {
     storage: Arc<Storage>,
     /// How many of its bytes the call will read. Those that two tensors share count twice.
     expected: usize,
+    /// Whether it is a whole file within an archive, whose headers no tensor covers.
+    is_file: bool,
     /// The end and the sum of each piece so far, by its start. Pieces that meet are joined; they may overlap.
     sums: BTreeMap<usize, (usize, Hasher)>,
 }
@@ -30,18 +32,20 @@ impl Sums {
     /// Announces that `len` more bytes of `storage` will be read. All are announced before any is read, but for
     /// a storage that comes in one piece, which needs no announcing.
     pub(super) fn expect(&self, storage: &Arc<Storage>, len: usize) {
-        let new = || Pieces { storage: storage.clone(), expected: 0, sums: BTreeMap::new() };
+        let Some((checked, _)) = storage.checked_by() else { return };
+        let is_file = checked.id() != storage.id();
+        let new = || Pieces { storage: checked.clone(), expected: 0, is_file, sums: BTreeMap::new() };
         let mut all = lock(&self.0);
-        let pieces = all.entry(storage.id()).or_insert_with(new);
+        let pieces = all.entry(checked.id()).or_insert_with(new);
         pieces.expected = pieces.expected.saturating_add(len);
     }
 
     /// Whether the sum of `range` is needed.
-    pub(super) fn wants(&self, storage: &Storage, range: &Range<usize>) -> bool {
+    pub(super) fn wants(&self, storage: &Arc<Storage>, range: &Range<usize>) -> bool {
         let is_read_whole = |pieces: &Pieces| pieces.counts_as_whole(pieces.expected);
-        storage.awaits_crc()
-            && !range.is_empty()
-            && (storage.is_whole(range) || lock(&self.0).get(&storage.id()).is_some_and(is_read_whole))
+        in_checked(storage, range).is_some_and(|(storage, range)| {
+            storage.is_whole(&range) || lock(&self.0).get(&storage.id()).is_some_and(is_read_whole)
+        })
     }
 
     /// Takes the `sum` of a `range` that it [`wants`](Self::wants), and checks the storage if that completes it.
@@ -52,6 +56,7 @@ impl Sums {
         sum: Hasher,
         fetched: &Fetched<'_>,
     ) -> Result<()> {
+        let Some((storage, range)) = in_checked(storage, &range) else { return Ok(()) };
         let whole = if storage.is_whole(&range) {
             Some((range.start, sum))
         } else {
@@ -88,11 +93,21 @@ impl Sums {
     }
 }
 
+/// The storage whose CRC covers `range` of `storage`, and that range within it.
+fn in_checked<'s>(
+    storage: &'s Arc<Storage>,
+    range: &Range<usize>,
+) -> Option<(&'s Arc<Storage>, Range<usize>)> {
+    let (checked, start) = storage.checked_by().filter(|_| !range.is_empty())?;
+    Some((checked, start + range.start..start + range.end))
+}
+
 impl Pieces {
     /// Whether so many bytes leave out no more than a header and some padding, such as a flat buffer ends with.
     fn counts_as_whole(&self, bytes: usize) -> bool {
         let len = self.storage.len() - self.storage.preamble();
-        bytes > 0 && len.saturating_sub(bytes) <= (len / 64).min(PAGE - 1)
+        let slack = if self.is_file { (len / 16).max(PAGE) } else { (len / 64).min(PAGE - 1) };
+        bytes > 0 && len.saturating_sub(bytes) <= slack
     }
 
     /// Gives the start and the sum of the joined piece, once that is the whole storage.

@@ -78,9 +78,13 @@ impl Survey {
             is_deflated |= storage.is_deflated();
             is_partly_inflated |= storage.is_deflated() && range.len() < storage.len();
             match summed.last_mut() {
-                _ if !storage.awaits_crc() => {}
+                _ if storage.checked_by().is_none() => {}
                 Some((last, len, _)) if last.id() == storage.id() => *len = len.saturating_add(range.len()),
-                _ => summed.push((storage.clone(), range.len(), storage.is_whole(&range))),
+                _ => summed.push((
+                    storage.clone(),
+                    range.len(),
+                    storage.awaits_crc() && storage.is_whole(&range),
+                )),
             }
             plan.add(storage, range);
         })?;

@@ -7,6 +7,7 @@ use super::disk::DiskFile;
 use super::map::Map;
 use super::memory::{ALIGNMENT, Buffer, zeroed_vec};
 use super::ranged::{EDGE, IsStopped, LOOK_AHEAD, Ranged};
+use super::storage::Storage;
 use super::traits::Source;
 use crate::context::Context;
 use crate::error::error;
@@ -23,6 +24,8 @@ const CACHED_STEP: usize = 256 << 10;
 pub(crate) struct Region {
     owner: Arc<Owner>,
     range: Range<usize>,
+    /// The entry of an archive that it lies in, if that has a CRC.
+    entry: Option<Arc<Storage>>,
 }
 
 struct Owner {
@@ -64,7 +67,11 @@ impl Contents {
 impl Region {
     fn whole(context: &Arc<Context>, contents: Contents, origin: Origin, base: usize) -> Self {
         let len = contents.len();
-        Self { owner: Arc::new(Owner { contents, origin, base, context: context.clone() }), range: 0..len }
+        Self {
+            owner: Arc::new(Owner { contents, origin, base, context: context.clone() }),
+            range: 0..len,
+            entry: None,
+        }
     }
 
     /// Bytes that were made from the input, and so do not count as input.
@@ -143,7 +150,15 @@ impl Region {
 
     /// The whole file that these bytes lie in.
     pub(crate) fn file(&self) -> Self {
-        Self { owner: self.owner.clone(), range: 0..self.owner.contents.len() }
+        Self { owner: self.owner.clone(), range: 0..self.owner.contents.len(), entry: None }
+    }
+
+    pub(super) fn within(self, entry: &Arc<Storage>) -> Self {
+        Self { entry: Some(entry.clone()), ..self }
+    }
+
+    pub(super) fn entry(&self) -> Option<&Arc<Storage>> {
+        self.entry.as_ref()
     }
 
     /// The file, if these bytes must be read from the file system.
@@ -205,7 +220,7 @@ impl Region {
     /// As much of `range` as lies within.
     pub(crate) fn part(&self, range: Range<usize>) -> Self {
         let [start, end] = [range.start, range.end].map(|at| self.range.start + at.min(self.len()));
-        Self { owner: self.owner.clone(), range: start..end }
+        Self { owner: self.owner.clone(), range: start..end, entry: self.entry.clone() }
     }
 
     /// A part that can be parsed and covers `needed`, with as much around that as costs nothing.

@@ -207,8 +207,12 @@ impl Storage {
         }
     }
 
+    /// As [`region`](Self::region), for data that is a file with storages of its own. Reading those checks its CRC.
+    pub(crate) fn as_file(self: &Arc<Self>) -> Result<Region> {
+        self.region().map(|data| if self.awaits_crc() { data.within(self) } else { data })
+    }
+
     /// All of the data, for a parser, with its CRC checked.
-    #[allow(dead_code)]
     pub(crate) fn load(&self) -> Result<Bytes> {
         self.checked(self.region()?.load()?)
     }
@@ -285,6 +289,18 @@ impl Storage {
     #[inline]
     pub(crate) fn awaits_crc(&self) -> bool {
         self.awaits_crc.load(Relaxed)
+    }
+
+    /// The storage whose CRC reading this one should check, and where in its data this one's starts. That is
+    /// itself, or else the entry of an archive that its file lies in.
+    #[inline]
+    pub(crate) fn checked_by(self: &Arc<Self>) -> Option<(&Arc<Self>, usize)> {
+        if self.awaits_crc() {
+            return Some((self, 0));
+        }
+        let is_bare = || self.frame.len() == self.len && !self.is_packed;
+        let entry = self.frame.entry().filter(|entry| entry.awaits_crc() && is_bare())?;
+        Some((entry, self.frame.start() - entry.frame.start() - entry.known_start()?))
     }
 
     pub(crate) fn check_crc(&self, actual: u32) -> Result<()> {

@@ -142,6 +142,30 @@ fn a_side_file_in_a_zip_is_checked() {
 }
 
 #[test]
+fn the_pickle_of_a_checkpoint_is_checked() {
+    let mut file = saved(&Tensor::from_slice("sound", &[1u8], &[1]).unwrap(), SaveFormat::PyTorch).unwrap();
+    let name = file.windows(5).position(|bytes| bytes == b"sound").unwrap();
+    file[name] = b'f';
+    assert!(is_wrong_sum(Weights::from_bytes(file.clone()).map(drop)));
+    assert_eq!(first(Weights::options().verify_reads(false).from_bytes(file)).name(), "found");
+}
+
+#[test]
+fn a_model_in_a_stored_zip_is_checked_when_all_of_it_is_read() {
+    let tensors = ["a", "b"].map(|name| Tensor::from_vec(name, noise(300_000), &[300_000]).unwrap());
+    let mut model = Vec::new();
+    SaveOptions::new().format(SaveFormat::Safetensors).write(&mut model, tensors).unwrap();
+    let sound = craft::zip(EntryOptions::stored(), &[("model.safetensors", &model)]);
+    for (file, is_damaged) in [(damaged(sound.clone()), true), (sound, false)] {
+        for weights in [Weights::from_bytes(file.clone()).unwrap(), Far::of_file(file).weights().unwrap()] {
+            for outcome in [ReadOptions::new().stream(&weights, |_| Ok(())), load(&weights).map(drop)] {
+                assert!(if is_damaged { is_wrong_sum(outcome) } else { outcome.is_ok() });
+            }
+        }
+    }
+}
+
+#[test]
 fn a_large_transposed_matrix_is_read_in_parts_and_checked() {
     // More than a stream fetches at once, with rows of several pages.
     let (rows, columns) = (1300, 20_000);

@@ -43,7 +43,7 @@ pub(in crate::formats) fn read(
             array::list(builder, &descr, &layout).map(|()| len)?
         }
         None => builder.nested(|builder| {
-            let bytes = file.region()?.load()?;
+            let bytes = file.load()?;
             let objects = python::evaluate(builder, &bytes, start)?;
             list_objects(builder, &bytes, &objects).map(|()| objects.end())
         })?,
