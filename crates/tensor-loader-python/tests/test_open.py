@@ -160,7 +160,9 @@ def test_file_that_is_saved_over_or_cut_is_an_error(tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such limit")
 def test_many_files_stay_readable_and_never_give_their_successors(tmp_path):
-    run_python(f"""
+    run_python(
+        "-c",
+        f"""
 import os, resource, numpy as np, tensor_loader
 os.chdir({str(tmp_path)!r})
 resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
@@ -183,4 +185,5 @@ except OSError as error:
     assert "replaced" in str(error)
 else:
     raise AssertionError("no error")
-""")
+""",
+    )

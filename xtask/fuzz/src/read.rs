@@ -16,6 +16,8 @@ const MOST_TENSORS: usize = 32;
 pub fn open_and_read(file: Vec<u8>) {
     let salt = file.len();
     let options = Weights::options().threads(1).verify_checksums(salt.is_multiple_of(8));
+    // Mostly off, since a checksum would keep the mutations of a pickle from its parser.
+    let options = options.verify_reads(salt.is_multiple_of(4));
     let options = LIMITS.into_iter().fold(options, |options, (limit, value)| options.limit(limit, value));
     let Ok(weights) = options.from_bytes(file) else { return };
 

@@ -122,7 +122,9 @@ fn cut_file_is_refused_or_gives_only_right_tensors() {
 fn mutated_file_is_refused_or_reads_as_it_is_listed() {
     for fixture in Fixture::all() {
         fixture.check(16, mutations(), |file, changes| {
-            let tensors = fixture.damaged(options(), file, |bytes| mutate(bytes, &changes));
+            // A checksum would keep the mutations of a pickle from its parser.
+            let tensors =
+                fixture.damaged(options().verify_reads(false), file, |bytes| mutate(bytes, &changes));
             for tensor in tensors.iter().filter_map(|tensor| tensor.dequantized().ok()) {
                 let (Ok(whole), Some(&rows)) = (tensor.bytes(), tensor.shape().first()) else { continue };
                 // Each half finds its bytes by itself, from the listed shape and strides.
