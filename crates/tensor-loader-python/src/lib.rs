@@ -7,8 +7,10 @@ mod error;
 mod fill;
 mod index;
 mod interrupt;
+mod notice;
 mod open;
 mod remote;
+mod several;
 mod tensor;
 mod weights;
 
@@ -20,13 +22,17 @@ mod _native {
     #[pymodule_export]
     use crate::block::Block;
     #[pymodule_export]
-    use crate::fill::{read_into, stream};
+    use crate::fill::{borrow, read_into, stream};
+    #[pymodule_export]
+    use crate::notice::Notice;
     #[pymodule_export]
     use crate::open::open;
     #[pymodule_export]
-    use crate::tensor::{Tensor, dtype_name, is_float, read, ties};
+    use crate::several::{are_equal, concat, lack_scales, stack, ties};
     #[pymodule_export]
-    use crate::weights::Weights;
+    use crate::tensor::{Tensor, dtype_name, is_float, read};
+    #[pymodule_export]
+    use crate::weights::{Weights, silenced};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

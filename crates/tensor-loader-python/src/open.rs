@@ -10,7 +10,7 @@ use pyo3::types::{PyBytes, PyMemoryView, PyString};
 use tensor_loader::OpenOptions;
 
 use crate::weights::Weights;
-use crate::{interrupt, remote};
+use crate::{interrupt, notice, remote};
 
 enum Input {
     Path(PathBuf),
@@ -74,5 +74,6 @@ pub(crate) fn open(
         Input::Url(url) => remote::options().open(&url, &options),
         Input::Contents(bytes) => options.from_bytes(bytes),
     })?;
-    Ok(Weights { inner, is_remote })
+    notice::warn(source.py(), inner.notices(), &[])?;
+    Ok(Weights { inner, is_remote, warns: true })
 }

@@ -177,7 +177,7 @@ impl Tensor {
     }
 }
 
-fn parse_dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
+pub(crate) fn parse_dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
     // `numpy.float16` is a class. `torch.float16` and `numpy.dtype("f2")` print their names.
     let text = match dtype.getattr_opt("__name__")? {
         Some(name) => name.cast_into::<PyString>()?,
@@ -196,12 +196,6 @@ pub(crate) fn dtype_name(dtype: &Bound<'_, PyAny>) -> PyResult<&'static str> {
 #[pyfunction]
 pub(crate) fn is_float(dtype: &Bound<'_, PyAny>) -> PyResult<bool> {
     parse_dtype(dtype).map(DType::is_float)
-}
-
-/// For each tensor, the position of the first one that it is tied to, which may be its own.
-#[pyfunction]
-pub(crate) fn ties(tensors: Vec<PyRef<'_, Tensor>>) -> Vec<usize> {
-    tensor_loader::ties(tensors.iter().map(|tensor| &tensor.inner))
 }
 
 /// Reads each tensor into writable memory of its own, on all cores.

@@ -1,20 +1,25 @@
 //! `tensor_loader.Weights`.
 
+use std::collections::{HashMap, HashSet};
+
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyInt, PyIterator, PyList};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyInt, PyIterator, PyList, PyMapping};
 use tensor_loader::{ErrorKind, Result, Value};
 
 use crate::error::{exception, key_error};
 use crate::interrupt;
-use crate::tensor::Tensor;
+use crate::notice::{self, Notice};
+use crate::tensor::{Tensor, parse_dtype};
 
 /// An opened file or folder: a lazy, read-only mapping from names to tensors, in file order.
 #[pyclass(frozen, mapping, weakref, module = "tensor_loader")]
 pub(crate) struct Weights {
     pub(crate) inner: tensor_loader::Weights,
     pub(crate) is_remote: bool,
+    /// Whether a step warns of its notices.
+    pub(crate) warns: bool,
 }
 
 impl Weights {
@@ -33,12 +38,34 @@ impl Weights {
         derive: impl FnOnce(&tensor_loader::Weights) -> Result<tensor_loader::Weights> + Send + 'static,
     ) -> PyResult<Self> {
         let whole = self.inner.clone();
-        Ok(Self { inner: interrupt::abandonable(py, move || derive(&whole))?, is_remote: self.is_remote })
+        self.followed_by(py, interrupt::abandonable(py, move || derive(&whole))?)
     }
+
+    fn followed_by(&self, py: Python<'_>, inner: tensor_loader::Weights) -> PyResult<Self> {
+        if self.warns {
+            notice::warn(py, inner.notices(), self.inner.notices())?;
+        }
+        Ok(Self { inner, ..*self })
+    }
+}
+
+/// The same weights, whose steps give no warning: for a caller that tries several, and reports on one.
+#[pyfunction]
+pub(crate) fn silenced(weights: &Weights) -> Weights {
+    Weights { inner: weights.inner.clone(), warns: false, ..*weights }
 }
 
 #[pymethods]
 impl Weights {
+    /// A model of loose tensors, under their keys in `tensors`.
+    #[staticmethod]
+    fn from_tensors(tensors: &Bound<'_, PyMapping>) -> PyResult<Self> {
+        let tensors: Vec<(String, PyRef<'_, Tensor>)> = tensors.items()?.extract()?;
+        let named = tensors.iter().map(|(name, tensor)| tensor.inner.with_name(name));
+        let inner = tensor_loader::Weights::from_tensors(named).map_err(exception)?;
+        Ok(Self { inner, is_remote: tensors.iter().any(|(_, tensor)| tensor.is_remote), warns: true })
+    }
+
     fn __len__(&self) -> usize {
         self.inner.len()
     }
@@ -129,6 +156,12 @@ impl Weights {
         self.inner.part_of().map(ToString::to_string)
     }
 
+    /// What opening and each step since have left out or changed, in their order.
+    #[getter]
+    fn notices(&self) -> Vec<Notice> {
+        self.inner.notices().iter().cloned().map(Notice).collect()
+    }
+
     /// The contents of one of `files`.
     fn read_file<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyBytes>> {
         let file =
@@ -138,17 +171,44 @@ impl Weights {
     }
 
     /// What lies under `prefix`, named without it.
-    fn subtree(&self, prefix: &str) -> PyResult<Self> {
+    fn subtree(&self, py: Python<'_>, prefix: &str) -> PyResult<Self> {
         let inner = self.inner.subtree(prefix).map_err(|error| match error.kind() {
             ErrorKind::NotFound => key_error(error),
             _ => exception(error),
         })?;
-        Ok(Self { inner, is_remote: self.is_remote })
+        self.followed_by(py, inner)
     }
 
     /// The model's weights, under the names that PyTorch's `state_dict()` would give them.
     fn state_dict(&self, py: Python<'_>) -> PyResult<Self> {
         self.derive(py, tensor_loader::Weights::state_dict)
+    }
+
+    /// The tensors and skipped entries whose names `keeps`.
+    fn filtered(&self, keeps: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut kept = HashSet::new();
+        for name in self.inner.names().chain(self.inner.skipped().iter().map(|skipped| skipped.name())) {
+            if keeps.call1((name,))?.is_truthy()? {
+                kept.insert(name.to_owned());
+            }
+        }
+        self.derive(keeps.py(), move |model| model.filtered(|name| kept.contains(name)))
+    }
+
+    /// The same model with each tensor under the name that `rename` gives it.
+    fn renamed(&self, rename: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let ask = |name: &str| Ok((name.to_owned(), rename.call1((name,))?.extract()?));
+        let new_names: HashMap<String, String> = self.inner.names().map(ask).collect::<PyResult<_>>()?;
+        self.derive(rename.py(), move |model| {
+            model.renamed(|name| new_names.get(name).map_or(name, String::as_str).to_owned())
+        })
+    }
+
+    /// The same model with its floats in `dtype`. Integers, codes and scales stay as they are, and so does what
+    /// the architecture keeps in float32.
+    fn cast(&self, dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (py, dtype) = (dtype.py(), parse_dtype(dtype)?);
+        self.derive(py, move |model| model.cast(dtype))
     }
 
     /// These weights with each quantized layer as one float32 tensor.

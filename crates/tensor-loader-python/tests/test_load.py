@@ -27,7 +27,8 @@ def test_dtype_casts_only_floats_and_keeps_ties(saved):
 
 def test_dequantize_gives_real_values():
     path = FIXTURES / "gguf/blocks.gguf"
-    assert tensor_loader.load(path, dtype="float16")["Q8_0"].dtype == torch.uint8
+    with pytest.warns(UserWarning, match="still quantized"):
+        assert tensor_loader.load(path, dtype="float16")["Q8_0"].dtype == torch.uint8
     expected = torch.from_dlpack(tensor_loader.open(path)["Q8_0"].dequantized()).double()
     assert_same(tensor_loader.load(path, dtype=torch.float64, dequantize=True)["Q8_0"], expected)
 

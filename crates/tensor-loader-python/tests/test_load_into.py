@@ -1,4 +1,6 @@
 import copy
+import os
+import warnings
 
 import numpy as np
 import pytest
@@ -192,3 +194,103 @@ def test_scales_are_applied_only_if_the_model_has_no_place_for_them(tmp_path):
     )
     assert_same(plain["layer.weight"], state["layer.weight"].float() * 3)
     assert_same(quantized, state)
+
+
+def test_tied_names_must_agree(saved):
+    model = nn.Sequential(nn.Embedding(4, 2), nn.Linear(2, 4, bias=False))
+    model[1].weight = model[0].weight
+    weight = torch.randn(4, 2)
+    tensor_loader.load_into(model, saved({"0.weight": weight, "1.weight": weight.clone()}))
+    with pytest.raises(ValueError, match=r"'0\.weight', '1\.weight' are one tensor"):
+        tensor_loader.load_into(model, saved({"0.weight": -weight, "1.weight": weight + 1}))
+    assert_same(model[1].weight, weight)
+
+
+def test_module_on_the_meta_device_gets_memory_and_stays_tied(saved):
+    def build():
+        model = nn.Sequential(nn.Embedding(4, 2), nn.Linear(2, 4), nn.BatchNorm1d(4), nn.GRU(4, 3))
+        model[1].weight = model[0].weight
+        model[1].bias.requires_grad = False
+        return model
+
+    source = build()
+    state = {name: each for name, each in source.state_dict().items() if "tracked" not in name}
+    del state["1.weight"]
+    with torch.device("meta"):
+        model = build()
+    assert tensor_loader.load_into(model, saved(state), device="cpu") == ([], [])
+    assert_same(model.state_dict(), source.state_dict())
+    assert model[1].weight is model[0].weight
+    assert (model[1].weight.requires_grad, model[1].bias.requires_grad) == (True, False)
+    assert_same(model(torch.tensor([0, 3]))[0], source(torch.tensor([0, 3]))[0])
+
+
+def test_buffer_that_nothing_computes_is_named(saved):
+    with torch.device("meta"):
+        model = nn.Linear(2, 2)
+        model.register_buffer("mask", torch.ones(2), persistent=False)
+    path = saved(nn.Linear(2, 2).state_dict())
+    with pytest.raises(ValueError, match="set them first: 'mask'"):
+        tensor_loader.load_into(model, path)
+    assert model.weight.is_meta
+    model.mask = torch.full([2], 3.0)
+    tensor_loader.load_into(model, path)
+    assert model.mask.tolist() == [3, 3] and not model.weight.is_meta
+
+
+def test_dict_is_a_source():
+    source, model = network(), network().double()
+    state = source.state_dict()
+    state["2.weight"] = state["2.weight"].T.contiguous().T
+    state["0.bias"] = state["0.bias"].numpy().astype(">f4")
+    assert tensor_loader.load_into(model, {f"module.{name}": each for name, each in state.items()}) == (
+        [],
+        [],
+    )
+    assert_same(model.state_dict(), source.double().state_dict())
+
+    target = {"run": {"step": 0, "none": np.zeros((0, 2)), "one": torch.zeros(())}}
+    tensor_loader.load_into(target, {"run": {"step": 4, "none": torch.ones(0, 2), "one": np.array(1.0)}})
+    assert (target["run"]["step"], target["run"]["one"]) == (4, 1)
+    with pytest.raises(ValueError, match=r"'a' cannot be read.*meta"):
+        tensor_loader.load_into({"a": torch.ones(1)}, {"a": torch.ones(1, device="meta")})
+
+
+def test_source_may_be_the_memory_that_is_filled():
+    a, b = torch.zeros(1000), np.ones(1000, "f4")
+    tensor_loader.load_into({"a": a, "b": b}, {"a": b, "b": a})
+    assert a.all() and not b.any()
+
+
+def test_rename_gives_new_names_and_leaves_out(saved):
+    source, model = nn.Linear(2, 2), nn.Linear(2, 2)
+    path = saved({"model": {"fc.weight": source.weight, "fc.bias": source.bias, "head.bias": torch.ones(1)}})
+    assert tensor_loader.load_into(model, path, rename={"fc.weight": "weight", "fc.bias": "bias"}.get) == (
+        [],
+        [],
+    )
+    assert_same(model.state_dict(), source.state_dict())
+    with pytest.raises(ValueError, match=r"fc\.bias"):
+        tensor_loader.load_into(model, path, rename=lambda name: name.rpartition(".")[2])
+
+
+def test_failed_read_says_what_it_left(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", weight=np.random.default_rng(0).random((300, 300), "f4"))
+    with open(tmp_path / "a.npz", "r+b") as file:
+        file.seek(os.path.getsize(tmp_path / "a.npz") // 2)
+        file.write(bytes(100))
+    with pytest.raises(ValueError, match=r"a\.npz.*partly filled.*'weight'"):
+        tensor_loader.load_into(nn.Linear(300, 300, bias=False), tmp_path / "a.npz")
+    model = nn.Linear(300, 300, bias=False, device="meta")
+    with pytest.raises(ValueError, match="the model is as it was"):
+        tensor_loader.load_into(model, tmp_path / "a.npz")
+    assert model.weight.is_meta
+
+
+def test_only_the_part_that_is_loaded_is_warned_of(saved):
+    path = saved({"model": nn.Linear(2, 2).state_dict(), "mean": torch.ones(2)})
+    with pytest.warns(UserWarning, match="mean"):
+        tensor_loader.load_into(nn.Linear(2, 2), path)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        tensor_loader.load_into({"model": nn.Linear(2, 2).state_dict(), "mean": torch.zeros(2)}, path)

@@ -13,7 +13,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from torch.distributed.tensor.placement_types import _StridedShard
 
 import tensor_loader
-from support import assert_same
+from support import assert_same, mixtral, on_meta
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
@@ -104,3 +104,29 @@ def load_every_placement(path):
 def test_every_placement_gets_the_shard_that_pytorch_gives_it(saved):
     path = saved({"even": torch.randn(8, 12), "uneven": torch.randn(7, 11), "tiny": torch.randn(1, 2)})
     ranks.run(4, load_every_placement, path)
+
+
+def load_experts(url, folder):
+    import transformers
+
+    expected = transformers.MixtralForCausalLM.from_pretrained(folder)
+    mesh, tokens = init_device_mesh("cpu", (2,)), torch.tensor([[1, 40, 7]])
+    for makes_memory in (False, True):
+        model = on_meta(expected)
+        for module in (*model.model.layers, model):
+            fully_shard(module, mesh=mesh)
+        if makes_memory:
+            model.to_empty(device="cpu")
+        assert tensor_loader.load_into(model, url) == ([], [])
+        assert_same(whole(model), expected.state_dict())
+        assert_same(model(tokens).logits, expected(tokens).logits)
+
+
+def test_rank_fetches_only_its_own_experts_of_a_tied_model(tmp_path):
+    folder = tmp_path / "bucket/model"
+    sizes = {"hidden_size": 256, "intermediate_size": 2048, "num_hidden_layers": 1, "vocab_size": 51}
+    mixtral(num_local_experts=4, tie_word_embeddings=True, **sizes).save_pretrained(folder)
+    with slow_store.serve(tmp_path) as store:
+        ranks.run(2, load_experts, "s3://bucket/model", folder, variables=store.variables)
+        fetched_in_each_load = store.take_traffic()["bytes"] / 2
+    assert 0.99 < fetched_in_each_load / (folder / "model.safetensors").stat().st_size < 1.2

@@ -2,12 +2,13 @@
 
 from ._load import load
 from ._load_into import IncompatibleKeys, MismatchError, load_into
-from ._native import Tensor, Weights, __version__, open
+from ._native import Notice, Tensor, Weights, __version__, open
 from ._safe_open import safe_open
 
 __all__ = [
     "IncompatibleKeys",
     "MismatchError",
+    "Notice",
     "Tensor",
     "Weights",
     "__version__",

@@ -1,7 +1,7 @@
 """Existing tensors of PyTorch and arrays of NumPy, behind one face, as things to be written to."""
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
 
 from . import _shards
@@ -13,6 +13,9 @@ class Destination(Protocol):
     """What assignments to slices go to."""
     dtype: str
     shape: tuple[int, ...]
+    is_meta: bool
+    """Whether it has no memory yet."""
+    is_sharded: bool
 
     def identity(self) -> Hashable:
         """A key that tied weights share."""
@@ -22,6 +25,9 @@ class Destination(Protocol):
 
     def pieces(self, source: Tensor) -> list[tuple[Tensor, "Destination"]]:
         """The parts of it that this process holds, each with the part of `source` that belongs there."""
+
+    def addresses(self) -> range:
+        """Those of the host's memory that its elements lie among."""
 
     def memory(self) -> Any:
         """Its bytes as a DLPack capsule, if they lie row-major in the host's memory. Otherwise `None`."""
@@ -45,10 +51,11 @@ def destination(value: object) -> Destination | None:
 class TorchDestination:
     def __init__(self, tensor: Any) -> None:
         self._given = tensor
-        self._is_sharded = _shards.is_sharded(tensor)
-        self.array = (tensor.to_local() if self._is_sharded else tensor).detach()
+        self.is_sharded = _shards.is_sharded(tensor)
+        self.array = (tensor.to_local() if self.is_sharded else tensor).detach()
         self.dtype = str(tensor.dtype).removeprefix("torch.")
         self.shape = tuple(tensor.shape)
+        self.is_meta = bool(self.array.is_meta)
 
     def identity(self) -> Hashable:
         if self.obstacle():
@@ -61,7 +68,7 @@ class TorchDestination:
         import torch
 
         if self.array.is_meta:
-            return "it is on the meta device, and has no memory; call `to_empty` first"
+            return "it is on the meta device, and has no memory; pass the module that it belongs to"
         if self.array.is_quantized or self.array.layout != torch.strided:
             return "it is sparse or quantized"
         if (
@@ -74,15 +81,22 @@ class TorchDestination:
             return "several of its elements share one place in memory"
         if type(self.array).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
             return f"it is a {type(self.array).__name__}, which keeps its values in a way of its own"
-        return _shards.obstacle(self._given) if self._is_sharded else None
+        return _shards.obstacle(self._given) if self.is_sharded else None
 
     def pieces(self, source: Tensor) -> list[tuple[Tensor, Destination]]:
-        if not self._is_sharded:
+        if not self.is_sharded:
             return [(source, self)]
         return [
             (source[whole], TorchDestination(self.array[local]))
             for whole, local in _shards.boxes(self._given)
         ]
+
+    def addresses(self) -> range:
+        if not self.array.is_cpu or self.obstacle():
+            return range(0)
+        size = self.array.element_size()
+        strides = [stride * size for stride in self.array.stride()]
+        return _addresses(self.array.data_ptr(), self.array.shape, strides, size)
 
     def memory(self) -> Any:
         import torch
@@ -104,6 +118,8 @@ class TorchDestination:
 
 
 class NumpyDestination:
+    is_meta = is_sharded = False
+
     def __init__(self, array: Any) -> None:
         self.array = array
         self.dtype = array.dtype.name
@@ -118,6 +134,9 @@ class NumpyDestination:
     def pieces(self, source: Tensor) -> list[tuple[Tensor, Destination]]:
         return [(source, self)]
 
+    def addresses(self) -> range:
+        return _addresses(self.array.ctypes.data, self.shape, self.array.strides, self.array.itemsize)
+
     def memory(self) -> Any:
         if not self.array.flags.c_contiguous or not self.array.dtype.isnative:
             return None
@@ -130,3 +149,11 @@ class NumpyDestination:
         import numpy
 
         return numpy.empty(size, "uint8")
+
+
+def _addresses(first: int, shape: Sequence[int], strides: Sequence[int], size: int) -> range:
+    if 0 in shape:
+        return range(0)
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    before, after = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    return range(first + before, first + after + size)

@@ -6,7 +6,7 @@ from typing import IO, Any, TypeAlias
 
 from . import _native
 from ._frameworks import reader
-from ._native import Tensor, Weights
+from ._native import Weights
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Weights
 
@@ -15,11 +15,17 @@ def as_weights(source: Source) -> Weights:
     return source if isinstance(source, Weights) else _native.open(source)
 
 
-def whole_model(source: Source) -> Weights:
-    weights = as_weights(source)
-    if weights.part_of is not None:
-        raise ValueError(weights.part_of)
-    return weights
+def is_whole_and_empty(weights: Weights) -> bool:
+    """The state dict of a module without parameters has nothing to be known by."""
+    return not weights and weights.part_of is None
+
+
+def warn_of_steps(before: Weights, after: Weights) -> None:
+    """Warns the user's code of what the silenced steps in between have left out or changed."""
+    known = before.notices
+    for notice in after.notices:
+        if not notice.is_routine and notice not in known:
+            warnings.warn(str(notice), stacklevel=3)
 
 
 def load(
@@ -35,28 +41,25 @@ def load(
     Args:
         path: What `open` takes, or what it gives, such as `open(path).subtree("ema")`.
         framework: `"pt"` for PyTorch's tensors, or `"np"` for NumPy's arrays.
-        dtype: The type for the floating-point tensors. Integers and quantized codes keep theirs.
+        dtype: A type of floats, for `Weights.cast`. Integers, codes and scales keep theirs.
         dequantize: Whether each quantized layer becomes one tensor of its real values.
         device: A device of PyTorch. The model reaches it through a small buffer.
     """
     read = reader(framework, device)
     dtype = None if dtype is None else _native.dtype_name(dtype)
-    weights = whole_model(path)
+    weights = opened = _native.silenced(as_weights(path))
     if dequantize:
         weights = weights.dequantized()
-    if weights:
+    if not is_whole_and_empty(weights):
         weights = weights.state_dict()
+    if dtype is not None:
+        weights = weights.cast(dtype)
+    warn_of_steps(opened, weights)
     for name, reason in weights.skipped.items():
         warnings.warn(f"{name!r} is left out of the state dict: {reason}", stacklevel=2)
-    tensors = list(weights.values())
-    if dtype is not None:
-        tensors = [tensor.to(dtype) if _holds_floats(tensor) else tensor for tensor in tensors]
 
+    tensors = list(weights.values())
     ties = _native.ties(tensors)
     firsts = list(dict.fromkeys(ties))
     loaded = dict(zip(firsts, read([tensors[first] for first in firsts]), strict=True))
     return {name: loaded[first] for name, first in zip(weights, ties, strict=True)}
-
-
-def _holds_floats(tensor: Tensor) -> bool:
-    return _native.is_float(tensor.dtype) and not tensor.is_quantized

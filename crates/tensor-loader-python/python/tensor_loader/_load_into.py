@@ -1,17 +1,14 @@
-"""`load_into`: filling a model in place."""
+"""`load_into`: filling a model."""
 
-import itertools
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping
 from typing import Any, NamedTuple
 
-from . import _native
-from ._destinations import Destination, destination
+from . import _borrowing, _native, _nested, _planning
 from ._fill import fill
-from ._load import Source, whole_model
-from ._matching import Match, best_match, unexcused
+from ._load import Source, as_weights, warn_of_steps
+from ._matching import Rename, best_match
 from ._native import Tensor, Weights
-
-_LISTED_KEYS = 20
+from ._targets import Target, Write, listed, named
 
 
 class IncompatibleKeys(NamedTuple):
@@ -29,137 +26,125 @@ class MismatchError(RuntimeError, ValueError):
     misshapen_keys: list[str]
 
 
-class _Leaf(NamedTuple):
-    holder: Any
-    key: Any
-    value: Any
-
-
-def load_into(module_or_state_dict: Any, path: Source, strict: bool = True) -> IncompatibleKeys:
-    """Fills existing tensors in place, casting and dequantizing as needed. A `DTensor` reads only its shard.
+def load_into(
+    module_or_state_dict: Any,
+    path: Source | Mapping[str, Any],
+    strict: bool = True,
+    *,
+    device: object = None,
+    rename: Rename | None = None,
+) -> IncompatibleKeys:
+    """Fills a model, converting, casting and dequantizing as needed. A `DTensor` reads only its shard.
 
     Args:
         module_or_state_dict: A module of PyTorch, or tensors and NumPy arrays by name, which may be nested.
             Plain values among them, such as a step count, are replaced from the checkpoint's metadata.
-        path: What `open` takes, or what it gives.
+            What a module has on the meta device gets memory, and all else is filled in place.
+        path: What `open` takes, what it gives, or a dict of tensors or arrays.
         strict: Whether missing and unexpected keys are an error. A misshapen one always is.
+        device: Where a module is to end up. By default beside its other parameters, or else on the CPU.
+        rename: Gives the new name for each of the checkpoint's, or `None` to leave it out.
 
     Raises:
-        MismatchError: Before anything is written.
+        MismatchError: Before anything is written. An error while reading says what it has left.
     """
-    if isinstance(module_or_state_dict, Mapping):
-        module, state = None, module_or_state_dict
-    elif hasattr(module_or_state_dict, "named_parameters"):
-        module, state = module_or_state_dict, module_or_state_dict.state_dict(keep_vars=True)
-    else:
-        raise TypeError(f"expected a module or a state dict, not {type(module_or_state_dict).__name__}")
-    leaves = dict(_leaves(state, ""))
-    destinations = {name: found for name, leaf in leaves.items() if (found := destination(leaf.value))}
-    match = _match(destinations, whole_model(path), module)
-    sources = {
-        name: _values(match.weights[theirs], destinations[name]) for name, theirs in match.names.items()
-    }
-    settings = _settings({name: leaf for name, leaf in leaves.items() if name not in destinations}, match)
+    target = _target(module_or_state_dict, device)
+    values = None
+    if isinstance(path, Mapping) and not isinstance(path, Weights):
+        values = {name: leaf.value for name, leaf in _nested.leaves(path)}
+        path = _borrowing.as_model(values, target.destinations.values())
+    weights = _native.silenced(as_weights(path))
 
-    # One name is enough for tied weights. Of several, the last wins, as in `load_state_dict`.
-    name_of = {destinations[name].identity(): name for name in sources}
-    tied = {name for name, each in destinations.items() if name not in sources and each.identity() in name_of}
-    missing = [name for name in leaves if name not in sources and name not in settings and name not in tied]
-    keys = _reportable(missing, match.unused(), module)
-    _check(keys if strict else IncompatibleKeys([], []), sources, destinations)
+    match = best_match(target.destinations, target.matches, weights, rename)
+    sources = _planning.real_values(match.sources, target.destinations)
+    settings = _settings(target, match.weights, values)
+    groups = target.tied_names(sources)
+    given = {name for group in groups if not sources.keys().isdisjoint(group) for name in group}
+    given.update(settings, match.spared, match.failures)
+    missing = [name for name in target.leaves if name not in given and not target.may_lack(name)]
+    keys = IncompatibleKeys(missing, target.unexpected(match.unused))
+    _check(keys if strict else IncompatibleKeys([], []), _misshapen(target, sources, match.failures))
+    writes = _planning.writes(target, groups, sources, set(missing))
+    warn_of_steps(weights, match.weights)
 
-    fill([piece for name in name_of.values() for piece in _pieces(name, sources[name], destinations[name])])
+    _write(target, writes)
     for name, value in settings.items():
-        leaves[name].holder[leaves[name].key] = value
-    if module is not None and _is_computed(state, module):
-        module.load_state_dict(state)
+        target.leaves[name].holder[target.leaves[name].key] = value
+    target.finish()
     return keys
 
 
-def _leaves(holder: Any, prefix: str) -> Iterator[tuple[str, _Leaf]]:
-    """What nested dicts and lists hold, under the names that `open` would give."""
-    for key, value in holder.items() if isinstance(holder, Mapping) else enumerate(holder):
-        if isinstance(value, Mapping) or (isinstance(value, list | tuple) and not _is_plain(value)):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", _Leaf(holder, key, value)
+def _target(given: Any, device: object) -> Target:
+    if hasattr(given, "named_parameters"):
+        from ._modules.filling import ModuleTarget
+
+        return ModuleTarget(given, device)
+    if not isinstance(given, Mapping):
+        raise TypeError(f"expected a module or a state dict, not {type(given).__name__}")
+    if device is not None:
+        raise ValueError("`device` needs a module: the tensors of a dict are filled where they are")
+    return Target(given)
 
 
-def _is_plain(value: object) -> bool:
-    """Whether it would be one piece of metadata."""
-    if isinstance(value, list | tuple):
-        return set(map(type, value)) in ({bool}, {int}, {float}, {str})
-    return value is None or isinstance(value, int | float | str | bytes)
-
-
-def _match(destinations: dict[str, Destination], weights: Weights, module: object) -> Match:
-    """Takes a quantized checkpoint as it is stored, unless the model has no place for its scales."""
-    stored = best_match(destinations, weights, module)
-    fits = len(stored.names) == len(destinations) and all(
-        stored.weights[theirs].dtype == destinations[name].dtype for name, theirs in stored.names.items()
-    )
-    if fits or not stored.unused():
-        return stored
-    return max(stored, best_match(destinations, weights.dequantized(), module), key=Match.quality)
-
-
-def _values(source: Tensor, destination: Destination) -> Tensor:
-    return source.dequantized() if source.is_quantized and _native.is_float(destination.dtype) else source
-
-
-def _settings(leaves: dict[str, _Leaf], match: Match) -> dict[str, Any]:
+def _settings(target: Target, weights: Weights, values: Mapping[str, Any] | None) -> dict[str, Any]:
     """The new value of each leaf that is no tensor, where the checkpoint has one and it can be set."""
-    metadata = match.weights.metadata if leaves else {}
+    leaves = {
+        name: leaf
+        for name, leaf in target.leaves.items()
+        if _nested.is_plain(leaf.value) and isinstance(leaf.holder, MutableMapping | list)
+    }
+    if values is None:
+        values = weights.metadata if leaves else {}
     return {
-        name: tuple(metadata[name]) if isinstance(leaf.value, tuple) else metadata[name]
+        name: tuple(values[name]) if isinstance(leaf.value, tuple) else values[name]
         for name, leaf in leaves.items()
-        if name in metadata and _is_plain(leaf.value) and isinstance(leaf.holder, MutableMapping | list)
+        if name in values
     }
 
 
-def _reportable(missing: list[str], unexpected: list[str], module: Any) -> IncompatibleKeys:
-    """Leaves out what the module's own way of loading would not mind."""
-    if module is not None:
-        # Checkpoints from before PyTorch 0.4.1 lack this counter of batch normalization.
-        missing = [name for name in missing if name.rpartition(".")[2] != "num_batches_tracked"]
-    return IncompatibleKeys(
-        unexcused(missing, module, "_keys_to_ignore_on_load_missing"),
-        unexcused(unexpected, module, "_keys_to_ignore_on_load_unexpected"),
-    )
-
-
-def _check(keys: IncompatibleKeys, sources: dict[str, Tensor], destinations: dict[str, Destination]) -> None:
-    misshapen = {
-        name: f"{name!r} is {source.shape} in the checkpoint and {destinations[name].shape} in the model"
+def _misshapen(target: Target, sources: Mapping[str, Tensor], failures: Mapping[str, str]) -> dict[str, str]:
+    return {name: f"{name!r} cannot be made of its parts ({cause})" for name, cause in failures.items()} | {
+        name: f"{name!r} is {source.shape} in the checkpoint and {shape} in the model"
         for name, source in sources.items()
-        if source.shape != destinations[name].shape
+        if source.shape != (shape := target.destinations[name].shape)
     }
+
+
+def _check(keys: IncompatibleKeys, misshapen: dict[str, str]) -> None:
     complaints = {
-        "missing": list(map(repr, keys.missing_keys)),
-        "unexpected": list(map(repr, keys.unexpected_keys)),
-        "misshapen": list(misshapen.values()),
+        "missing": named(keys.missing_keys),
+        "unexpected": named(keys.unexpected_keys),
+        "misshapen": listed(list(misshapen.values())),
     }
-    if not any(complaints.values()):
-        return
-    lines = ["the checkpoint does not fit the model"]
-    for kind, items in complaints.items():
-        if items:
-            more = f" and {len(items) - _LISTED_KEYS} more" if len(items) > _LISTED_KEYS else ""
-            lines.append(f"  {kind} keys: {', '.join(items[:_LISTED_KEYS])}{more}")
-    error = MismatchError("\n".join(lines))
-    error.missing_keys, error.unexpected_keys, error.misshapen_keys = *keys, list(misshapen)
-    raise error
+    if lines := [f"\n  {kind} keys: {items}" for kind, items in complaints.items() if items]:
+        error = MismatchError("the checkpoint does not fit the model" + "".join(lines))
+        error.missing_keys, error.unexpected_keys, error.misshapen_keys = *keys, list(misshapen)
+        raise error
 
 
-def _pieces(name: str, source: Tensor, destination: Destination) -> list[tuple[Tensor, Destination]]:
-    if obstacle := destination.obstacle():
-        raise ValueError(f"{name!r} cannot be filled in place: {obstacle}")
-    if not source.has_data:
-        raise ValueError(f"{name!r} has no data in the checkpoint: it was saved from the meta device")
-    return destination.pieces(source.to(destination.dtype))
+def _write(target: Target, writes: list[Write]) -> None:
+    in_place = [
+        piece
+        for write in writes
+        if write.keeper is not None
+        for piece in target.destinations[write.keeper].pieces(write.source)
+    ]
+    left = "the model is as it was"
+    try:
+        shards = target.replace(writes)
+        names = [write.replaced[0] if write.keeper is None else write.keeper for write in writes]
+        left = (
+            f"the model is left partly filled, and these may hold old, new or damaged values: {named(names)}"
+        )
+        fill(in_place + shards)
+    except BaseException as error:
+        _append(error, left)
+        raise
 
 
-def _is_computed(state: Mapping[str, Any], module: Any) -> bool:
-    """Whether some of `state` is not the module's own memory, but extra state or the work of a hook."""
-    own = set(map(id, itertools.chain(module.parameters(), module.buffers())))
-    return not own.issuperset(map(id, state.values()))
+def _append(error: BaseException, text: str) -> None:
+    """Adds to the message, and keeps the class. `add_note` is hidden by `str`, and needs Python 3.11."""
+    if isinstance(error, OSError) and error.strerror:
+        error.strerror += f"; {text}"
+    else:
+        error.args = ("; ".join(filter(None, [str(error), text])),)

@@ -1,63 +1,85 @@
 """Finds which part of a checkpoint, under which names, is meant for a model."""
 
-import re
-from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
 
-from ._native import Weights
+from ._destinations import Destination
+from ._native import Tensor, Weights
+
+Rename: TypeAlias = Callable[[str], str | None]
 
 
 class Match(NamedTuple):
     weights: Weights
-    names: dict[str, str]
-    """For each of the model's names that the weights have, what they call it."""
+    sources: dict[str, Tensor]
+    """By the model's names."""
+    unused: dict[str, str]
+    """The checkpoint's other names, each with what the model would call it."""
+    failures: Mapping[str, str] = {}
+    """The model's names whose parts in the checkpoint do not fit together, each with the cause."""
+    spared: Collection[str] = ()
+    """The model's names that this kind of checkpoint is not meant to have."""
 
-    def unused(self) -> list[str]:
-        used = set(self.names.values())
-        return [name for name in (*self.weights, *self.weights.skipped) if name not in used]
 
-    def quality(self) -> tuple[int, int]:
-        return len(self.names), -len(self.weights)
+Matcher: TypeAlias = Callable[[Weights], Iterable[Match]]
 
 
-def best_match(names: Collection[str], weights: Weights, model: object) -> Match:
-    """Tries the checkpoint's state dict, then all of it, and keeps what has the most of `names`."""
+def by_names(weights: Weights, names: Mapping[str, str]) -> Match:
+    """`names` says what the checkpoint would call each of the model's."""
+    found = {name: theirs for name, theirs in names.items() if theirs in weights}
+    used = set(found.values())
+    unused = {name: name for name in (*weights, *weights.skipped) if name not in used}
+    return Match(weights, {name: weights[theirs] for name, theirs in found.items()}, unused)
+
+
+def best_match(
+    destinations: Mapping[str, Destination], matcher: Matcher, weights: Weights, rename: Rename | None
+) -> Match:
+    """Takes a quantized checkpoint as it is stored, unless the model has no place for its scales."""
+
+    def fitting(match: Match) -> int:
+        shapes = ((destinations[name].shape, source) for name, source in match.sources.items())
+        return sum(shape in (source.shape, source.value_shape) for shape, source in shapes)
+
+    def quality(match: Match) -> tuple[int, int]:
+        return len(match.sources) + len(match.failures), fitting(match)
+
+    def search(whole: Weights) -> Match:
+        parts, failure = _parts(whole)
+        best = None
+        for part in parts:
+            for match in matcher(part if rename is None else _renamed(part, rename)):
+                if fitting(match) == len(destinations):
+                    return match
+                if best is None or quality(match) > quality(best):
+                    best = match
+                if not match.unused and not match.failures and fitting(match) == len(match.sources):
+                    break
+        assert best is not None
+        if failure and whole and not best.sources:
+            raise failure
+        return best
+
+    stored = search(weights)
+    has_same_types = len(stored.sources) == len(destinations) and all(
+        source.dtype == destinations[name].dtype for name, source in stored.sources.items()
+    )
+    if has_same_types or not stored.unused:
+        return stored
+    return max(stored, search(weights.dequantized()), key=lambda each: (*quality(each), -len(each.weights)))
+
+
+def _parts(weights: Weights) -> tuple[list[Weights], ValueError | None]:
+    """The checkpoint's state dict and then all of it, or else all of it and why it has no state dict."""
     try:
-        parts, failure = [weights.state_dict(), weights], None
+        state = weights.state_dict()
     except ValueError as error:
-        parts, failure = [weights], error
-    best = None
-    for part in parts:
-        for rename in _renamings(names, model):
-            match = Match(part, {name: theirs for name in names if (theirs := rename(name)) in part})
-            if len(match.names) == len(names):
-                return match
-            if best is None or len(match.names) > len(best.names):
-                best = match
-    assert best is not None
-    if failure and weights and not best.names:
-        raise failure
-    return best
+        if weights.part_of is not None:
+            raise
+        return [weights], error
+    return [state] if list(state) == list(weights) else [state, weights], None
 
 
-def _renamings(names: Collection[str], model: object) -> Iterator[Callable[[str], str]]:
-    """The ways in which a checkpoint may spell the model's names, the likeliest first."""
-    yield lambda name: name
-
-    # `torch.compile` and `DistributedDataParallel` wrap a model.
-    def unwrapped(name: str) -> str:
-        name = name.replace("_orig_mod.", "")
-        return name.removeprefix("module.") if is_parallel else name
-
-    is_parallel = all(name.replace("_orig_mod.", "").startswith("module.") for name in names)
-    yield unwrapped
-    # A model of transformers may be saved with or without its head.
-    if base := getattr(model, "base_model_prefix", None):
-        yield lambda name: unwrapped(name).removeprefix(f"{base}.")
-        yield lambda name: f"{base}.{unwrapped(name)}"
-
-
-def unexcused(names: list[str], model: object, list_of_patterns: str) -> list[str]:
-    """Drops the names that a model of transformers says not to mind, in the attribute `list_of_patterns`."""
-    patterns = getattr(model, list_of_patterns, None) or ()
-    return [name for name in names if not any(re.search(pattern, name) for pattern in patterns)]
+def _renamed(weights: Weights, rename: Rename) -> Weights:
+    new_names = {name: new for name in (*weights, *weights.skipped) if (new := rename(name)) is not None}
+    return weights.filtered(new_names.__contains__).renamed(new_names.__getitem__)
