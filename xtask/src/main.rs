@@ -34,6 +34,8 @@ enum Task {
     Compare(compare::Options),
     /// Compare the command with PyTorch on seeded random checkpoints.
     Differential(differential::Options),
+    /// Fill downloaded models on the meta device from Python, and compare them with `from_pretrained`.
+    Filling,
     /// Regenerate `fixtures/` with the real producers.
     Fixtures(fixtures::Options),
     /// Fuzz the parsers and the facade. Needs nightly Rust and cargo-fuzz.
@@ -70,6 +72,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Candle => runtimes::candle(),
         Task::Compare(options) => compare::run(&options),
         Task::Differential(options) => differential::run(&options),
+        Task::Filling => wheel::fill_real_models(),
         Task::Fixtures(options) => fixtures::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Layers => layers::run(),

@@ -19,6 +19,8 @@ pub(crate) enum Environment {
     Old,
     /// `Newest`, and the producers of quantized models on its import path.
     Quantizers,
+    /// `Newest`, and timm on its import path.
+    Vision,
     /// maturin, pytest and the libraries that the wheel's tests meet.
     Wheel,
 }
@@ -27,7 +29,7 @@ impl Environment {
     /// The path of this environment's `python`.
     pub(crate) fn interpreter(self) -> Result<PathBuf> {
         let name = match self {
-            Self::Newest | Self::Quantizers => "newest",
+            Self::Newest | Self::Quantizers | Self::Vision => "newest",
             Self::Old => "old",
             Self::Wheel => "wheel",
         };
@@ -45,8 +47,13 @@ impl Environment {
     pub(crate) fn script(self, name: &str) -> Result<Command> {
         let interpreter = self.interpreter()?;
         let mut script = script_for(&interpreter, name);
-        if self == Self::Quantizers {
-            let (folder, requirements) = folder_and_requirements("quantizers")?;
+        let additions = match self {
+            Self::Quantizers => Some("quantizers"),
+            Self::Vision => Some("vision"),
+            _ => None,
+        };
+        if let Some(name) = additions {
+            let (folder, requirements) = folder_and_requirements(name)?;
             let mut install = uv()?;
             install.args(["pip", "install", "--no-deps", "--python"]).arg(interpreter);
             install.arg("--target").arg(&folder).arg("-r").arg(requirements).run()?;

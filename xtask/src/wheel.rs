@@ -20,3 +20,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         .args(&options.arguments)
         .run()
 }
+
+pub(crate) fn fill_real_models() -> Result<()> {
+    Environment::Vision.script("real_filling")?.arg("--build").arg(workspace::scratch("filling")?).run()
+}

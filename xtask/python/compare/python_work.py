@@ -57,12 +57,12 @@ def prepare(contestant: str, workload: str, path: Path) -> Work:
     return Work(filler(contestant, model, path), lambda _: map(elements, model.state_dict().values()))
 
 
+def resident(field: str) -> int:
+    return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
+
+
 def memory_beyond_model(contestant: str, path: Path) -> dict[str, int]:
     """The peak of resident memory, which counts the mapped pages of the file too."""
-
-    def resident(field: str) -> int:
-        return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
-
     fill = filler(contestant, empty_model(torch.float32, "cpu"), path)
     before = resident("VmRSS")
     fill()

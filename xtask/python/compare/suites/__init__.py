@@ -18,6 +18,7 @@ TABLE = {
     "split": "merging the pieces of a training run, and adapters, as whole processes",
     "remote": "listing, loading and converting over S3, from a slow store on loopback",
     "python": "the Python package beside `torch.load` and safetensors",
+    "filling": "`load_into` on models of transformers, beside `from_pretrained`",
 }
 
 
