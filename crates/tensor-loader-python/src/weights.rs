@@ -1,7 +1,5 @@
 //! `tensor_loader.Weights`.
 
-use std::collections::{HashMap, HashSet};
-
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
@@ -186,22 +184,30 @@ impl Weights {
 
     /// The tensors and skipped entries whose names `keeps`.
     fn filtered(&self, keeps: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let mut kept = HashSet::new();
-        for name in self.inner.names().chain(self.inner.skipped().iter().map(|skipped| skipped.name())) {
-            if keeps.call1((name,))?.is_truthy()? {
-                kept.insert(name.to_owned());
-            }
-        }
-        self.derive(keeps.py(), move |model| model.filtered(|name| kept.contains(name)))
+        let mut failure = Ok(());
+        let kept = self.inner.filtered(|name| {
+            unless_failed(&mut failure, || keeps.call1((name,))?.is_truthy()).unwrap_or(true)
+        });
+        failure?;
+        self.followed_by(keeps.py(), kept.map_err(exception)?)
     }
 
     /// The same model with each tensor under the name that `rename` gives it.
     fn renamed(&self, rename: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let ask = |name: &str| Ok((name.to_owned(), rename.call1((name,))?.extract()?));
-        let new_names: HashMap<String, String> = self.inner.names().map(ask).collect::<PyResult<_>>()?;
-        self.derive(rename.py(), move |model| {
-            model.renamed(|name| new_names.get(name).map_or(name, String::as_str).to_owned())
-        })
+        let mut failure = Ok(());
+        let renamed = self.inner.renamed(|name| {
+            unless_failed(&mut failure, || rename.call1((name,))?.extract())
+                .unwrap_or_else(|| name.to_owned())
+        });
+        failure?;
+        self.followed_by(rename.py(), renamed.map_err(exception)?)
+    }
+
+    /// The same model with the names and shapes of `"transformers"`, which are those of its `state_dict()`, or
+    /// of `"hub"`, which are those that `save_pretrained` writes.
+    fn in_layout(&self, py: Python<'_>, layout: &str) -> PyResult<Self> {
+        let layout = layout.parse().map_err(exception)?;
+        self.derive(py, move |model| model.in_layout(layout))
     }
 
     /// The same model with its floats in `dtype`. Integers, codes and scales stay as they are, and so does what
@@ -221,6 +227,12 @@ impl Weights {
         let (is_remote, adapter) = (self.is_remote || adapter.is_remote, adapter.inner.clone());
         Ok(Self { is_remote, ..self.derive(py, move |base| base.with_lora(&adapter))? })
     }
+}
+
+/// Calls Python from a step, which takes no errors: the first is kept in `failure`, and ends the calls.
+fn unless_failed<T>(failure: &mut PyResult<()>, call: impl FnOnce() -> PyResult<T>) -> Option<T> {
+    failure.as_ref().ok()?;
+    call().map_err(|error| *failure = Err(error)).ok()
 }
 
 fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {

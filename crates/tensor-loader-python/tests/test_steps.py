@@ -107,3 +107,19 @@ def test_metadata_invents_no_tensor(tmp_path):
     safetensors.torch.save_file({"weight": torch.ones(2)}, tmp_path / "a.safetensors", {"pruned": "weight"})
     with pytest.warns(UserWarning, match="pruned"):
         assert list(tensor_loader.load(tmp_path / "a.safetensors")) == ["weight"]
+
+
+def test_tie_that_is_only_noted_follows_the_steps(tmp_path):
+    path = tmp_path / "a.safetensors"
+    safetensors.torch.save_file({"embed.weight": torch.ones(2)}, path, {"head.weight": "embed.weight"})
+    model = tensor_loader.open(path).filtered(lambda _: True).renamed(lambda name: f"net.{name}")
+    assert sorted(tensor_loader.load(model)) == ["net.embed.weight", "net.head.weight"]
+
+
+def test_folder_takes_the_layout_of_its_module():
+    folder = FIXTURES / "architectures/mixtral"
+    expected = safetensors.torch.load_file(folder.with_suffix(".module.safetensors"))
+    assert_same(tensor_loader.load(tensor_loader.open(folder).in_layout("transformers")), expected)
+    target = {name: torch.zeros_like(each) for name, each in expected.items()}
+    assert tensor_loader.load_into(target, folder) == ([], [])
+    assert_same(target, expected)

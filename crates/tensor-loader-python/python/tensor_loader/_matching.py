@@ -1,6 +1,8 @@
 """Finds which part of a checkpoint, under which names, is meant for a model."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from ._destinations import Destination
@@ -81,5 +83,13 @@ def _parts(weights: Weights) -> tuple[list[Weights], ValueError | None]:
 
 
 def _renamed(weights: Weights, rename: Rename) -> Weights:
-    new_names = {name: new for name in (*weights, *weights.skipped) if (new := rename(name)) is not None}
-    return weights.filtered(new_names.__contains__).renamed(new_names.__getitem__)
+    ask = functools.cache(rename)
+    return weights.filtered(lambda name: ask(name) is not None).renamed(lambda name: ask(name) or name)
+
+
+def other_layouts(weights: Weights) -> Iterator[Weights]:
+    """What the library's tables make of a model's folder, for a target without rules of its own."""
+    for layout in ("transformers", "hub"):
+        # Such as quantized experts, which are tried again as their real values.
+        with contextlib.suppress(ValueError):
+            yield weights.in_layout(layout)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from . import _nested
 from ._destinations import Destination, destination
 from ._fill import Pair
-from ._matching import Match, by_names
+from ._matching import Match, by_names, other_layouts
 from ._native import Tensor, Weights
 
 _LISTED = 20
@@ -45,6 +45,7 @@ class Target:
         if all(theirs.startswith("module.") for theirs in names.values()):
             names = {name: theirs.removeprefix("module.") for name, theirs in names.items()}
         yield by_names(weights, names)
+        yield from (by_names(arranged, names) for arranged in other_layouts(weights))
 
     def tied_names(self, sources: Mapping[str, Tensor]) -> list[list[str]]:
         """All its names, in groups that are to have one tensor."""

@@ -48,12 +48,12 @@ class ModuleTarget(Target):
             others = {name: name for name in self.destinations if name not in adapter}
             filled = {name for name in others if not self.destinations[name].is_meta}
             yield by_names(weights, others | adapter)._replace(spared=filled)
-        yield from super().matches(weights)
         if base := getattr(model.core, "base_model_prefix", None):
             yield by_names(
                 weights, {name: core.removeprefix(f"{base}.") for name, core in core_names.items()}
             )
             yield by_names(weights, {name: f"{base}.{core}" for name, core in core_names.items()})
+        yield from super().matches(weights)
 
     def _converted(self, weights: Weights, core_names: dict[str, str]) -> Match:
         name_of = {core: name for name, core in core_names.items()}

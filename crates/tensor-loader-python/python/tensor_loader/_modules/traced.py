@@ -31,8 +31,11 @@ class Traced(torch.Tensor):
     def __torch_dispatch__(cls, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, operator.overloadpacket.__name__
         if name in _STEPS and operator is not torch.ops.aten.view.dtype:
-            lazy_args = tree_map_only(torch.Tensor, lazy, args)
-            return tree_map_only(Tensor, Traced, _STEPS[name](*lazy_args, **kwargs))
+            operand, *rest = args
+            result = _STEPS[name](
+                list(map(lazy, operand)) if name in _JOINS else lazy(operand), *rest, **kwargs
+            )
+            return list(map(Traced, result)) if isinstance(result, list) else Traced(result)
         if operator._schema.is_mutable and isinstance(args[0], Traced):
             raise ValueError(f"{operator} would write to a tensor of the checkpoint")
         read = reader("pt", None)
@@ -84,6 +87,8 @@ def _of_one_type(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         dtype = torch.promote_types(dtype, other)
     return [tensor.to(dtype) for tensor in tensors] if others else tensors
 
+
+_JOINS = ("cat", "stack")
 
 # By the names and with the arguments of PyTorch's operators.
 _STEPS: dict[str, Callable[..., Any]] = {
