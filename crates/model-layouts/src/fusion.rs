@@ -31,6 +31,13 @@ pub enum Step {
     Cut(usize, Vec<Length>),
     /// For each tensor that has a number of heads here, unweaves the rows within each head.
     Rotary(Vec<Option<usize>>),
+    /// Keeps the first rows. The way back pads with zeros.
+    Trim {
+        /// The rows of the module's tensor.
+        kept: usize,
+        /// The rows of the file's.
+        stored: usize,
+    },
 }
 
 /// The length of one part of a [`Step::Cut`].
@@ -80,6 +87,9 @@ fn step(text: &str, parts: usize, settings: &Settings<'_>) -> Option<Step> {
         ["chain", count] => Step::Chain(Some(settings.number(count)?)),
         ["transpose", first, second] => Step::Transpose(first.parse().ok()?, second.parse().ok()?),
         ["unweave", axis] => Step::Unweave(axis.parse().ok()?),
+        ["trim", kept, stored] => {
+            Step::Trim { kept: settings.number(kept)?, stored: settings.number(stored)? }
+        }
         ["cut", axis] => Step::Cut(axis.parse().ok()?, vec![Length::Shares(1); parts]),
         ["cut", axis, ref lengths @ ..] => {
             Step::Cut(axis.parse().ok()?, lengths.iter().map(length).collect::<Option<_>>()?)
@@ -113,7 +123,7 @@ impl Fusion {
         self.module.iter().all(|name| below(name.text(), layer).is_some())
     }
 
-    fn names(&self, side: Side) -> &[Pattern] {
+    pub(crate) fn names(&self, side: Side) -> &[Pattern] {
         if side == Side::File { &self.file } else { &self.module }
     }
 

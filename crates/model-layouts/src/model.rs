@@ -40,6 +40,9 @@ impl Model {
             let is_read = model.read(kind, rest, &settings).is_some();
             debug_assert!(is_read, "{}: {kind} {rest}", class.name());
         }
+        for fusion in &model.fusions {
+            model.spelling.add_members(fusion.names(Side::File));
+        }
         for (_, rest) in class.rows().filter(|row| row.0 == "part" && depth < MOST_NESTED_PARTS) {
             model.replace_part(rest, &settings, depth);
         }
@@ -149,6 +152,7 @@ impl Model {
     /// Whether this class adds it to its base model.
     pub fn is_outside_base(&self, name: &str) -> bool {
         let name = self.spelling.in_module(name);
+        let name = self.member(Side::File, &name).map_or(name, |member| member.sibling(Side::Module, 0, 0));
         self.class.has_head() && self.spelling.has_root(&name) && below(&name, self.base_prefix()).is_none()
     }
 

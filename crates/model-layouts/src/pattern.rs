@@ -1,7 +1,7 @@
 //! Patterns of dotted names.
 
 /// A name in which `#` stands for a number, such as a layer's, and `@` for the number that a fusion counts
-/// through. One `*` at either end stands for any keys, or none.
+/// through. `^` is a `#` that is spelled one higher. One `*` at either end stands for any keys, or none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pattern(String);
 
@@ -29,12 +29,13 @@ pub(crate) fn below<'n>(name: &'n str, parent: &str) -> Option<&'n str> {
 fn start_of<'n>(pattern: &str, name: &'n str) -> Option<(Numbers, &'n str)> {
     let (mut numbers, mut at) = (Numbers::default(), 0);
     for byte in pattern.bytes() {
-        if matches!(byte, b'#' | b'@') {
+        if matches!(byte, b'#' | b'^' | b'@') {
             let digits = name.as_bytes()[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
             let text = name.get(at..at + digits).filter(|text| *text == "0" || !text.starts_with('0'))?;
-            let number = text.parse().ok()?;
+            let number: u32 = text.parse().ok()?;
             match byte {
                 b'#' => numbers.layers.push(number),
+                b'^' => numbers.layers.push(number.checked_sub(1)?),
                 _ => numbers.counted = Some(number),
             }
             at += digits;
@@ -64,6 +65,12 @@ impl Pattern {
         Self(joined(parent, &self.0))
     }
 
+    /// The layer, if this is a weight or a bias.
+    pub(crate) fn layer(&self) -> Self {
+        let layer = [".weight", ".bias"].iter().find_map(|end| self.0.strip_suffix(end));
+        Self(layer.unwrap_or(&self.0).to_owned())
+    }
+
     /// If `name` starts with the pattern: its numbers, and the keys that follow.
     pub(crate) fn start_of<'n>(&self, name: &'n str) -> Option<(Numbers, &'n str)> {
         start_of(&self.0, name)
@@ -71,7 +78,7 @@ impl Pattern {
 
     pub(crate) fn numbers_of(&self, name: &str) -> Option<Numbers> {
         // Most names already differ in their last letter.
-        if !self.0.ends_with(['#', '@']) && self.0.bytes().last() != name.bytes().last() {
+        if !self.0.ends_with(['#', '^', '@']) && self.0.bytes().last() != name.bytes().last() {
             return None;
         }
         self.start_of(name).filter(|(_, rest)| rest.is_empty()).map(|(numbers, _)| numbers)
@@ -94,6 +101,7 @@ impl Pattern {
         for letter in self.0.chars() {
             match letter {
                 '#' => name.extend(layers.next().map(u32::to_string)),
+                '^' => name.extend(layers.next().map(|number| (u64::from(*number) + 1).to_string())),
                 '@' => name.extend(numbers.counted.map(|number| number.to_string())),
                 _ => name.push(letter),
             }
@@ -103,6 +111,6 @@ impl Pattern {
 
     /// Of two patterns that fit a name, the one with more keys decides, and then the one with fewer `#`.
     pub(crate) fn precision(&self) -> (usize, isize) {
-        (self.0.split_terminator('.').count(), -(self.0.matches('#').count() as isize))
+        (self.0.split_terminator('.').count(), -(self.0.matches(['#', '^']).count() as isize))
     }
 }

@@ -38,6 +38,8 @@ pub(crate) struct Spelling {
     has_head: bool,
     /// The first keys of the module's names, and those of its base model's behind the prefix.
     roots: Vec<Pattern>,
+    /// What a file has of fusions. It keeps these names until it is fused, so they too have a place.
+    members: Vec<Pattern>,
     old_ends: Vec<Row>,
     old_starts: Renames,
     loading: Renames,
@@ -79,6 +81,16 @@ impl Spelling {
         Some(())
     }
 
+    pub(crate) fn add_members(&mut self, names: &[Pattern]) {
+        let strays: Vec<_> =
+            names.iter().filter(|name| !self.has_root(&name.text().replace(['#', '@'], "0"))).collect();
+        self.members.extend(strays.into_iter().map(Pattern::layer));
+    }
+
+    pub(crate) fn is_stray_member(&self, name: &str) -> bool {
+        self.members.iter().any(|member| member.start_of(name).is_some())
+    }
+
     pub(crate) fn renames(&self) -> bool {
         !self.loading.0.is_empty()
     }
@@ -107,7 +119,7 @@ impl Spelling {
     }
 
     pub(crate) fn has_root(&self, name: &str) -> bool {
-        self.roots.iter().any(|root| root.start_of(name).is_some())
+        self.roots.iter().any(|root| root.start_of(name).is_some()) || self.is_stray_member(name)
     }
 
     fn loaded(&self, name: &str) -> String {

@@ -57,7 +57,23 @@ GAPS: Settings = {
     "vocab_size": 50,
     "vocabulary_map": {"<image>": 1},
 }
+NGRAMS: Settings = {
+    "ple_layer_ids": [1],
+    "ngram_vocab_size_base": 20,
+    "split_ngram_parts": 2,
+    "eos_token_id": 0,
+}
+INDEXED: Settings = {
+    **NGRAMS,
+    **{f"indexer_{key}": 1 for key in ("n_heads", "kv_heads", "budget", "compress_ratio")},
+    "indexer_head_dim": 256,
+}
 NEEDS: dict[str, Settings] = {
+    "granite4_vision": {
+        "deepstack_layer_map": [[1, 1]],
+        "spatial_target_layers": [1],
+        "downsample_rate": "4/8",
+    },
     "beit": {"out_indices": [1, 2, 3, 4], "out_features": None},
     "dbrx": {"attn_config.rope_theta": 10000.0},
     "deepseek_ocr2": {"text_config.mlp_layer_types": ["dense", *["sparse"] * 31]},
@@ -65,8 +81,15 @@ NEEDS: dict[str, Settings] = {
     "hunyuan_v1_moe": {"num_experts": 4},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 16},
     "moonshine_streaming": {"num_key_value_heads": 8},
-    "qwen3_omni_moe": {"talker_config.text_config.shared_expert_intermediate_size": 40},
+    "qwen3_omni_moe": {
+        "talker_config.text_config.shared_expert_intermediate_size": 40,
+        "talker_config.spatial_merge_size": 2,
+    },
     "qwen3_omni_moe_talker_text": {"shared_expert_intermediate_size": 40},
+    "qwen4_exp": {f"text_config.{key}": value for key, value in INDEXED.items()},
+    "qwen4_exp_text": INDEXED,
+    "qwen4_moe": {f"text_config.{key}": value for key, value in NGRAMS.items()},
+    "qwen4_moe_text": NGRAMS,
 }
 
 
@@ -84,7 +107,7 @@ def classes_of(package: str) -> dict[str, list[Any]]:
             for name in sorted(getattr(module, "__all__", [])):
                 kind: Any = getattr(module, name, None)
                 is_model = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
-                if is_model and not re.search("Pre[Tt]rainedModel$", name):
+                if is_model and not re.search("Pre[Tt]rained", name):
                     found[getattr(kind.config_class, "model_type", "")].append(kind)
     found.pop("", None)
     # Some types have only settings of their own, and borrow the classes of another.
@@ -218,6 +241,8 @@ def attempts(settings: Settings) -> Iterator[Settings]:
         }
         for changes in (narrow | shallow, experts | shallow, narrow, experts, shallow, {}):
             yield changed(start, changes | marks)
+    for flag, value in (("is_decoder", True), ("is_encoder_decoder", False)):
+        yield changed(settings, shallower(settings) | telling(settings) | {flag: value})
     yield changed(settings, narrower(settings) | shallower(settings))
     yield settings
 

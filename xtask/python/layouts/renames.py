@@ -1,7 +1,7 @@
 """Turns pairs of names into a few rules, each of which replaces the start of a name.
 
-A rule is as short as the pairs allow, so that it also fits tensors that were not seen: further layers, biases,
-scales and the factors of adapters. Of the rules that fit a name, the longest decides.
+A rule is as short as the pairs allow, so that it also fits tensors that were not seen: further layers,
+biases, scales and the factors of adapters. Of the rules that fit a name, the longest decides.
 """
 
 import collections

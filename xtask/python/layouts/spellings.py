@@ -22,6 +22,16 @@ OLD_ENDS = {
 }
 
 
+def fits_within_key(rename: Any, name: str) -> bool:
+    renamed = rename.rename_source_key(name)[0]
+    cuts = (match.end() for match in re.finditer("_", name) if renamed != name)
+    return any(
+        name[:at] + rename.rename_source_key(name[at:])[0] == renamed
+        for at in cuts
+        if name[at : at + 1] != renamed[at : at + 1]
+    )
+
+
 class Watched:
     """One model, built with `settings`."""
 
@@ -72,7 +82,7 @@ class Watched:
             "fusions": fusions,
             "turned": self.turned(stored),
             "old": self.old_ends(stored),
-            "prefixed": self.prefixed(stored),
+            "prefixed": self.overreached(stored) | self.prefixed(stored),
             "unexplained": unexplained,
         }
 
@@ -96,6 +106,17 @@ class Watched:
                 if name in stored:
                     spellings[old] = stored[name]
             spellings |= {old: name for name, old in self.renamed([change]).items()}
+        return {old: new for old, new in spellings.items() if old != new and old not in self.state}
+
+    def overreached(self, stored: dict[str, str]) -> dict[str, str]:
+        """Saving undoes a rename of `layers` in `decoder_layers` too. Published files are without that."""
+        spellings = {}
+        for rename in self.own:
+            if type(rename) is core_model_loading.WeightRenaming:
+                undo = rename.reverse_transform()
+                if hit := [name for name in stored if fits_within_key(undo, name)]:
+                    without = self.renamed([each for each in self.own if each is not rename])
+                    spellings |= {without[name]: stored[name] for name in hit if name in without}
         return {old: new for old, new in spellings.items() if old != new and old not in self.state}
 
     def turned(self, stored: dict[str, str]) -> dict[str, Any]:
@@ -164,6 +185,8 @@ class Watched:
         files, names = sorted(lists), list(module)
         is_numbered = any("@" in name for name in files)
         is_loaded = all(self.loaded(name)[0] in module for name in file)
+        if is_loaded and (trim := self.trim(module, file)):
+            return {"module": names, "file": files, "steps": [trim]}
         found = steps.explain([lists[name] for name in files], is_numbered, list(module.values()))
         if found is None or not is_loaded:
             return {"module": names, "file": files}
@@ -188,6 +211,17 @@ class Watched:
                 case _:
                     words.append(" ".join(map(str, step)))
         return {"module": names, "file": files} | ({} if "?" in "".join(words) else {"steps": words})
+
+    def trim(self, module: dict[str, Any], file: dict[str, Any]) -> str | None:
+        """The step, if the file has just the module's tensor with rows of zeros behind it."""
+        kept, *others = module.values()
+        stored, *more = file.values()
+        if others or more or not torch.equal(stored[: len(kept)], kept) or stored[len(kept) :].any():
+            return None
+        sizes = {n: path for path, n in models.each_setting(self.settings) if path.endswith("vocab_size")}
+        if len(kept) == len(stored) or not {len(kept), len(stored)} <= sizes.keys():
+            return None
+        return f"trim {sizes[len(kept)]} {sizes[len(stored)]}"
 
     @staticmethod
     def counted(name: str, group: dict[str, Any]) -> str:

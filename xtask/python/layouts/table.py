@@ -34,6 +34,17 @@ def parent(name: str) -> str:
     return name.rpartition(".")[0]
 
 
+def shifted(rows: list[str]) -> Iterator[str]:
+    """One row for renames whose module counts from 1 where the file counts from 0."""
+    runs = collections.defaultdict(list)
+    for row in rows:
+        match = re.fullmatch(r"(rename \D+\.)(\d+)((?:\.\D*)? \D+\.)(\d+)(\.\D*)?", row)
+        is_shifted = match and int(match[4]) == int(match[2]) + 1
+        runs[f"{match[1]}#{match[3]}^{match[5] or ''}" if match and is_shifted else row].append(row)
+    for general, run in runs.items():
+        yield from [general] if len(run) > 2 else run
+
+
 class Rows:
     """The rows of one class. Each is its first words, and a name that can share the row with others."""
 
@@ -55,7 +66,7 @@ class Rows:
 
     def all(self) -> set[tuple[str, str]]:
         plain = [f"prefix {self.observed['prefix']}"] if self.observed["prefix"] else []
-        plain += [*self.spellings(), *self.ties(), *self.parts()]
+        plain += [*shifted(list(self.spellings())), *self.ties(), *self.parts()]
         return {(row, "") for row in plain} | set(self.lists())
 
     def spellings(self) -> Iterator[str]:
@@ -134,7 +145,7 @@ class Rows:
 
     @staticmethod
     def count_of_heads(pairs: list[tuple[str, str]], numbers: dict[str, int]) -> str | None:
-        """A detector has a head for each layer of its decoder, and perhaps one more, all tied to the first."""
+        """A detector has a head for each layer of its decoder, and perhaps one more. All are tied."""
         most = max(int(re.findall(r"\.(\d+)\.", left_out)[0]) for left_out, _ in pairs)
         return {0: "decoder_layers", 1: "decoder_layers+1"}.get(most + 1 - numbers.get("decoder_layers", -9))
 

@@ -15,6 +15,12 @@ fn names_go_both_ways_also_for_tensors_that_no_small_model_has() {
             "layers.317.attention.q_proj.lora_A.weight",
         ),
         (
+            "inkling2_text",
+            "Inkling2ForCausalLM",
+            "model.llm.attn_res.attn_queries.99",
+            "model.layers.100.attention_input.query",
+        ),
+        (
             "llava",
             "LlavaForConditionalGeneration",
             "language_model.model.layers.40.mlp.up_proj.qweight",
@@ -34,6 +40,13 @@ fn an_old_spelling_loads_and_stays_in_its_file() {
     assert_eq!(bert.module_name(old), "bert.embeddings.LayerNorm.weight");
     assert_eq!(bert.hub_name(old), "bert.embeddings.LayerNorm.weight");
     assert_eq!(bert.file_name(old), old);
+}
+
+#[test]
+fn a_published_spelling_loads_although_transformers_now_saves_another() {
+    let name = model("vit_mae", "ViTMAEForPreTraining")
+        .module_name("decoder.decoder_layers.7.attention.attention.key.bias");
+    assert_eq!(name, "decoder.decoder_layers.7.attention.k_proj.bias");
 }
 
 #[test]

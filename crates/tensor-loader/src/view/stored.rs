@@ -185,6 +185,12 @@ impl View {
         Self::row_major(T::DTYPE, &[values.len()], Storage::new(Region::held(context, AsBytes(values))))
     }
 
+    /// One zero, which stands for all elements.
+    pub(crate) fn zeros(context: &Arc<Context>, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let zero = Storage::new(Region::held(context, vec![0u8; dtype.size()]));
+        Self::stored(dtype, shape, &vec![0; shape.len()], Stored::new(zero, 0))
+    }
+
     /// The result of [`of_values`](Self::of_values) in another shape.
     pub(crate) fn values_in_shape(&self, shape: &[usize]) -> Result<Self> {
         let Some(stored) = self.as_stored() else { bail!(InvalidArgument, "the values are not stored") };

@@ -98,7 +98,7 @@ impl Architecture {
         Some(Self { whole: Some(Arc::new(whole)), ..self.clone() })
     }
 
-    pub(super) fn context(&self) -> &Context {
+    pub(super) fn context(&self) -> &Arc<Context> {
         &self.table.context
     }
 

@@ -1,5 +1,7 @@
 //! Runs the steps of a fusion on views, forwards and backwards.
 
+use std::sync::Arc;
+
 use model_layouts::{Length, Step};
 
 use crate::catalog::Array;
@@ -59,7 +61,7 @@ fn reordered(step: &Step, grid: Grid, is_undoing: bool) -> Result<Grid> {
         }
         Step::Lift if is_undoing => view.reshape(view.shape().get(1..).unwrap_or_default()),
         Step::Lift => view.reshape(&[&[1], view.shape()].concat()),
-        Step::Join(_) | Step::Chain(_) | Step::Cut(..) => Ok(view.clone()),
+        Step::Join(_) | Step::Chain(_) | Step::Cut(..) | Step::Trim { .. } => Ok(view.clone()),
     })
 }
 
@@ -95,6 +97,15 @@ fn cut(view: &View, axis: usize, lengths: &[usize]) -> Result<Vec<View>> {
     lengths.iter().map(part).collect()
 }
 
+fn padded(view: &View, rows: usize, context: &Arc<Context>) -> Result<View> {
+    let missing = rows.saturating_sub(length(view, 0)?);
+    if missing == 0 {
+        return Ok(view.clone());
+    }
+    let shape = [&[missing], &view.shape()[1..]].concat();
+    View::concat(&[view.clone(), View::zeros(context, view.dtype(), &shape)?], 0)
+}
+
 fn joined(grid: &Grid, axis: usize) -> Result<Grid> {
     grid.iter().map(|row| Ok(vec![View::concat(row, axis)?])).collect()
 }
@@ -106,6 +117,7 @@ pub(super) fn apply(steps: &[Step], mut grid: Grid) -> Result<Grid> {
             Step::Join(axis) => joined(&grid, *axis)?,
             Step::Chain(_) => joined(&vec![grid.concat()], 0)?,
             Step::Cut(axis, parts) => vec![cut(&grid[0][0], *axis, &lengths_of(&grid[0][0], *axis, parts)?)?],
+            Step::Trim { kept, .. } => each(grid, |_, view| view.narrow(0, 0..length(view, 0)?.min(*kept)))?,
             _ => reordered(step, grid, false)?,
         };
     }
@@ -118,7 +130,7 @@ pub(super) fn undo(
     mut grid: Grid,
     positions: usize,
     stored: Option<&Grid>,
-    context: &Context,
+    context: &Arc<Context>,
 ) -> Result<Grid> {
     let is_lifted = steps.contains(&Step::Lift);
     let fitting = |lengths: Option<Vec<usize>>, whole: usize, count: usize| {
@@ -146,6 +158,7 @@ pub(super) fn undo(
                 };
                 grid.iter().map(parts).collect::<Result<_>>()?
             }
+            Step::Trim { stored: rows, .. } => each(grid, |_, view| padded(view, rows, context))?,
             _ => reordered(step, grid, true)?,
         };
     }
