@@ -68,7 +68,7 @@ fn flag_for(remedy: &Remedy) -> Option<String> {
         Remedy::Dequantize => "--dequantize gives the real values".into(),
         Remedy::Cast(dtype) => format!("--dtype {dtype} casts it"),
         Remedy::Filter => "--filter NAME picks one".into(),
-        Remedy::FilterFiles => "copy the file into the source, or leave it out with --filter '!NAME'".into(),
+        Remedy::FilterFiles => "--filter '!NAME' leaves a side file out".into(),
         Remedy::Subtree => "choose one with --subtree PREFIX".into(),
         Remedy::StateDict => "--state-dict takes the weights first; --rename then sees their names".into(),
         Remedy::Format(format) => format!("--format {format} holds it"),

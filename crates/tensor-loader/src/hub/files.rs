@@ -97,6 +97,18 @@ const NAMED: &[(FileRole, &[&str])] = &[
     (FileRole::Papers, &["LICENSE", "LICENSE.md", "LICENSE.txt", "NOTICE", "README.md", "USE_POLICY.md"]),
 ];
 
+/// Whether trainers save their state beside the model under this name.
+pub(crate) fn is_training_state(name: &str) -> bool {
+    let stems = ["optimizer", "random_states", "rng_state", "scaler", "scheduler"];
+    name == TRAINING_ARGUMENTS || stems.iter().any(|stem| name.starts_with(stem))
+}
+
+/// Whether a file of this name can only be a model's, and no file of the user that happens to be called so.
+pub(crate) fn is_only_for_models(name: &str) -> bool {
+    ![ALPHABET, PARAMS, "dict.txt", "emoji.json"].contains(&name)
+        && usual_side_files().any(|usual| usual == name)
+}
+
 /// What is worth asking for in a folder that cannot be listed.
 pub(crate) fn usual_side_files() -> impl Iterator<Item = &'static str> {
     NAMED.iter().flat_map(|(_, names)| *names).copied()

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::formats::SaveFormat;
 use crate::context::{Context, FileId};
 use crate::error::error;
+use crate::hub::is_training_state;
 use crate::hub::weights::INDEX;
 use crate::source::folder_of;
 use crate::{Result, Weights};
@@ -16,7 +17,9 @@ pub(super) fn protect(model: &Weights, replaced: &[PathBuf]) -> Result<()> {
     // An earlier result may lie in the folder of the source, where it is listed as a side file.
     let is_result = |path: &Path| {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        model.files().get(name).is_some() && (SaveFormat::from_path(path).is_some() || name.ends_with(INDEX))
+        model.files().get(name).is_some()
+            && !is_training_state(name)
+            && (SaveFormat::from_path(path).is_some() || name.ends_with(INDEX))
     };
     let is_source = |path: &&PathBuf| {
         inputs().any(|input| has_opened(input, path) || (!is_result(path) && lies_among(input, path)))

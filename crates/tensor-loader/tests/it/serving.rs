@@ -53,7 +53,8 @@ fn listing(folder: &Path) -> String {
 fn only_what_loading_reads_is_copied_and_the_rest_is_named() {
     let source = model(&[
         ("config.json", r#"{"auto_map": {"AutoModel": "owner/name--modeling_toy.Toy"}}"#),
-        ("modeling_toy.py", "from .layers import Layer\n# see train.py\nWORDS = 'words.dat'"),
+        ("modeling_toy.py", "from .layers import Layer\n# see train.py\nWORDS = 'words.dat'\nload('.env')"),
+        (".env", ""),
         ("layers.py", "from . import kernels"),
         ("kernels.py", ""),
         ("words.dat", ""),
@@ -75,7 +76,8 @@ fn only_what_loading_reads_is_copied_and_the_rest_is_named() {
     );
     assert_eq!(
         notices,
-        "side files left behind: token.txt train.py 10_Epochs/config.json 1_Pooling/notes.csv\n\
+        "copied, as the model's own code needs them: kernels.py layers.py modeling_toy.py words.dat\n\
+         side files left behind: .env token.txt train.py 10_Epochs/config.json 1_Pooling/notes.csv\n\
          folders left behind: 10_epochs\n"
     );
 }
@@ -93,9 +95,17 @@ fn overwriting_replaces_a_model_and_nothing_else() {
     assert!(mine.iter().all(|(name, text)| fs::read_to_string(target.path().join(name)).unwrap() == *text));
     assert!(notices.contains("left as they are: README.md recipe.yaml train.py"), "{notices}");
 
+    assert!(notices.contains("earlier model: merges.txt quantize_config.json"), "{notices}");
+    write(target.path(), &[("params.json", "mine"), ("medical_vocabulary.txt", "mine")]);
+    convert(source.path(), target.path()).unwrap();
+    assert!(listing(target.path()).contains("medical_vocabulary.txt model.safetensors params.json"));
+
     // Without old weights, nothing shows that a file of a usual name was a model's.
     let project = tempdir().unwrap();
     write(project.path(), &[("params.json", "mine"), ("vocab.txt", "mine")]);
+    write(project.path(), &[("config.json", "mine")]);
+    assert!(convert(source.path(), project.path()).unwrap_err().to_string().contains("config.json"));
+    fs::remove_file(project.path().join("config.json")).unwrap();
     convert(source.path(), project.path()).unwrap();
     assert!(listing(project.path()).contains("params.json tokenizer.json vocab.txt"));
 }
@@ -118,6 +128,11 @@ fn adapter_and_model_do_not_displace_each_other() {
 
 #[test]
 fn no_file_of_the_source_is_a_target() {
+    let run = model(&[("optimizer.pt", "")]);
+    let replacing = SaveOptions::new().overwrite(true);
+    assert!(
+        replacing.plan_model(run.path().join("optimizer.pt"), &Weights::open(run.path()).unwrap()).is_err()
+    );
     for (case, opened) in
         [("split/zero3", ""), ("split/dtensor", ""), ("gguf/split", "tiny-00002-of-00003.gguf")]
     {
@@ -192,7 +207,8 @@ mod unix {
 
     #[test]
     fn link_is_followed_only_within_the_source() {
-        let (source, home) = (model(&[("texts/licence", "public")]), model(&[("key", "private")]));
+        let (source, home) =
+            (model(&[("texts/licence", "public"), (".git/config", "token")]), model(&[("key", "private")]));
         symlink(home.path().join("key"), source.path().join("NOTICE")).unwrap();
         symlink("texts/licence", source.path().join("LICENSE")).unwrap();
         let target = tempdir().unwrap();
@@ -201,6 +217,7 @@ mod unix {
 
         for (name, to, cause) in [
             ("tokenizer.json", home.path().join("key"), "out of the source"),
+            ("tokenizer.json", ".git/config".into(), "a hidden file"),
             ("1_Pooling", home.path().to_owned(), "out of the source"),
             ("tokenizer.json", home.path().join("gone"), "nowhere"),
         ] {
@@ -218,7 +235,11 @@ mod unix {
         put_weights(snapshot.join("model.safetensors"), "l.weight");
         write(cache.path(), &[("blobs/ff", CONFIG.1)]);
         symlink("../../blobs/ff", snapshot.join("config.json")).unwrap();
-        for source in [&snapshot, cache.path()] {
+        let (other, local) = (tempdir().unwrap(), tempdir().unwrap());
+        write(other.path(), &[("models--a--b/blobs/ff", CONFIG.1)]);
+        put_weights(local.path().join("model.safetensors"), "l.weight");
+        symlink(other.path().join("models--a--b/blobs/ff"), local.path().join("config.json")).unwrap();
+        for source in [&snapshot, cache.path(), local.path()] {
             convert(source, target.path()).unwrap();
             assert_eq!(listing(target.path()), "config.json model.safetensors");
         }

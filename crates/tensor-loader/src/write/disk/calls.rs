@@ -25,33 +25,34 @@ fn where_supported(result: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// A hidden file in `folder`, with these permissions or else the usual ones.
+/// A hidden file in `folder`. It gets the permissions of the `old` file that it will replace, or else what the umask
+/// allows, but never more than those of the file that is `copied` into it.
 pub(super) fn create_temporary(
     folder: &Path,
-    permissions: Option<&Permissions>,
+    old: Option<Permissions>,
+    copied: Option<Permissions>,
 ) -> io::Result<(File, TempPath)> {
+    let is_exact = old.is_some();
+    let permissions = common_permissions(old, copied);
     // Opened by us, since `tempfile` would make it readable by its owner only.
     let mut options = File::options();
     options.write(true).create_new(true);
     // Set the mode at creation: a private file must never be readable, and some systems cannot change it later.
     #[cfg(unix)]
-    if let Some(permissions) = permissions {
+    if let Some(permissions) = &permissions {
         use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
         options.mode(permissions.mode());
     }
     let file =
         tempfile::Builder::new().prefix(HIDDEN).suffix(".tmp").make_in(folder, |path| options.open(path))?;
-    if let Some(permissions) = permissions {
-        where_supported(file.as_file().set_permissions(permissions.clone()))?;
+    if let Some(permissions) = permissions.filter(|_| is_exact) {
+        where_supported(file.as_file().set_permissions(permissions))?;
     }
     Ok(file.into_parts())
 }
 
 /// The stricter of two permissions: a copy is as private as its source, and as the file that it replaces.
-pub(super) fn common_permissions(
-    old: Option<Permissions>,
-    copied: Option<Permissions>,
-) -> Option<Permissions> {
+fn common_permissions(old: Option<Permissions>, copied: Option<Permissions>) -> Option<Permissions> {
     #[cfg(unix)]
     if let Some(copied) = &copied {
         use std::os::unix::fs::PermissionsExt;

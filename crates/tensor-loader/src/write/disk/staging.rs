@@ -43,10 +43,10 @@ impl<'s> Staging<'s> {
         let target = self.files[position].0.clone();
         // A shard that replaces no file of its name takes its permissions from the old model.
         let old = [&target].into_iter().chain(self.replaced.first()).find_map(|old| old.metadata().ok());
-        let permissions = calls::common_permissions(old.map(|old| old.permissions()), copied.cloned());
+        let old = old.map(|old| old.permissions());
         let (file, temporary) = self
             .make_folder(folder_of(&target))
-            .and_then(|()| calls::create_temporary(folder_of(&target), permissions.as_ref()))
+            .and_then(|()| calls::create_temporary(folder_of(&target), old, copied.cloned()))
             .map_err(|cause| Error::io(cause).in_file(Some(&target)))?;
         calls::reserve(&file, least_len);
         self.files[position].1 = Some(temporary);

@@ -51,8 +51,11 @@ fn named_in_code(text: &str) -> Vec<String> {
             (Some("from" | "import"), Some(module)) => names.push(format!("{module}.py")),
             _ => {
                 let strings = line.split(['"', '\'']).skip(1).step_by(2);
-                let is_data =
-                    |name: &&str| !name.ends_with(".py") && crate::SaveFormat::from_path(name).is_none();
+                let is_data = |name: &&str| {
+                    !name.starts_with('.')
+                        && !name.ends_with(".py")
+                        && crate::SaveFormat::from_path(name).is_none()
+                };
                 names.extend(strings.filter(is_data).map(str::to_owned));
             }
         }

@@ -69,7 +69,9 @@ impl Served {
                 role => files.push(ServedFile { name: name.to_owned(), role, file: file.clone() }),
             }
         }
+        let own = files.iter().map(|served| &served.name).filter(|name| code.contains(name.as_str()));
         let notices = [
+            Notice::about("copied, as the model's own code needs them", own).map(Notice::routine),
             Notice::about("side files left behind", left),
             Notice::about("links left behind, as they lead to no file within the source", linked),
             Notice::about("folders left behind", &model.catalog().notes.folders),

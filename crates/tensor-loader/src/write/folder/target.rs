@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::served::{Served, ServedFile};
-use crate::error::bail;
+use crate::error::{bail, error};
 use crate::hub::weights::{DIFFUSERS, Names, PEFT, TRANSFORMERS};
-use crate::hub::{ADAPTER_CONFIG, CONFIG, FileRole};
+use crate::hub::{ADAPTER_CONFIG, CONFIG, FileRole, is_only_for_models};
 use crate::write::family::Family;
 use crate::write::plan::{Draft, PlannedFile};
-use crate::{Notice, Result};
+use crate::{Notice, Remedy, Result, SideFile};
 
 pub(in crate::write) struct Target<'t> {
     path: &'t Path,
@@ -19,6 +19,8 @@ pub(in crate::write) struct Target<'t> {
     old_weights: Vec<PathBuf>,
     /// An adapter is being put beside a model, to which the other files there belong.
     is_guest: bool,
+    /// It gets weights and has none, so whatever lies there is the user's own.
+    holds_no_model: bool,
     /// The names in it that no notice needs to mention.
     accounted_for: HashSet<PathBuf>,
 }
@@ -27,6 +29,10 @@ pub(in crate::write) struct Target<'t> {
 fn existing(path: &Path, names: Names) -> Result<Vec<PathBuf>> {
     let families = names.into_iter().rev().map(|name| Family::of(path.join(name)));
     Ok(families.collect::<Result<Vec<_>>>()?.iter().flat_map(Family::existing).collect())
+}
+
+fn is_copy(path: &Path, file: &SideFile) -> Result<bool> {
+    Ok(path.metadata().is_ok_and(|found| found.len() == file.size()) && fs::read(path)? == file.read()?)
 }
 
 impl<'t> Target<'t> {
@@ -43,7 +49,8 @@ impl<'t> Target<'t> {
                  another target"
             );
         }
-        Ok(Self { path, old_weights, is_guest, accounted_for: HashSet::default() })
+        let holds_no_model = names.is_some() && old_weights.is_empty();
+        Ok(Self { path, old_weights, is_guest, holds_no_model, accounted_for: HashSet::default() })
     }
 
     /// Says that the caller writes the file or folder `name`.
@@ -56,13 +63,15 @@ impl<'t> Target<'t> {
         // Old settings would be read together with new ones. Without old weights they are not known to be a model's.
         let brings_tokenizer = served.files.iter().any(|served| served.role == FileRole::Tokenizer);
         let is_superseded = |name: &&String| match FileRole::of(name) {
-            _ if self.old_weights.is_empty() || self.is_guest => false,
+            _ if self.old_weights.is_empty() || self.is_guest || !is_only_for_models(name) => false,
             FileRole::Settings | FileRole::Quantization => served.get(CONFIG).is_some(),
             FileRole::Tokenizer => brings_tokenizer,
             FileRole::Papers | FileRole::Other => false,
         };
-        let settings: Vec<_> =
-            present.iter().filter(is_superseded).map(|name| self.path.join(name)).collect();
+        let settings: Vec<_> = present.iter().filter(is_superseded).collect();
+        let removed = settings.iter().filter(|name| served.get(name).is_none());
+        draft.notices.extend(Notice::about("removed with the earlier model", removed));
+        let settings = settings.iter().map(|name| self.path.join(name));
         let superseded: Vec<_> = self.old_weights.drain(..).chain(settings).collect();
         self.accounted_for.extend(superseded.iter().cloned());
         draft.superseded.extend(superseded);
@@ -70,11 +79,14 @@ impl<'t> Target<'t> {
         for ServedFile { name, role, file } in &served.files {
             let path = self.path.join(name);
             let is_not_ours = *role == FileRole::Papers || (self.is_guest && name != ADAPTER_CONFIG);
+            if self.holds_no_model && !is_not_ours && path.is_file() && !is_copy(&path, file)? {
+                let refusal =
+                    error!(InvalidArgument, "the folder holds no model to replace, but another {name:?}");
+                return Err(refusal.with_remedies([Remedy::FilterFiles]));
+            }
             if !is_not_ours || path.symlink_metadata().is_err() {
                 draft.files.push(PlannedFile::copy(path, file));
-            } else if path.metadata().map(|found| found.len()).ok() != Some(file.size())
-                || fs::read(&path)? != file.read()?
-            {
+            } else if !is_copy(&path, file)? {
                 continue;
             }
             self.expect(name.split('/').next().unwrap_or(name));
