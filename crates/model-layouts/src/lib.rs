@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod fusion;
+pub mod image;
 mod marks;
 mod model;
 mod pattern;
@@ -9,6 +10,7 @@ mod settings;
 mod spelling;
 mod table;
 mod ties;
+mod training;
 
 pub use crate::fusion::{Fusion, Length, Member, Side, Step, Swap};
 pub use crate::marks::{Half, Role, SizedAxis};
@@ -16,3 +18,4 @@ pub use crate::model::Model;
 pub use crate::settings::Setting;
 pub use crate::table::{Class, ModelType};
 pub use crate::ties::Tie;
+pub use crate::training::{declared_position, is_scaled_if_tied};

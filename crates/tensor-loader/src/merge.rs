@@ -1,4 +1,5 @@
-use crate::derive::Draft;
+use crate::catalog::Catalog;
+use crate::derive::merge;
 use crate::{DType, Result, Weights};
 
 /// Merges other checkpoints and LoRA adapters into a model, in `float32`, and rounds once.
@@ -24,7 +25,11 @@ pub struct Merge {
 }
 
 impl Merge {
-    /// Starts from `base`, whose names, metadata and side files the result has.
+    /// The most adapters in one merge. Each is a level of calls when a tensor is read.
+    #[cfg(feature = "lora")]
+    pub const MAX_ADAPTERS: usize = 256;
+
+    /// Starts from `base`, whose names and metadata the result has.
     pub fn new(base: &Weights) -> Self {
         Self {
             base: base.clone(),
@@ -44,8 +49,9 @@ impl Merge {
 
     /// Adds `weight` times the change that an adapter makes to each layer. Adapters apply in order.
     ///
-    /// `adapter` is a folder as PEFT saves it, with `adapter_config.json`. Whole tensors in it, such as those
-    /// of `modules_to_save`, replace the base's whatever the weight.
+    /// `adapter` is a folder of PEFT or MLX, or a file of diffusers, kohya or llama.cpp, or a bare one. Whole
+    /// tensors in it, such as those of `modules_to_save`, replace the base's whatever the weight. The model's
+    /// settings and its tokenizer follow the adapter, and [`Weights::notices`] says how.
     #[cfg(feature = "lora")]
     pub fn lora(mut self, adapter: &Weights, weight: f64) -> Self {
         self.adapters.push((adapter.clone(), weight));
@@ -63,37 +69,56 @@ impl Merge {
     /// # Errors
     ///
     /// If names or shapes do not fit, if a layer that would change is quantized, or if an adapter is of a
-    /// kind that cannot be merged. The message names the layer or the setting.
+    /// kind that cannot be merged or has a setting that is not known. The message names the layer or the setting.
     pub fn weights(&self) -> Result<Weights> {
-        let mut draft = Draft::new(self.base.catalog())?;
+        let base = self.base.catalog();
+        base.require_whole().map_err(|error| self.base.here(error))?;
+        let mut merged = base.edited();
         if !self.checkpoints.is_empty() {
             let others: Vec<_> =
                 self.checkpoints.iter().map(|(other, weight)| (other.catalog(), *weight)).collect();
-            draft.average(&others)?;
+            merged = merge::average(&merged, &others)?;
+            others.iter().for_each(|(other, _)| add_inputs(&mut merged, other));
         }
         #[cfg(feature = "lora")]
-        self.adapters.iter().try_for_each(|(adapter, weight)| draft.lora(adapter.catalog(), *weight))?;
-        let mut merged = draft.finish(self.dtype)?.finish();
-        #[cfg(feature = "lora")]
-        let others = self.checkpoints.iter().chain(&self.adapters);
-        #[cfg(not(feature = "lora"))]
-        let others = self.checkpoints.iter();
-        for other in others.map(|(other, _)| other.catalog()) {
-            other
-                .notes
-                .inputs
-                .values()
-                .chain([&other.table.context])
-                .for_each(|input| merged.notes.add_input(input));
+        for (number, (given, weight)) in self.adapters.iter().enumerate() {
+            if number == Self::MAX_ADAPTERS {
+                crate::error::bail!(Unsupported, "at most {number} adapters can be merged at once");
+            }
+            let beside = adapter_beside(given.catalog())?;
+            let adapter = beside.as_ref().unwrap_or(given.catalog());
+            merged = merge::lora(&merged, adapter, *weight)?;
+            [given.catalog(), adapter].into_iter().for_each(|input| add_inputs(&mut merged, input));
+        }
+        if let Some(dtype) = self.dtype {
+            merged = merge::round_changes(&merged, base, dtype)?;
         }
         Ok(Weights::of(merged))
     }
 }
 
+fn add_inputs(merged: &mut Catalog, other: &Catalog) {
+    other.notes.inputs.values().chain([&other.table.context]).for_each(|input| merged.notes.add_input(input));
+}
+
+/// A folder that holds a whole model opens as that, and its adapter's weights are then a side file.
+#[cfg(feature = "lora")]
+fn adapter_beside(folder: &Catalog) -> Result<Option<Catalog>> {
+    use crate::hub::weights::PEFT;
+
+    let has_factors = folder.arrays().any(|(name, _)| name.contains(".lora_"));
+    let address = PEFT.iter().find_map(|name| folder.notes.files.get(name)?.address());
+    let Some(address) = address.filter(|_| !has_factors) else { return Ok(None) };
+    let mut adapter = folder.table.context.options.open_address(address)?.catalog().clone();
+    adapter.notes.files = folder.notes.files.clone();
+    Ok(Some(adapter))
+}
+
 impl Weights {
-    /// This model with a LoRA or DoRA adapter merged in, lazily. Each tensor keeps its name and its type.
+    /// This model with a LoRA or DoRA adapter merged in, lazily. Each tensor keeps its name and its type,
+    /// except that a float of 8 bits that changes becomes `bfloat16`.
     ///
-    /// `adapter` is a folder as PEFT saves it. For several adapters, a weight or another type, see [`Merge`].
+    /// [`Merge::lora`] says what `adapter` may be, and also takes several, each with a weight.
     ///
     /// ```no_run
     /// use tensor_loader::Weights;

@@ -43,7 +43,7 @@ impl OpenOptions {
         self.open_address(&Address::Store(Arc::new(store), path.to_owned()))
     }
 
-    fn open_address(&self, address: &Address) -> Result<Weights> {
+    pub(crate) fn open_address(&self, address: &Address) -> Result<Weights> {
         let mut builder = Builder::new(&Context::new(Some(address.label()), self));
         let opened = FORMATS
             .read_address(&mut builder, address)

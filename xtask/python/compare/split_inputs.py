@@ -1,6 +1,7 @@
 """One model as a training run leaves it, in each form; and the same forms at ten times the size."""
 
 import contextlib
+import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from compare import models
 RANKS = 8
 MANY_RANKS = 1024
 LORA_RANK = 16
+EXPERTS = 32
 State = dict[str, torch.Tensor]
 
 
@@ -74,8 +76,14 @@ def write_blank_zero(folder: Path, state: State, ranks: int = RANKS) -> None:
         torch.save(model, folder / f"{stem}_model_states.pt")
 
 
-def write_adapter(folder: Path, state: State) -> None:
+def save_adapter(folder: Path, factors: State, **settings: object) -> None:
     folder.mkdir()
+    safetensors.torch.save_file(factors, folder / "adapter_model.safetensors")
+    settings = {"peft_type": "LORA", "r": LORA_RANK, "lora_alpha": 32, **settings}
+    (folder / "adapter_config.json").write_text(json.dumps(settings))
+
+
+def write_adapter(folder: Path, state: State) -> None:
     factors = {}
     for seed, (name, values) in enumerate(state.items()):
         if name.endswith("_proj.weight"):
@@ -83,9 +91,7 @@ def write_adapter(folder: Path, state: State) -> None:
             module = f"base_model.model.{name.removesuffix('.weight')}"
             factors[f"{module}.lora_A.weight"] = torch.from_numpy(models.normal(seed, LORA_RANK, inputs))
             factors[f"{module}.lora_B.weight"] = torch.from_numpy(models.normal(seed, outputs, LORA_RANK))
-    safetensors.torch.save_file(factors, folder / "adapter_model.safetensors")
-    settings = {"peft_type": "LORA", "r": LORA_RANK, "lora_alpha": 32, "target_modules": ".*_proj"}
-    (folder / "adapter_config.json").write_text(json.dumps(settings))
+    save_adapter(folder, factors, target_modules=".*_proj")
 
 
 def write_base(folder: Path) -> None:
@@ -103,6 +109,46 @@ def write_base(folder: Path) -> None:
     write_adapter(folder / "adapter", state)
 
 
+def write_experts(folder: Path, widening: int = 1) -> None:
+    """Experts with a matrix each, and an adapter for the stacks that transformers makes of them.
+
+    At three times the width it has a layer more, and its data are holes in the file.
+    """
+    hidden, inner, layers = widening * models.HIDDEN, widening * 512, 10 + widening // 2
+    sizes = {"hidden_size": hidden, "moe_intermediate_size": inner, "num_hidden_layers": layers}
+    heads = {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64}
+    config = transformers.Qwen3MoeConfig(vocab_size=1000, num_experts=EXPERTS, **sizes, **heads)
+    config.save_pretrained(folder / "experts")
+    with torch.device("meta"):
+        stacked = transformers.Qwen3MoeForCausalLM(config).state_dict()
+    shapes, factors = {}, {}
+    for seed, (name, values) in enumerate(stacked.items()):
+        module, _, key = name.rpartition(".")
+        if not module.endswith(".experts"):
+            shapes[name] = tuple(values.shape)
+            continue
+        _, outputs, inputs = values.shape
+        parts = ["gate_proj", "up_proj"] if key == "gate_up_proj" else [key]
+        for expert, part in itertools.product(range(EXPERTS), parts):
+            shapes[f"{module}.{expert}.{part}.weight"] = (outputs // len(parts), inputs)
+        wrapper = f"base_model.model.{module}" + ".base_layer" * (len(parts) - 1)
+        ranks = EXPERTS * LORA_RANK
+        factors[f"{wrapper}.lora_A.weight"] = torch.from_numpy(models.normal(seed, ranks, inputs))
+        factors[f"{wrapper}.lora_B.weight"] = torch.from_numpy(models.normal(seed, outputs, ranks))
+    targets = {"target_modules": [], "target_parameters": ["gate_up_proj", "down_proj"]}
+    save_adapter(folder / "experts-adapter", factors, peft_version="0.22.0", **targets)
+    if widening > 1:
+        with torch.serialization.skip_data():
+            blank = {name: torch.empty(shape, dtype=torch.bfloat16) for name, shape in shapes.items()}
+            torch.save(blank, folder / "experts/pytorch_model.bin")
+        return
+    state = {
+        name: torch.from_numpy(models.normal(seed, *shape)).bfloat16()
+        for seed, (name, shape) in enumerate(shapes.items())
+    }
+    safetensors.torch.save_file(state, folder / "experts/model.safetensors", {"format": "pt"})
+
+
 def enlarged(layers: int, vocabulary: int, dtype: torch.dtype) -> State:
     """Three times as wide and an eighth deeper. The memory is never touched."""
     shapes = models.layer_shapes(layers * 9 // 8, vocabulary * 9 // 8)
@@ -114,6 +160,7 @@ def write_tenfold(folder: Path) -> None:
     folder.mkdir()
     state, base = enlarged(16, 16000, torch.float32), enlarged(32, 32000, torch.bfloat16)
     write_adapter(folder / "adapter", base)
+    write_experts(folder, widening=3)
     with torch.serialization.skip_data():
         write_blank_zero(folder / "zero3", state)
         write_dtensors(folder / "dtensor-rows", state, 0, blank=True)
@@ -137,5 +184,6 @@ def write(folder: Path) -> None:
     write_dtensors(folder / "dtensor-rows", state, 0)
     write_dtensors(folder / "dtensor-columns", state, 1)
     write_base(folder)
+    write_experts(folder)
     write_tenfold(folder / "tenfold")
     write_many_ranks(folder)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import peft
+import safetensors.torch
 import torch
 import transformers
 
@@ -80,10 +81,17 @@ class Adapter:
         )
         merged = self.merged(name, base, folder)
         state = merged.state_dict()
-        # What neither the base nor the adapter holds is random, and so differs when merging again.
-        if self.load is not as_saved:
-            for random in small.differing(self.merged(name, base, folder).state_dict(), state):
-                del state[random]
+        # What neither the base nor the adapter holds is random, and so differs from the trained model. If
+        # that is an adapted layer, or all of a new head, not even PEFT gets the trained model back.
+        saved = safetensors.torch.load_file(folder / "adapter/adapter_model.safetensors")
+        adapted = {key.removeprefix("base_model.model.").replace(".lora_A.", ".") for key in saved}
+        lost = small.differing(tuned.merge_and_unload().state_dict(), state)
+        if adapted.intersection(lost) or (
+            self.load is as_classifier and all(".lora_" in key for key in saved)
+        ):
+            raise LeftOut
+        for random in lost if self.load is not as_saved else ():
+            del state[random]
         merged.save_pretrained(folder / "theirs")
         reloaded = type(merged).from_pretrained(folder / "theirs").state_dict()
         is_kept = not small.differing(reloaded, state)

@@ -13,7 +13,7 @@ pub(super) struct Merging {
     /// Take the weighted mean with this checkpoint; a weight is 1 unless given, as is the source's (repeatable)
     #[arg(long, value_name = "PATH[:WEIGHT]", value_parser = PathBufValueParser::new().map(Weighted::parse))]
     average: Vec<Weighted>,
-    /// Merge in this folder's LoRA or DoRA adapter, with WEIGHT times its effect (repeatable)
+    /// Merge in the LoRA or DoRA adapter in this folder or file, with WEIGHT times its effect (repeatable)
     #[arg(long, value_name = "PATH[:WEIGHT]", value_parser = PathBufValueParser::new().map(Weighted::parse))]
     lora: Vec<Weighted>,
 }

@@ -1,6 +1,8 @@
 //! The keys of `config.json`, and of a safetensors header.
 
 pub(crate) const MODEL_TYPE: &str = "model_type";
+/// Names the model's class.
+pub(crate) const ARCHITECTURES: &str = "architectures";
 pub(crate) const TIES: &str = "tie_word_embeddings";
 /// The settings of the language model within a composite one.
 pub(crate) const TEXT_CONFIG: &str = "text_config";

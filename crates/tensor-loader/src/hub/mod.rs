@@ -2,6 +2,8 @@
 
 mod files;
 pub(crate) mod keys;
+#[cfg(feature = "lora")]
+pub(crate) mod tokenizer;
 pub(crate) mod weights;
 
 pub(crate) use self::files::*;

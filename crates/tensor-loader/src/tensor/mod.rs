@@ -11,8 +11,10 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
+pub(crate) use self::distinct::Views;
 pub use self::distinct::ties;
-pub(crate) use self::distinct::{Views, ties_of_views};
+#[cfg(feature = "lora")]
+pub(crate) use self::distinct::ties_of_views;
 pub use self::index::Index;
 pub use self::place::{Location, StorageId, StoredBytes, ViewId};
 pub use self::scales::bare_codes;

@@ -13,24 +13,37 @@ const TILE_ROWS: usize = 64;
 const MAX_TILE: usize = 1 << 20;
 
 /// `base + scale * left · right`, all in `float32`.
-struct LowRank {
-    base: View,
+pub(crate) struct LowRank {
+    pub(super) base: View,
     left: View,
     right: View,
     scale: f32,
 }
 
 impl LowRank {
+    /// The factors fit the matrix `base`, and their rank is not 0.
+    pub(crate) fn new(base: &View, scale: f32, left: &View, right: &View) -> Result<Self> {
+        let [base, left, right] = [base, left, right].map(|view| view.cast(DType::Float32));
+        Ok(Self { base: base?, left: left?, right: right?, scale })
+    }
+
+    pub(crate) fn into_view(self) -> Result<View> {
+        View::computed(DType::Float32, self.base.clone().shape(), self)
+    }
+
     /// The windows of the left and the right factor that `window` needs.
     fn factors(&self, window: &[Range<usize>]) -> [Window; 2] {
         let inner = 0..self.left.shape()[1];
         [[window[0].clone(), inner.clone()], [inner, window[1].clone()]].map(Window::from_iter)
     }
-}
 
-impl Recipe for LowRank {
-    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
-        self.base.fill(window, fetched, out)?;
+    /// `out` holds this window of the base.
+    pub(super) fn add_product(
+        &self,
+        window: &[Range<usize>],
+        fetched: &Fetched<'_>,
+        out: &mut [u8],
+    ) -> Result<()> {
         let [rows, columns] = self.factors(window);
         let mut left = self.left.read_as::<f32>(&rows, fetched)?;
         left.iter_mut().for_each(|value| *value *= self.scale);
@@ -45,6 +58,13 @@ impl Recipe for LowRank {
         kernels::add_product(&mut sums, &left, &right, rows[1].len());
         out.copy_from_slice(bytemuck::cast_slice(&sums));
         Ok(())
+    }
+}
+
+impl Recipe for LowRank {
+    fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
+        self.base.fill(window, fetched, out)?;
+        self.add_product(window, fetched, out)
     }
 
     fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
@@ -61,17 +81,5 @@ impl Recipe for LowRank {
     fn identify(&self, identity: &mut Identity) {
         identity.extend([Tag::LowRank as u64, self.scale.to_bits().into()]);
         [&self.base, &self.left, &self.right].into_iter().for_each(|view| view.identify(identity));
-    }
-}
-
-impl View {
-    /// This matrix plus `scale * left · right`, in `float32`. The factors fit it, and their rank is not 0.
-    pub(crate) fn plus_product(&self, scale: f32, left: &Self, right: &Self) -> Result<Self> {
-        let [base, left, right] = [self, left, right].map(|view| view.cast(DType::Float32));
-        Self::computed(
-            DType::Float32,
-            self.shape(),
-            LowRank { base: base?, left: left?, right: right?, scale },
-        )
     }
 }

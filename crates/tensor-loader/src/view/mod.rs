@@ -1,5 +1,7 @@
 //! Lazy arrays. A view can fill any window of itself, on one thread; everything else is built on that.
 
+#[cfg(feature = "lora")]
+mod apart;
 mod awq;
 mod bit_fields;
 #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
@@ -47,6 +49,8 @@ pub(crate) use self::sparse::SparseParts;
 pub(crate) use self::step::Step;
 pub(crate) use self::stored::{Encoding, Stored};
 use self::window::Window;
+#[cfg(feature = "lora")]
+pub(crate) use self::{low_rank::LowRank, normalized::Lines};
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::source::memory::zeroed_vec;

@@ -1,120 +1,178 @@
-//! A matrix whose rows, or columns, are stretched to given Euclidean lengths.
+//! DoRA: a low-rank sum whose rows, or columns, are stretched to given Euclidean lengths.
+//!
+//! The base may be the result of another such adapter. So that a chain of them takes linear time, a window reads its
+//! base once, and lines are measured whole, which measures them for every adapter below as well.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::window::{self, Window};
+use super::low_rank::LowRank;
+use super::window::Window;
 use super::{Identity, Recipe, Tag, View, Visit};
 use crate::source::Fetched;
 use crate::source::memory::zeroed_vec;
 use crate::{DType, Result, kernels};
 
-/// Elements that are held at a time while lengths are measured.
+/// Elements that are held at a time while lines are measured.
 const BLOCK: usize = 256 << 10;
+/// Columns are measured at least so many at a time, which fill a cache line.
+const NARROWEST_STRIP: usize = 32;
+/// The bits of a factor that is not measured yet. They spell a NaN that no arithmetic makes.
+const UNKNOWN: u32 = u32::MAX;
+
+/// What is stretched as one.
+#[derive(Clone, Copy)]
+pub(crate) enum Lines {
+    Rows,
+    /// So many neighbouring columns: one, or those of an input channel of a convolution.
+    Columns(usize),
+}
 
 struct Normalized {
-    /// In `float32`.
-    input: View,
-    /// One for each index of `axis`. That row or column is called a line.
+    sum: LowRank,
+    lines: Lines,
+    /// One for each line.
     lengths: View,
-    axis: usize,
-    /// What each line is multiplied by, as far as known. Without these, each part of a line would read it all.
-    factors: Mutex<Vec<Option<f32>>>,
+    /// How far the result goes from the base toward the stretched sum.
+    share: f32,
+    /// The bits of what each line is multiplied by. Without these, each part of a line would read it all.
+    factors: Mutex<Vec<u32>>,
+}
+
+fn known(factors: &[u32], lines: &Range<usize>) -> Option<Vec<f32>> {
+    factors.get(lines.clone())?.iter().map(|&bits| (bits != UNKNOWN).then(|| f32::from_bits(bits))).collect()
 }
 
 impl Normalized {
-    fn known(&self) -> MutexGuard<'_, Vec<Option<f32>>> {
+    fn factors(&self) -> MutexGuard<'_, Vec<u32>> {
         self.factors.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// All of the lines that `window` touches.
-    fn whole_lines(&self, window: &[Range<usize>]) -> Window {
-        let mut lines = self.input.whole();
-        lines[self.axis] = window[self.axis].clone();
-        lines
+    /// The lines that `window` touches.
+    fn lines_of(&self, window: &[Range<usize>]) -> Range<usize> {
+        match self.lines {
+            Lines::Rows => window[0].clone(),
+            Lines::Columns(width) => window[1].start / width..window[1].end.div_ceil(width),
+        }
     }
 
-    /// Adds the squares of some whole rows of a window to the sums of the window's lines.
-    fn add_squares(&self, sums: &mut [f64], first_row: usize, rows: &[u8], columns: usize) {
-        for (number, row) in rows.chunks_exact(4 * columns).enumerate() {
-            match self.axis {
-                0 => sums[first_row + number] = kernels::sum_of_squares(row),
-                _ => kernels::add_squares(sums, row),
+    fn window_of(&self, lines: &Range<usize>) -> Window {
+        let mut window = self.sum.base.whole();
+        match self.lines {
+            Lines::Rows => window[0] = lines.clone(),
+            Lines::Columns(width) => window[1] = lines.start * width..lines.end * width,
+        }
+        window
+    }
+
+    /// The factors of `lines`, in which the sum has these `values`.
+    fn factors_from(&self, values: &[u8], lines: &Range<usize>, fetched: &Fetched<'_>) -> Result<Vec<f32>> {
+        let columns = self.window_of(lines)[1].len();
+        let rows = values.chunks_exact(4 * columns);
+        let squares: Vec<f64> = match self.lines {
+            Lines::Rows => rows.map(kernels::sum_of_squares).collect(),
+            Lines::Columns(width) => {
+                let mut sums = zeroed_vec(columns)?;
+                rows.for_each(|row| kernels::add_squares(&mut sums, row));
+                sums.chunks_exact(width).map(|sums| sums.iter().sum()).collect()
             }
-        }
-    }
-
-    fn factors_from(&self, sums: &[f64], lines: &Range<usize>, fetched: &Fetched<'_>) -> Result<Vec<f32>> {
+        };
         let lengths = self.lengths.read_as::<f32>(std::slice::from_ref(lines), fetched)?;
-        Ok(lengths.iter().zip(sums).map(|(length, sum)| length / sum.sqrt() as f32).collect())
+        // A line of zeros has no direction, and stays as it is.
+        let factor = |(length, squares): (f32, f64)| match squares {
+            0.0 => 0.0,
+            _ => self.share * length / squares.sqrt() as f32,
+        };
+        Ok(lengths.into_iter().zip(squares).map(factor).collect())
     }
 
-    /// The factors of the lines of `window`, which has these `values`.
-    fn factors(&self, window: &[Range<usize>], values: &[u8], fetched: &Fetched<'_>) -> Result<Vec<f32>> {
-        let (lines, whole) = (&window[self.axis], self.whole_lines(window));
-        let (mut sums, columns) = (zeroed_vec(lines.len())?, whole[1].len());
-        if *whole == *window {
-            self.add_squares(&mut sums, 0, values, columns);
-            return self.factors_from(&sums, lines, fetched);
-        }
+    fn remember(&self, all: &mut Vec<u32>, lines: &Range<usize>, factors: &[f32]) {
+        all.resize(self.lengths.len(), UNKNOWN);
+        all[lines.clone()].copy_from_slice(bytemuck::cast_slice(factors));
+    }
+
+    /// Reads all of these lines, unless their factors are known.
+    fn measured(&self, lines: &Range<usize>, fetched: &Fetched<'_>) -> Result<Vec<f32>> {
         // Held throughout, so that other threads wait for these lines and do not measure them too.
-        let mut known = self.known();
-        if let Some(factors) = known.get(lines.clone()).and_then(|known| known.iter().copied().collect()) {
+        let mut all = self.factors();
+        if let Some(factors) = known(&all, lines) {
             return Ok(factors);
         }
-        let block_len = BLOCK.max(columns).min(window::count(&whole));
-        let mut buffer = zeroed_vec(4 * block_len)?;
-        for block in window::blocks(&whole, block_len) {
-            let rows = &mut buffer[..4 * window::count(&block)];
-            self.input.fill(&block, fetched, rows)?;
-            self.add_squares(&mut sums, block[0].start - whole[0].start, rows, columns);
+        let line_len = self.sum.base.len() / self.lengths.len();
+        let fewest = if let Lines::Columns(width) = self.lines { NARROWEST_STRIP.div_ceil(width) } else { 1 };
+        let step = (BLOCK / line_len).max(fewest).min(lines.len());
+        let (mut buffer, mut factors) = (zeroed_vec::<f32>(step * line_len)?, Vec::new());
+        for start in lines.clone().step_by(step) {
+            let strip = start..lines.end.min(start + step);
+            let values = bytemuck::cast_slice_mut(&mut buffer[..strip.len() * line_len]);
+            self.sum.fill(&self.window_of(&strip), fetched, values)?;
+            factors.extend(self.factors_from(values, &strip, fetched)?);
         }
-        let factors = self.factors_from(&sums, lines, fetched)?;
-        known.resize(self.lengths.len(), None);
-        known[lines.clone()].iter_mut().zip(&factors).for_each(|(known, &factor)| *known = Some(factor));
+        self.remember(&mut all, lines, &factors);
         Ok(factors)
+    }
+
+    fn stretch(&self, window: &[Range<usize>], factors: &[f32], values: &mut [u8]) {
+        let rows = values.chunks_exact_mut(4 * window[1].len());
+        match self.lines {
+            Lines::Rows => {
+                rows.zip(factors)
+                    .for_each(|(row, &factor)| kernels::multiply(row, std::iter::repeat(factor)));
+            }
+            Lines::Columns(width) => {
+                let first = window[1].start / width;
+                let factors: Vec<_> =
+                    window[1].clone().map(|column| factors[column / width - first]).collect();
+                rows.for_each(|row| kernels::multiply(row, factors.iter().copied()));
+            }
+        }
     }
 }
 
 impl Recipe for Normalized {
     fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
-        self.input.fill(window, fetched, out)?;
-        let factors = self.factors(window, out, fetched)?;
-        for (number, row) in out.chunks_exact_mut(4 * window[1].len()).enumerate() {
-            match self.axis {
-                0 => kernels::multiply(row, std::iter::repeat(factors[number])),
-                _ => kernels::multiply(row, factors.iter().copied()),
-            }
+        let lines = self.lines_of(window);
+        let is_part = *self.window_of(&lines) != *window;
+        let measured = is_part.then(|| self.measured(&lines, fetched)).transpose()?;
+        self.sum.base.fill(window, fetched, out)?;
+        let base = (self.share != 1.0).then(|| out.to_vec());
+        self.sum.add_product(window, fetched, out)?;
+        let factors = measured.map_or_else(|| self.factors_from(out, &lines, fetched), Ok)?;
+        if !is_part {
+            self.remember(&mut self.factors(), &lines, &factors);
+        }
+        self.stretch(window, &factors, out);
+        if let Some(base) = base {
+            kernels::add_scaled(out, &base, 1.0 - self.share);
         }
         Ok(())
     }
 
     fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
-        let lines = &window[self.axis];
-        let is_known = self.known().get(lines.clone()).is_some_and(|known| !known.contains(&None));
-        self.input.inputs(&if is_known { window.into() } else { self.whole_lines(window) }, visit)?;
-        self.lengths.inputs(std::slice::from_ref(lines), visit)
+        let lines = self.lines_of(window);
+        let is_known = known(&self.factors(), &lines).is_some();
+        self.sum.inputs(&if is_known { window.into() } else { self.window_of(&lines) }, visit)?;
+        self.lengths.inputs(std::slice::from_ref(&lines), visit)
     }
 
     fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
-        self.input.block_len(window, wanted)
+        self.sum.block_len(window, wanted)
     }
 
     fn identify(&self, identity: &mut Identity) {
-        identity.extend([Tag::Normalized as u64, self.axis as u64]);
-        self.input.identify(identity);
+        let width = if let Lines::Columns(width) = self.lines { width } else { 0 };
+        identity.extend([Tag::Normalized as u64, width as u64, self.share.to_bits().into()]);
+        self.sum.identify(identity);
         self.lengths.identify(identity);
     }
 }
 
-impl View {
-    /// This matrix in `float32`, with what lies at index `i` of `axis` stretched to the length `lengths[i]`.
-    pub(crate) fn normalized(&self, axis: usize, lengths: &Self) -> Result<Self> {
-        let (input, lengths) = (self.cast(DType::Float32)?, lengths.reshape(&[self.shape()[axis]])?);
-        Self::computed(
-            DType::Float32,
-            self.shape(),
-            Normalized { input, lengths, axis, factors: Mutex::default() },
-        )
+impl LowRank {
+    /// The base, moved by `share` of the way to this sum with line `i` stretched to the length `lengths[i]`. There
+    /// is a length for each line.
+    pub(crate) fn normalized(self, lines: Lines, lengths: &View, share: f32) -> Result<View> {
+        let (base, lengths) = (self.base.clone(), lengths.reshape(&[lengths.len()])?);
+        let recipe = Normalized { sum: self, lines, lengths, share, factors: Mutex::default() };
+        View::computed(DType::Float32, base.shape(), recipe)
     }
 }

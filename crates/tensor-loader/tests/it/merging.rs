@@ -8,16 +8,16 @@ use tensor_loader::{DType, ErrorKind, Merge, SaveOptions, Tensor, Weights};
 
 use crate::{fixture, open};
 
-fn floats(tensor: &Tensor) -> Vec<f32> {
+pub(crate) fn floats(tensor: &Tensor) -> Vec<f32> {
     tensor.cast(DType::Float32).unwrap().to_vec().unwrap()
 }
 
-fn values(weights: &Weights, name: &str) -> Vec<f32> {
+pub(crate) fn values(weights: &Weights, name: &str) -> Vec<f32> {
     floats(&weights.tensor(name).unwrap())
 }
 
 #[track_caller]
-fn assert_close(found: &[f32], expected: &[f32], place: &str) {
+pub(crate) fn assert_close(found: &[f32], expected: &[f32], place: &str) {
     let is_close =
         |(found, expected): (&f32, &f32)| (found - expected).abs() <= 1e-5 * (1.0 + expected.abs());
     assert!(
@@ -26,7 +26,7 @@ fn assert_close(found: &[f32], expected: &[f32], place: &str) {
     );
 }
 
-fn case(name: &str) -> [Weights; 3] {
+pub(crate) fn case(name: &str) -> [Weights; 3] {
     ["base", "adapter", "merged.safetensors"].map(|part| open(&format!("lora/{name}/{part}")))
 }
 
@@ -43,18 +43,18 @@ fn save(folder: &Path, file: &str, tensors: &[Tensor]) -> Weights {
     Weights::options().mmap(false).open(folder).unwrap()
 }
 
-fn model(tensors: &[Tensor]) -> Weights {
+pub(crate) fn model(tensors: &[Tensor]) -> Weights {
     save(TempDir::new().unwrap().path(), "model.safetensors", tensors)
 }
 
 /// The folder has to outlive the weights, whose settings are read when they are needed.
-fn adapter(settings: &str, tensors: &[Tensor]) -> (Weights, TempDir) {
+pub(crate) fn adapter(settings: &str, tensors: &[Tensor]) -> (Weights, TempDir) {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("adapter_config.json"), settings).unwrap();
     (save(folder.path(), "adapter_model.safetensors", tensors), folder)
 }
 
-fn waves(name: &str, shape: &[usize]) -> Tensor {
+pub(crate) fn waves(name: &str, shape: &[usize]) -> Tensor {
     let count: usize = shape.iter().product();
     Tensor::from_vec(name, (0..count).map(|n| ((n * 7 + count) as f32).sin()).collect(), shape).unwrap()
 }
@@ -63,6 +63,11 @@ fn waves(name: &str, shape: &[usize]) -> Tensor {
 fn adapters_merge_as_peft_merges_them() {
     for name in all_cases() {
         let [base, adapter, expected] = case(&name);
+        // PEFT leaves BART's settings tied, and so writes only one of its three embeddings.
+        let shared = expected.get("model.shared.weight").filter(|_| name == "bart-saved-head");
+        let copies = ["model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"];
+        let copies = shared.iter().flat_map(|shared| copies.map(|copy| shared.with_name(copy)));
+        let expected = expected.with_tensors(copies).unwrap();
         let merged = base.with_lora(&adapter).unwrap();
         assert_eq!(merged.len(), expected.len(), "{name}: {:?}", merged.tensors());
         for wanted in &expected {
@@ -141,6 +146,7 @@ fn the_first_pattern_in_the_file_gives_alpha() {
         (r#"{"z|\\d\\.up": 3, "up": 2}"#, 3.0),
         (r#"{"p": 2, "layers": 3, "u.": 4}"#, 4.0),
         (r#"{"p|ayers.*": 2}"#, 8.0),
+        (r#"{"^0.up": 2, "layers\\.0\\.u\\.": 3, "^layers.0\\.up$": 4, ".*": 5}"#, 4.0),
     ] {
         let factors = [one("layers.0.up.lora_A.weight"), one("layers.0.up.lora_B.weight")];
         let (adapter, _folder) = adapter(&format!(r#"{{"alpha_pattern": {patterns}}}"#), &factors);
@@ -179,12 +185,13 @@ fn an_adapter_that_does_not_fit_is_refused_by_name() {
         (r#"{"init_lora_weights": "pissa_niter_4"}"#, pair("up", 4), "init_lora_weights"),
         (r#"{"layer_replication": [[0, 1]]}"#, pair("up", 4), "layer_replication"),
         (r#"{"alpha_pattern": {"(": 1}}"#, pair("up", 4), "alpha_pattern"),
+        (r#"{"init_lora_weights": "newer"}"#, pair("up", 4), "init_lora_weights"),
+        ("null", pair("up", 4), "no JSON object"),
         ("{", pair("up", 4), "adapter_config.json"),
     ] {
         let message = base.with_lora(&adapter(settings, &tensors).0).unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
     }
-    assert!(base.with_lora(&model(&pair("up", 4))).unwrap_err().to_string().contains("adapter_config.json"));
 }
 
 #[test]

@@ -28,6 +28,7 @@ class Work:
     source: str
     # What it is compared with.
     others: tuple[str, ...]
+    adapter: str = ""
 
     def __str__(self) -> str:
         return self.name
@@ -37,7 +38,8 @@ WORKS = [
     Work("zero3", "merge ZeRO-3 of 8 ranks", "zero3", ("zero_to_fp32.py", "plain convert")),
     Work("dtensor-rows", "merge `DTensor` of 8 ranks, by rows", "dtensor-rows", ("plain convert",)),
     Work("dtensor-columns", "merge `DTensor` of 8 ranks, by columns", "dtensor-columns", ("plain convert",)),
-    Work("lora", "merge a LoRA of rank 16", "base", ("PEFT",)),
+    Work("lora", "merge a LoRA of rank 16", "base", ("PEFT",), "adapter"),
+    Work("lora-experts", "merge one on stacked experts", "experts", ("PEFT",), "experts-adapter"),
     Work("stats", "`inspect --stats`", "base", ("load",)),
 ]
 
@@ -46,11 +48,11 @@ def our_command(work: Work, inputs: Path, target: Path, *flags: str) -> Command:
     command, source = programs.path(COMMAND), inputs / work.source
     if work.name == "stats":
         return [command, "inspect", "--stats", source]
-    adapter = ["--lora", str(inputs / "adapter")] if work.name == "lora" else []
+    adapter = ["--lora", str(inputs / work.adapter)] if work.adapter else []
     return [command, "convert", source, target / "model.safetensors", *adapter, *flags]
 
 
-def other_command(name: str, inputs: Path, target: Path) -> Command:
+def other_command(name: str, work: Work, inputs: Path, target: Path) -> Command:
     zero = inputs / "zero3"
     commands: dict[str, Command] = {
         "zero_to_fp32.py": [sys.executable, zero / "zero_to_fp32.py", zero, target, "--safe_serialization"],
@@ -61,7 +63,7 @@ def other_command(name: str, inputs: Path, target: Path) -> Command:
             target / "model.safetensors",
         ],
         "PEFT": programs.python(
-            "compare.peft_merge", *map(str, [inputs / "base", inputs / "adapter", target])
+            "compare.peft_merge", *map(str, [inputs / work.source, inputs / work.adapter, target])
         ),
         "load": [programs.path("ours"), "memory", "load", inputs / "base"],
     }
@@ -71,7 +73,7 @@ def other_command(name: str, inputs: Path, target: Path) -> Command:
 def check_same(work: Work, ours: Path, theirs: Path) -> None:
     """PEFT rounds the product before the sum, and we do not, so a LoRA may differ in the last bit."""
     found, expected = (safetensors.torch.load_file(folder / "model.safetensors") for folder in (ours, theirs))
-    rtol, atol = (2**-7, 2**-13) if work.name == "lora" else (0, 0)
+    rtol, atol = (2**-7, 2**-13) if work.adapter else (0, 0)
     if found.keys() != expected.keys() or not all(
         torch.allclose(found[name], expected[name], rtol, atol) for name in expected
     ):
@@ -87,7 +89,7 @@ def measure(bench: Bench) -> None:
         bench.record(work.name, OURS, bench.best_process(our_command(work, bench.inputs, ours), ours))
         for name in work.others:
             bench.record(
-                work.name, name, bench.best_process(other_command(name, bench.inputs, theirs), theirs)
+                work.name, name, bench.best_process(other_command(name, work, bench.inputs, theirs), theirs)
             )
             if work.name != "stats":
                 check_same(work, ours, theirs)

@@ -45,7 +45,7 @@ fn described_by<'n>(
     names: impl DoubleEndedIterator<Item = &'n str> + Clone,
 ) -> Option<Model> {
     let model_type = ModelType::named(settings[keys::MODEL_TYPE].as_str()?)?;
-    let named = settings["architectures"][0].as_str().and_then(|name| model_type.class(name));
+    let named = settings[keys::ARCHITECTURES][0].as_str().and_then(|name| model_type.class(name));
     let misfits = |class: &Class| {
         let model = model(*class, settings);
         let some = names.clone().take(TELLING_NAMES).chain(names.clone().rev().take(TELLING_NAMES));

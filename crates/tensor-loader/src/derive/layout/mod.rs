@@ -1,7 +1,7 @@
 //! Takes a model from one layout to another, by the tables of `model-layouts`.
 
 // Merging asks the rest.
-#![allow(dead_code, unused_imports)]
+#![cfg_attr(not(feature = "lora"), allow(dead_code, unused_imports))]
 
 mod architecture;
 mod file;
