@@ -111,7 +111,8 @@ impl OpenOptions {
     }
 
     /// Declares that a setting of a quantizer or of an adapter does not change the weights. Dequantizing and
-    /// merging refuse each setting that they do not know, by the name to give here.
+    /// merging refuse each setting that they do not know, by the name to give here. `"first-rank"` accepts the
+    /// first rank's copy of a tensor that differs between the ranks of a checkpoint.
     #[must_use]
     pub fn vouch_for(mut self, setting: impl Into<String>) -> Self {
         self.vouched.push(setting.into());

@@ -153,6 +153,20 @@ fn a_services_section_names_the_endpoint_unless_a_variable_does() {
 }
 
 #[test]
+fn a_nested_setting_is_only_for_its_service() {
+    let shelf = Shelf::new();
+    let (own, other) = (shelf.serve(), shelf.serve());
+    let config = format!(
+        "[profile lab]\ndynamodb =\n  endpoint_url = {}\naws_access_key_id = a\naws_secret_access_key = b\n\
+         endpoint_url = {}\n",
+        other.url, own.url
+    );
+    let remote = with_config(&shelf, &other, &config, &[("AWS_PROFILE", "lab"), ("AWS_ENDPOINT_URL", "")]);
+    assert_eq!(signers(&own, &remote, &shelf), ["a"]);
+    assert_eq!(other.take_log().requests.len(), 0);
+}
+
+#[test]
 fn googles_external_account_signs_in_and_spares_public_buckets() {
     let shelf = Shelf::new();
     let private = shelf.serve_with(|request, reply| match request.header("authorization") {

@@ -1,5 +1,6 @@
 //! The files of a run, one for each rank, and the refusals that name a rank.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use foldhash::HashMap;
@@ -10,6 +11,9 @@ use crate::container::Folder;
 use crate::error::{bail, error};
 use crate::view::View;
 use crate::{Error, Notice, Result};
+
+/// What a caller vouches for to accept one rank's copy of a tensor that differs between ranks.
+const FIRST_RANK: &str = "first-rank";
 
 /// The numbers that stand in `name` where `pattern` has `#`, if the rest is alike.
 pub(super) fn numbers<const N: usize>(name: &str, pattern: &str) -> Option<[usize; N]> {
@@ -90,20 +94,27 @@ impl Copies {
         }
     }
 
-    /// Reads them all, and refuses those that differ.
-    pub(super) fn require_equal(&self, builder: &Builder, folder: &Folder<'_>) -> Result<()> {
-        let context = &builder.context;
+    /// Reads them all, and refuses those that differ, unless the caller has vouched for the first.
+    pub(super) fn require_equal(&self, builder: &mut Builder, folder: &Folder<'_>) -> Result<()> {
+        let context = &*builder.context;
+        let is_vouched = context.options.vouched.iter().any(|word| word == FIRST_RANK);
         let compare = |(name, [(first, read), (rank, copy)]): &(String, [(usize, View); 2])| {
-            if !copy.has_same_elements(read, context).map_err(|error| error.at(format_args!("{name:?}")))? {
+            let is_equal =
+                copy.has_same_elements(read, context).map_err(|error| error.at(format_args!("{name:?}")))?;
+            if !is_equal && !is_vouched {
                 bail!(
                     Malformed,
                     "{name:?} differs between rank {first} and rank {rank}, and is not marked as cut: the ranks \
-                     are from different runs or steps, or each has values of its own"
+                     are from different runs or steps, or each has values of its own; if one rank's will do, as \
+                     for running statistics, vouch for {FIRST_RANK:?}"
                 );
             }
-            Ok(())
+            Ok((!is_equal).then(|| name.clone()))
         };
-        folder.side_by_side(&self.0, compare).map(drop)
+        let differing: BTreeSet<_> = folder.side_by_side(&self.0, compare)?.into_iter().flatten().collect();
+        let what = "taken from the first rank that has them, although the ranks differ";
+        builder.notes.notices.extend(Notice::about(what, differing));
+        Ok(())
     }
 }
 

@@ -125,9 +125,23 @@ fn is_whole_by_config(folder: &mut Folder<'_>, tensors: &Tensors, rank_count: us
         is_cut |= is_cut_here;
     }
     // The ranks of a pipeline's later stages have no piece of the embedding, but the last layer.
-    let last_layer = size("num_hidden_layers").map(|count| format!(".{}.", count.saturating_sub(1)));
-    let has_last_layer = last_layer.is_some_and(|layer| tensors.keys().any(|name| name.contains(&layer)));
+    let has_last_layer = match (
+        tensors.keys().filter_map(|name| layer_of(name)).max(),
+        size("num_hidden_layers"),
+    ) {
+        (Some(last), Some(wanted)) if last < wanted.saturating_sub(1) => bail!(
+            Malformed,
+            "rank {rank_count} is missing: the last layer is number {last}, but num_hidden_layers in {CONFIG} is \
+             {wanted}"
+        ),
+        (last, wanted) => last.and(wanted).is_some(),
+    };
     Ok(is_known && is_cut && has_last_layer && pieces.len() == rank_count)
+}
+
+/// The 3 of `model.layers.3.mlp.weight`.
+fn layer_of(name: &str) -> Option<u64> {
+    name.split('.').skip_while(|key| !matches!(*key, "layers" | "layer" | "h")).nth(1)?.parse().ok()
 }
 
 fn assemble(pieces: &[(usize, Window, View)], rank_count: usize) -> Result<View> {

@@ -193,7 +193,10 @@ fn ordinary_tensors_must_be_equal_in_all_ranks() {
     assert_eq!(names(&run.open()), ["experts.weight"]);
     values[299_999] = 2.0;
     save(2, &values);
-    run.is_refused(&["\"experts.weight\" differs between rank 0 and rank 2"]);
+    run.is_refused(&["\"experts.weight\" differs between rank 0 and rank 2", "first-rank"]);
+    let vouched = Weights::options().vouch_for("first-rank").open(run.0.path()).unwrap();
+    assert_eq!(vouched.notices()[0].names(), ["experts.weight"]);
+    assert_eq!(vouched.tensor("experts.weight").unwrap().to_vec::<f32>().unwrap()[299_999], 1.0);
 }
 
 #[test]
@@ -204,7 +207,11 @@ fn replicated_norms_must_be_equal_in_all_ranks() {
         ("split/dcp-uncoordinated", "__2_0.distcp", "scalar"),
     ] {
         let tensor = open(case).tensor(name).unwrap();
-        Run::new().copy(case, ".").alter(file, &tensor).is_refused(&[name, "rank 0 and rank 2"]);
+        let run = Run::new();
+        run.copy(case, ".").alter(file, &tensor);
+        // The altered file keeps its old checksum.
+        let error = Weights::options().verify_reads(false).open(run.0.path()).unwrap_err().to_string();
+        assert!(error.contains(&format!("{name:?} differs between rank 0 and rank 2")), "{error}");
     }
 }
 
@@ -248,7 +255,7 @@ fn a_lost_last_rank_shows_against_the_config_or_is_noted() {
     let config =
         |layers: u32| json!({ "vocab_size": 6, "hidden_size": 4, "num_hidden_layers": layers }).to_string();
     assert!(notes(&run.open(), UNKNOWN_COUNT));
-    assert!(notes(&run.write("config.json", config(2)).open(), UNKNOWN_COUNT));
+    run.write("config.json", config(2)).is_refused(&["rank 3 is missing", "num_hidden_layers"]);
     assert!(run.write("config.json", config(1)).open().notices().is_empty());
     run.remove(&file(2)).is_refused(&["rank 2 is missing", "vocab_size"]);
     run.remove(&file(1)).is_refused(&["rank 1 is missing", "vocab_size"]);

@@ -94,18 +94,20 @@ impl<'p> Profile<'p> {
         let own_variable = format!("AWS_ENDPOINT_URL_{}", service.to_uppercase());
         let endpoint = match variables.first(&[&own_variable, "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]) {
             Some(endpoint) => Some(endpoint),
-            None => self.in_services(service)?.or_else(|| self.get("endpoint_url")),
+            None => {
+                let nested = format!("{service}.endpoint_url");
+                // botocore ignores the last of these, but whoever wrote it does not mean Amazon.
+                self.in_services(&nested)?.or_else(|| self.get("endpoint_url")).or_else(|| self.get(&nested))
+            }
         };
         Ok(endpoint.map(str::to_owned))
     }
 
-    /// In a `services` section, a key without a value opens the settings of that service.
-    fn in_services(self, service: &str) -> Result<Option<&'p str>, Fault> {
+    fn in_services(self, key: &str) -> Result<Option<&'p str>, Fault> {
         let Some(name) = self.get("services") else { return Ok(None) };
         let settings = section(&self.all.config, "services", name)
             .ok_or_else(|| self.fault(format_args!("names the services {name:?}, which the config lacks")))?;
-        let own = settings.into_iter().skip_while(|(key, _)| !key.eq_ignore_ascii_case(service)).skip(1);
-        Ok(value(own.take_while(|(_, value)| !value.is_empty()), "endpoint_url"))
+        Ok(value(settings, key))
     }
 
     pub(super) fn fault(self, what: impl std::fmt::Display) -> Fault {
