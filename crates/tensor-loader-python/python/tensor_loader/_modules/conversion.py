@@ -1,6 +1,5 @@
 """Has the installed transformers turn a checkpoint's tensors into a model's, without reading them."""
 
-import copy
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -39,7 +38,7 @@ def _by_rules(model: Any, names: dict[str, bool], weights: Weights) -> Converted
     converter_of = {pattern: each for each in converters for pattern in each.source_patterns}
 
     result = Converted({}, {}, {})
-    pending: dict[str, Any] = {}
+    pending: dict[str, list[tuple[str, str]]] = {}
     # Experts are stacked in this order.
     for key in sorted(weights, key=loading.dot_natural_key):
         name, pattern = loading.rename_source_key(key, renamings, converters, model.base_model_prefix, names)
@@ -50,11 +49,13 @@ def _by_rules(model: Any, names: dict[str, bool], weights: Weights) -> Converted
         elif pattern is None:
             result.tensors[name] = weights[key]
         else:
-            if name not in pending:
-                pending[name] = copy.deepcopy(converter_of[pattern])
-            pending[name].add_tensor(name, key, pattern, Traced(weights[key]))
+            pending.setdefault(name, []).append((key, pattern))
 
-    for name, converter in pending.items():
+    for name, parts in pending.items():
+        # Converting empties it, so one serves all layers.
+        converter = converter_of[parts[0][1]]
+        for key, pattern in parts:
+            converter.add_tensor(name, key, pattern, Traced(weights[key]))
         try:
             made = converter.convert(name, model=model, config=model.config)
         except (ValueError, RuntimeError, LookupError) as error:
