@@ -242,6 +242,20 @@ fn a_file_that_is_rewritten_during_a_stream_is_an_error() {
 
 #[test]
 #[cfg(unix)]
+fn a_model_that_is_cut_after_requantizing_was_planned_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let [source, target] = ["source.bin", "target.bin"].map(|name| folder.path().join(name));
+    fs::copy(crate::fixture("ct2/seq2seq-int8.bin"), &source).unwrap();
+    let weights = Weights::open(&source).unwrap();
+    let plan = SaveOptions::new().plan_requantize(&weights, &target, tensor_loader::QuantizeMode::Float32);
+    fs::write(&source, "").unwrap();
+    let error = plan.unwrap().save().unwrap_err();
+    assert!(error.kind() == ErrorKind::Io && error.to_string().contains("shorter"), "{error}");
+    assert!(!target.exists());
+}
+
+#[test]
+#[cfg(unix)]
 fn new_links_and_permissions_are_no_change() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model");
