@@ -45,15 +45,6 @@ impl Directory {
     fn tail(&self) -> Tail<'_> {
         Tail::new(&self.bytes, self.start)
     }
-
-    /// The first read of each entry looks here, long after opening, so this must not be a map.
-    fn unmapped(&self, zip: &Zip<'_>) -> Self {
-        if self.bytes.region().disk().is_none() {
-            return Self { bytes: self.bytes.clone(), start: self.start };
-        }
-        let start = zip.entries().map(|entry| entry.location().range().end).max().unwrap_or(self.bytes.len());
-        Self { bytes: Bytes::held(self.bytes.context(), self.bytes[start..].to_vec()), start }
-    }
 }
 
 pub(crate) struct ZipArchive<'z> {
@@ -76,7 +67,11 @@ pub(crate) fn with_zip<T>(region: &Region, read: impl FnOnce(&ZipArchive<'_>) ->
         };
         match listed {
             Ok(zip) => {
-                return read(&ZipArchive { directory: Arc::new(directory.unmapped(&zip)), zip, region });
+                return read(&ZipArchive {
+                    directory: Arc::new(Directory { bytes: directory.bytes.clone(), start: directory.start }),
+                    zip,
+                    region,
+                });
             }
             Err(cause) if cause.kind() == zipview::ErrorKind::Incomplete && directory.start > 0 => {
                 let missing = region.len().saturating_sub(cause.offset().unwrap_or(0) as usize);

@@ -43,7 +43,7 @@ impl<R: Read> Read for Frames<R> {
 /// The result is charged to `context`.
 pub(crate) fn decompress_zstd(context: &Arc<Context>, compressed: &Region) -> Result<Bytes> {
     // A source is asked once for all of it, since each step of a reader would wait for a request.
-    let near = if compressed.source().is_some() { compressed.copy()?.into() } else { compressed.clone() };
+    let near = if compressed.source().is_some() { compressed.load()?.into() } else { compressed.clone() };
     let inflated = parse_stream(near.reader(), |stream| {
         inflate(context, Frames { rest: stream.take(near.len() as u64), decoder: FrameDecoder::new() })
     })?;

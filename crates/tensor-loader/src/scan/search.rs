@@ -30,9 +30,33 @@ pub(super) struct Search {
     context: Arc<Context>,
     imports: IndexMap<(String, String), Import, RandomState>,
     problems: Vec<Error>,
-    /// The pickles found so far in the current file, by address. Keeping them keeps the addresses unique.
-    found: HashMap<usize, Bytes>,
+    /// The pickles found so far in the current file. Keeping them keeps their addresses unique.
+    found: HashMap<Start, Bytes>,
     pickles: usize,
+}
+
+/// Where a pickle starts.
+#[derive(PartialEq, Eq, Hash)]
+enum Start {
+    InFile(usize),
+    /// The address of one that was inflated or decoded.
+    InMemory(usize),
+}
+
+impl Start {
+    fn of(bytes: &Bytes) -> Self {
+        let region = bytes.region();
+        if region.is_input() { Self::InFile(region.start()) } else { Self::InMemory(bytes.as_ptr().addr()) }
+    }
+}
+
+/// Whether a zip lies on the disk, and Python could not also take it for a pickle or a tar.
+fn is_local_and_only_a_zip(file: &Region) -> Result<bool> {
+    if file.disk().is_none() {
+        return Ok(false);
+    }
+    let head = file.head_until(|head| signs::first_import(head) != signs::Import::Unknown)?;
+    Ok(signs::first_import(&head) != signs::Import::Found && !container::is_tar(&head))
 }
 
 /// A file that is of no format that we know.
@@ -73,19 +97,21 @@ impl Search {
     pub(super) fn file(&mut self, address: &Address, expect: Expect) -> Result<Option<Unknown>> {
         self.context = Context::new(None, &self.context.options);
         self.found.clear();
-        let file = address.open(&self.context)?;
-        let searched = self.opened_file(&file, address, expect);
-        file.require_unchanged().and(searched)
-    }
-
-    fn opened_file(&mut self, file: &Region, address: &Address, expect: Expect) -> Result<Option<Unknown>> {
-        let place = address.label().display().to_string();
+        let (file, place) = (address.open(&self.context)?, address.label().display().to_string());
         let (head, pickles) = (file.head(START)?, self.pickles);
         let head = &head[..head.len().min(START)];
         // The readers get limits of their own to spend.
         let reading = Context::new(None, &self.context.options);
         let (problems, container) = (self.problems.len(), Container::of(head));
-        let input = if signs::may_hold_pickles(head, head.len() == file.len()) {
+        let input = if container == Container::Zip && is_local_and_only_a_zip(&file)? {
+            // Searched member by member, so that a large checkpoint is not copied for its small pickle.
+            let searched = self.context.charge_pass(file.len()).and_then(|()| self.zips(&file, &place, 1));
+            match searched {
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                searched => self.report(&place, searched),
+            }
+            Some(address.open(&reading)?)
+        } else if signs::may_hold_pickles(head, head.len() == file.len()) {
             self.contents(&file.load()?, &reading, &place, expect)?
         } else {
             Some(address.open(&reading)?)
@@ -183,12 +209,12 @@ impl Search {
         let is_other = !matches!(container, Container::Pickle | Container::Unmarked);
         self.as_pickles_and_tar(bytes, place, if is_other { Expect::Anything } else { expect }, depth)?;
         match container {
-            Container::Zip | Container::Compressed(_) => self.context.check(Limit::Archives, depth)?,
+            Container::Compressed(_) => self.context.check(Limit::Archives, depth)?,
             Container::Npy => self.context.check(Limit::Archives, depth - 1)?,
             _ => {}
         }
         match container {
-            Container::Zip => self.zips(bytes, place, depth),
+            Container::Zip => self.zips(bytes.region(), place, depth),
             Container::Compressed(codec) => match codec.decompress(bytes.region()) {
                 // Raw numbers can start with such a signature by chance.
                 Err(error)
@@ -236,11 +262,12 @@ impl Search {
         Ok(npy_format::Header::read(bytes))
     }
 
-    fn zips(&mut self, bytes: &Bytes, place: &str, depth: u64) -> Result<()> {
-        let lens = container::concatenated_zips(bytes.region())?;
+    fn zips(&mut self, file: &Region, place: &str, depth: u64) -> Result<()> {
+        self.context.check(Limit::Archives, depth)?;
+        let lens = container::concatenated_zips(file)?;
         let mut start = 0;
-        for len in if lens.is_empty() { vec![bytes.len()] } else { lens } {
-            container::with_zip(&bytes.region().claim(start, len)?, |archive| {
+        for len in if lens.is_empty() { vec![file.len()] } else { lens } {
+            container::with_zip(&file.claim(start, len)?, |archive| {
                 archive.zip.entries().try_for_each(|entry| {
                     self.context
                         .charge(Limit::Steps, if entry.is_compressed() { STEPS_PER_MEMBER } else { 0 })?;
@@ -275,7 +302,7 @@ impl Search {
     /// Gives the length of the pickle at the start of `bytes`, if there is a new and whole one.
     fn pickle(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<Option<usize>> {
         let is_needless = expect != Expect::Pickle && signs::first_import(bytes) != signs::Import::Found;
-        if is_needless || self.found.contains_key(&bytes.as_ptr().addr()) {
+        if is_needless || self.found.contains_key(&Start::of(bytes)) {
             return Ok(None);
         }
         let (pickle, result) = python::salvage(&self.context, bytes, pickle::INLINE_DATA);
@@ -288,7 +315,7 @@ impl Search {
             return Ok(None);
         }
         self.context.check(Limit::Archives, depth - 1)?;
-        self.found.insert(bytes.as_ptr().addr(), bytes.clone());
+        self.found.insert(Start::of(bytes), bytes.clone());
         self.pickles += 1;
         self.examine(&pickle, bytes, place, depth)?;
         result.map(|()| Some(pickle.end()))

@@ -11,13 +11,7 @@ use crate::context::Context;
 pub(crate) struct Bytes(Region);
 
 impl Region {
-    /// All of its bytes, for work that goes on after opening. Never a map, however many they are.
-    #[cfg_attr(not(any(feature = "zstd", feature = "ctranslate2")), allow(dead_code))]
-    pub(crate) fn copy(&self) -> Result<Bytes> {
-        self.copied().map(Bytes)
-    }
-
-    /// All of its bytes, for a parser. Only very many of a local file are mapped instead of copied.
+    /// All of its bytes. Those of a file are copied, since touching its map could kill the process.
     pub(crate) fn load(&self) -> Result<Bytes> {
         self.bring(0..self.len()).map(Bytes)
     }
@@ -88,7 +82,7 @@ impl Deref for Bytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        self.0.in_memory_or_map().unwrap_or_default()
+        self.0.in_memory().unwrap_or_default()
     }
 }
 

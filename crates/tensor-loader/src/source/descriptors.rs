@@ -7,13 +7,13 @@ use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
+use super::map::descriptor_limit;
 use crate::threads::lock;
 
-/// A quarter of the lowest usual limit on descriptors, which is macOS's.
-const KEPT: usize = 64;
+const MOST_KEPT: usize = 4096;
 
 /// Each has a lock of its own, and opening never waits for one: a forked child may have inherited it locked.
-static SLOTS: [Mutex<Option<Arc<File>>>; KEPT] = [const { Mutex::new(None) }; KEPT];
+static SLOTS: [Mutex<Option<Arc<File>>>; MOST_KEPT] = [const { Mutex::new(None) }; MOST_KEPT];
 /// Goes round the slots, so that the one it points to has been filled the longest.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
@@ -56,10 +56,11 @@ impl Place {
         if !cfg!(unix) {
             return Self::Own(file);
         }
+        let kept = (descriptor_limit() / 4).min(MOST_KEPT);
         // Free slots are tried first. A deleted file stays open, since it could not be opened again.
         for may_close in [false, true] {
-            for _ in 0..KEPT {
-                let index = NEXT.fetch_add(1, Relaxed) % KEPT;
+            for _ in 0..kept {
+                let index = NEXT.fetch_add(1, Relaxed) % kept;
                 if let Ok(mut slot) = SLOTS[index].try_lock()
                     && slot.as_deref().is_none_or(|older| may_close && has_path(older))
                 {

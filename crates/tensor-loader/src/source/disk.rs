@@ -86,7 +86,7 @@ impl DiskFile {
         let read =
             ranges.try_for_each(|(offset, out)| read_at(&file, offset as u64, out).map(|()| inspect(out)));
         // A write stamps the file before it alters a byte, so one check afterwards covers all that was read.
-        self.version.check(&self.path, &file.metadata()?).and(read)
+        self.version.check(&file.metadata()?).and(read)
     }
 
     /// Fails if the file is known to have changed. Its map stays good when its path leads elsewhere.
@@ -95,7 +95,7 @@ impl DiskFile {
             Some(file) => Some(file.metadata()?),
             None => self.path.metadata().ok().filter(|found| FileId::new(&self.path, found) == *self.id()),
         };
-        found.map_or(Ok(()), |found| self.version.check(&self.path, &found))
+        found.map_or(Ok(()), |found| self.version.check(&found))
     }
 
     /// Reads past the system's cache, and says whether that worked. The offset, the buffer's address and its
@@ -106,7 +106,7 @@ impl DiskFile {
         if let Ok(file) = self.reopen(rustix::fs::OFlags::DIRECT) {
             let wanted = out.len().min(self.len - offset);
             return rustix::io::pread(&file, out, offset as u64).is_ok_and(|len| len >= wanted)
-                && file.metadata().is_ok_and(|found| self.version.check(&self.path, &found).is_ok());
+                && file.metadata().is_ok_and(|found| self.version.check(&found).is_ok());
         }
         false
     }

@@ -10,6 +10,19 @@ use memmap2::{Mmap, MmapOptions};
 /// The unit in which files are cached, and a multiple of every disk's block.
 pub(crate) const PAGE: usize = 4 << 10;
 
+/// How many files the process may have open. Outside Linux this is the lowest usual limit, which is macOS's.
+pub(super) fn descriptor_limit() -> usize {
+    #[cfg(target_os = "linux")]
+    {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the call writes only to `limit`.
+        if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) } == 0 {
+            return limit.rlim_cur.try_into().unwrap_or(usize::MAX);
+        }
+    }
+    256
+}
+
 pub(super) struct Map {
     map: Mmap,
     bytes_lent: AtomicUsize,

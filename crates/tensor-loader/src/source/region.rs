@@ -13,9 +13,6 @@ use crate::context::Context;
 use crate::error::error;
 use crate::{Error, Result};
 
-/// A parser that needs more than this of a file in one piece gets its map. That is a pickle with its arrays
-/// inside, or a file that is scanned: either may be larger than memory, and little of it is looked at.
-const LONGEST_PARSED_COPY: usize = 64 << 20;
 /// So few bytes are still in the processor's cache once they have been copied.
 const CACHED_STEP: usize = 256 << 10;
 
@@ -45,11 +42,7 @@ enum Origin {
 }
 
 enum Contents {
-    /// `is_parsed_in_place` makes `load` give the map. Tensors are read from the file all the same.
-    Disk {
-        file: Arc<DiskFile>,
-        is_parsed_in_place: bool,
-    },
+    Disk(Box<DiskFile>),
     Held(Box<dyn AsRef<[u8]> + Send + Sync>),
     Ranged(Ranged),
 }
@@ -57,7 +50,7 @@ enum Contents {
 impl Contents {
     fn len(&self) -> usize {
         match self {
-            Self::Disk { file, .. } => file.len(),
+            Self::Disk(file) => file.len(),
             Self::Held(owner) => (**owner).as_ref().len(),
             Self::Ranged(ranged) => ranged.len(),
         }
@@ -111,7 +104,7 @@ impl Region {
         context.note_opened(file.id().clone());
         context.add_input(file.len());
         if context.options.mmap {
-            return Ok(Contents::Disk { file: Arc::new(file), is_parsed_in_place: false });
+            return Ok(Contents::Disk(Box::new(file)));
         }
         let mut buffer = Buffer::zeroed(file.len())?;
         file.read([(0, buffer.as_mut())].into_iter(), |_| {})?;
@@ -164,7 +157,7 @@ impl Region {
     /// The file, if these bytes must be read from the file system.
     #[inline]
     pub(crate) fn disk(&self) -> Option<&DiskFile> {
-        if let Contents::Disk { file, .. } = &self.owner.contents { Some(file) } else { None }
+        if let Contents::Disk(file) = &self.owner.contents { Some(file) } else { None }
     }
 
     /// The caller's source, if these bytes must be asked for by range.
@@ -195,8 +188,8 @@ impl Region {
         self.require_unchanged()
     }
 
-    /// Fails if the file has been written to, so that whatever was seen through its map may be wrong.
-    pub(crate) fn require_unchanged(&self) -> Result<()> {
+    /// Fails if the file has been written to, so that its map must not be lent.
+    pub(super) fn require_unchanged(&self) -> Result<()> {
         let checked = self.disk().map_or(Ok(()), DiskFile::check_map);
         checked.map_err(|cause| Error::io(cause).in_file(self.path()))
     }
@@ -227,12 +220,8 @@ impl Region {
     pub(super) fn bring(&self, needed: Range<usize>) -> Result<Self> {
         let needed = self.part(needed).range;
         let fetched = match &self.owner.contents {
-            Contents::Held(_) | Contents::Disk { is_parsed_in_place: true, .. } => return Ok(self.clone()),
-            Contents::Disk { file, .. } if needed.len() > LONGEST_PARSED_COPY && file.map().is_some() => {
-                self.require_unchanged()?;
-                self.in_same_file(Contents::Disk { file: file.clone(), is_parsed_in_place: true }, 0)
-            }
-            Contents::Disk { .. } => {
+            Contents::Held(_) => return Ok(self.clone()),
+            Contents::Disk(_) => {
                 let end = (needed.end + LOOK_AHEAD).max(EDGE).min(self.range.end);
                 // From an aligned offset, so that arrays within are as well aligned as in the file.
                 self.file().part(needed.start / ALIGNMENT * ALIGNMENT..end).copied()?
@@ -247,7 +236,7 @@ impl Region {
     }
 
     /// These bytes in memory of their own, unless they are in memory already.
-    pub(super) fn copied(&self) -> Result<Self> {
+    fn copied(&self) -> Result<Self> {
         if self.in_memory().is_some() {
             return Ok(self.clone());
         }
@@ -273,7 +262,7 @@ impl Region {
     pub(crate) fn read(&self, ranges: Vec<(usize, &mut [u8])>, is_stopped: IsStopped<'_>) -> Result<()> {
         let ranges = ranges.into_iter().map(|(offset, out)| (self.range.start + offset, out));
         match &self.owner.contents {
-            Contents::Disk { file, .. } => file.read(ranges, |_| {}).map_err(Error::io),
+            Contents::Disk(file) => file.read(ranges, |_| {}).map_err(Error::io),
             Contents::Ranged(ranged) => ranged.read(ranges, is_stopped),
             Contents::Held(owner) => {
                 ranges.for_each(|(offset, out)| {

@@ -13,36 +13,13 @@ pub(crate) struct Version {
     id: FileId,
     len: u64,
     modified: Option<SystemTime>,
-    status: Status,
-}
-
-/// What Unix adds. A program can set the time of modification back, as `cp -p` does, but not `changed`.
-#[derive(Clone, Default)]
-struct Status {
-    changed: [i64; 2],
-    /// The count of links, the mode and the owners. Altering these moves `changed` too.
-    attributes: [u64; 4],
-}
-
-impl Status {
-    #[cfg(unix)]
-    fn of(found: &Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        let attributes = [found.nlink(), found.mode().into(), found.uid().into(), found.gid().into()];
-        Self { changed: [found.ctime(), found.ctime_nsec()], attributes }
-    }
-
-    #[cfg(not(unix))]
-    fn of(_found: &Metadata) -> Self {
-        Self::default()
-    }
 }
 
 impl Version {
     /// `found` describes the file at `path`.
     pub(crate) fn new(path: &Path, found: &Metadata) -> Self {
         let (id, modified) = (FileId::new(path, found), found.modified().ok());
-        Self { id, len: found.len(), modified, status: Status::of(found) }
+        Self { id, len: found.len(), modified }
     }
 
     pub(super) fn id(&self) -> &FileId {
@@ -58,19 +35,15 @@ impl Version {
         }
     }
 
-    /// Fails if the file has been written to. `found` is its status now, and `path` is where it was opened.
+    /// Fails if the file has been written to. `found` is its status now.
     /// Moving, linking and deleting it, or changing its permissions, do not count.
-    pub(super) fn check(&self, path: &Path, found: &Metadata) -> io::Result<()> {
+    pub(super) fn check(&self, found: &Metadata) -> io::Result<()> {
         if found.len() < self.len {
             let message =
                 format!("the file has become shorter since it was opened: byte {} is gone", found.len());
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message));
         }
-        let now = Status::of(found);
-        let is_backdated = now.changed != self.status.changed
-            && now.attributes == self.status.attributes
-            && FileId::at(path).as_ref() == Some(&self.id);
-        if found.len() > self.len || found.modified().ok() != self.modified || is_backdated {
+        if found.len() > self.len || found.modified().ok() != self.modified {
             return Err(io::Error::other("the file has changed since it was opened; open it again"));
         }
         Ok(())
@@ -81,6 +54,6 @@ impl Version {
         if FileId::new(path, found) != self.id {
             return Err(io::Error::other("the file has been replaced since it was opened; open it again"));
         }
-        self.check(path, found)
+        self.check(found)
     }
 }

@@ -78,7 +78,7 @@ impl SaveOptions {
             bail!(Unsupported, "only one whole CTranslate2 model can be requantized");
         };
         // A source is asked once for all of it, since each header would wait for a request of its own.
-        let file = if file.source().is_some() { file.copy()?.into() } else { file.clone() };
+        let file = if file.source().is_some() { file.load()?.into() } else { file.clone() };
         let model = parse_stream(file.reader(), |headers| Outline::parse(headers, file.len()))?
             .map_err(Error::malformed)?;
         let target = disk::without_detours(given);

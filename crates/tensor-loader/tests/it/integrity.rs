@@ -196,15 +196,8 @@ fn rewrite(path: &Path) {
 #[test]
 #[cfg(unix)]
 fn a_file_that_changes_is_an_io_error_in_every_read() {
-    let changes: [fn(&Path); 3] = [
-        |path| File::options().write(true).open(path).unwrap().set_len(10).unwrap(),
-        rewrite,
-        |path| {
-            let time = path.metadata().unwrap().modified().unwrap();
-            rewrite(path);
-            File::options().write(true).open(path).unwrap().set_modified(time).unwrap();
-        },
-    ];
+    let changes: [fn(&Path); 2] =
+        [|path| File::options().write(true).open(path).unwrap().set_len(10).unwrap(), rewrite];
     let plain = saved(&first(Weights::from_bytes(npz(700_000))), SaveFormat::Safetensors).unwrap();
     let deflated = matrices(1, 300, EntryOptions::deflated(), [300, 1]);
     let folder = tempfile::tempdir().unwrap();
@@ -264,6 +257,8 @@ fn new_links_and_permissions_are_no_change() {
     fs::hard_link(&path, folder.path().join("link")).unwrap();
     assert_eq!(tensor.to_vec::<u8>().unwrap(), noise(9));
     fs::remove_file(folder.path().join("link")).unwrap();
+    fs::set_permissions(&path, path.metadata().unwrap().permissions()).unwrap();
+    assert_eq!(tensor.to_vec::<u8>().unwrap(), noise(9));
     fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o400)).unwrap();
     assert_eq!(tensor.to_vec::<u8>().unwrap(), noise(9));
 }

@@ -49,8 +49,7 @@ impl Formats {
             let save = zips.next().map_or_else(|| file.after(start), |len| file.claim(start, len))?;
             builder.nested(|builder| self.read_save(builder, &save, neighbours)).map(|len| start + len)
         };
-        let first = read_at(builder, 0).map_err(|error| error.in_file(file.path()));
-        let mut end = file.require_unchanged().and(first)?;
+        let mut end = read_at(builder, 0).map_err(|error| error.in_file(file.path()))?;
         for number in 2.. {
             if file.after(end)?.is_blank()? {
                 break;

@@ -122,7 +122,7 @@ fn read_entry(
     let storage = folder.open(&[subfolder, "/", file])?;
     let meta = &entry["tensor_meta"];
     if entry["use_pickle"] == true {
-        return formats.read(builder, &storage.region()?);
+        return formats.read(builder, &storage.as_file()?);
     }
     let Some(dtype) = meta["dtype"].as_u64().and_then(dtype).filter(|_| meta["layout"] == STRIDED) else {
         return builder
