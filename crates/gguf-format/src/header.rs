@@ -85,6 +85,8 @@ pub struct TensorInfo<'a> {
     pub(crate) offset: u64,
     /// Not known for an unknown type.
     pub(crate) byte_len: Option<u64>,
+    /// For an unknown type, the bytes up to the next tensor, if they are certain to be its own.
+    pub(crate) room: Option<u64>,
 }
 
 impl<'a> TensorInfo<'a> {
@@ -99,8 +101,11 @@ impl<'a> TensorInfo<'a> {
     }
 
     /// Its type, if this crate knows it.
+    ///
+    /// Forks give ggml's numbers to other blocks. So a number is also unknown throughout a file in which a tensor
+    /// of that type would run into the next one.
     pub fn tensor_type(&self) -> Option<TensorType> {
-        TensorType::from_id(self.type_id)
+        self.byte_len.and(TensorType::from_id(self.type_id))
     }
 
     /// The number of its type in the file.
@@ -111,6 +116,12 @@ impl<'a> TensorInfo<'a> {
     /// Where its data lies, counted from the start of the file, and within it. `None` for an unknown type.
     pub fn range(&self) -> Option<Range<u64>> {
         Some(self.offset..self.offset + self.byte_len?)
+    }
+
+    /// Where the data of an unknown type lies, with its padding, which is enough to copy it. `None` for a known
+    /// type, and unless the file's tensors follow each other as ggml lays them out.
+    pub fn padded_range(&self) -> Option<Range<u64>> {
+        Some(self.offset..self.offset + self.room?)
     }
 
     /// Its data within the bytes of the whole file. `None` for an unknown type, or if `file` is too short.

@@ -6,6 +6,7 @@ mod decode;
 mod error;
 mod header;
 mod parse;
+mod place;
 mod split;
 mod tensor_type;
 mod value;

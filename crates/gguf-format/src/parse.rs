@@ -14,6 +14,7 @@ use foldhash::HashMap;
 
 use crate::cursor::Cursor;
 use crate::header::{ALIGNMENT_KEY, DEFAULT_ALIGNMENT, alignment_of};
+use crate::place::place_all;
 use crate::{ByteOrder, Error, ErrorKind, Header, MAGIC, Result, TensorInfo, TensorType, Value};
 
 impl<'a> Header<'a> {
@@ -68,10 +69,7 @@ impl<'a> Header<'a> {
         }
         header.len = cursor.position();
         let data_start = (header.len as u64).next_multiple_of(header.alignment);
-        for tensor in &mut header.tensors {
-            place(tensor, data_start, file_len)
-                .map_err(|error| error.within("tensor", tensor.name.as_bytes()))?;
-        }
+        place_all(&mut header.tensors, data_start, header.alignment, file_len)?;
         Ok(header)
     }
 
@@ -101,7 +99,7 @@ impl<'a> Header<'a> {
         let offset = u64::from_le_bytes(cursor.number("the offset")?);
         let byte_len = TensorType::from_id(type_id).map(|known| known.byte_len(&shape)).transpose();
         let byte_len = byte_len.map_err(|reason| Error::malformed(reason).at(start))?;
-        self.tensors.push(TensorInfo { name: name.into(), shape, type_id, offset, byte_len });
+        self.tensors.push(TensorInfo { name: name.into(), shape, type_id, offset, byte_len, room: None });
         Ok(())
     }
 }
@@ -129,19 +127,4 @@ fn read_version(cursor: &mut Cursor<'_>) -> Result<u32> {
     }
     cursor.has_short_lengths = version == 1;
     Ok(version)
-}
-
-/// Makes a tensor's offset count from the start of the file, and checks that its data is there.
-fn place(tensor: &mut TensorInfo<'_>, data_start: u64, file_len: u64) -> Result<()> {
-    let start = data_start.saturating_add(tensor.offset);
-    // A tensor of an unknown type has at least a byte. An empty one may lie in padding that was left off.
-    let len = tensor.byte_len.unwrap_or((!tensor.shape.contains(&0)).into());
-    if len > file_len.saturating_sub(start) {
-        let message = format!(
-            "truncated file: its data needs {len} bytes at offset {start}, past the end of the file at {file_len}"
-        );
-        return Err(Error::new(ErrorKind::Truncated, message));
-    }
-    tensor.offset = start.min(file_len);
-    Ok(())
 }

@@ -63,9 +63,26 @@ impl Writer {
         tensor_type: TensorType,
         shape: &[u64],
     ) -> Result<()> {
+        let name = name.into();
+        let byte_len = tensor_type.byte_len(shape);
+        let byte_len = byte_len.map_err(|reason| Error::invalid(reason).within("tensor", name.as_bytes()))?;
+        self.add_tensor_by_id(name, tensor_type.id(), shape, byte_len)
+    }
+
+    /// Adds a tensor of a type that this crate need not know, whose data takes `byte_len` bytes.
+    ///
+    /// # Errors
+    ///
+    /// If the name is there already.
+    pub fn add_tensor_by_id<'a>(
+        &mut self,
+        name: impl Into<Text<'a>>,
+        type_id: u32,
+        shape: &[u64],
+        byte_len: u64,
+    ) -> Result<()> {
         let name = name.into().as_bytes();
         let invalid = |reason: String| Error::invalid(reason).within("tensor", name);
-        let byte_len = tensor_type.byte_len(shape).map_err(invalid)?;
         let rank = u32::try_from(shape.len()).map_err(|_| invalid("it has too many axes".into()))?;
         if !self.names.insert(name.into()) {
             return Err(invalid("it was added already".into()));
@@ -74,7 +91,7 @@ impl Writer {
         entry.string(name);
         entry.u32(rank);
         shape.iter().rev().for_each(|&len| entry.u64(len));
-        entry.u32(tensor_type.id());
+        entry.u32(type_id);
         self.tensors.push((entry, byte_len));
         Ok(())
     }

@@ -44,6 +44,13 @@ pub(super) fn nvfp4<S: Simd>(simd: S, block: &[u8; 36], run: usize) -> Run<S> {
     Run::in_halves(look_up(DOUBLED_FP4_LEVELS, codes), scales)
 }
 
+/// A plain float of 8 bits.
+#[inline(always)]
+pub(super) fn e4m3(code: u8) -> f32 {
+    let magnitude = if code & 0x7f == 0x7f { f32::NAN } else { 2.0 * HALVED_E4M3[usize::from(code)] };
+    f32::from_bits(magnitude.to_bits() | u32::from(code & 0x80) << 24)
+}
+
 /// Half of each float with 4 bits of exponent and 3 of mantissa. ggml ignores the sign, and reads the
 /// positive NaN as zero.
 static HALVED_E4M3: [f32; 256] = {

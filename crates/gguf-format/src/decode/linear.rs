@@ -11,6 +11,16 @@ pub(super) fn q1_0<S: Simd>(simd: S, block: &[u8; 18], run: usize) -> Run<S> {
     Run::new(with_signs(u8x32::splat(simd, 1), !u32_at(block, 2 + 4 * run)), f16_at(block, 0))
 }
 
+/// Scale; codes of two bits, in order.
+#[inline(always)]
+pub(super) fn q2_0<S: Simd>(simd: S, block: &[u8; 18], run: usize) -> Run<S> {
+    let bytes = u8x16::from_slice(simd, &block[2..]);
+    let halves = (bytes & 15).interleave(bytes >> 4);
+    let halves = if run == 0 { halves.0 } else { halves.1 };
+    let (first, second) = (halves & 3).interleave(halves >> 2);
+    Run::new(simd.combine_u8x16(first, second) - 1, f16_at(block, 0))
+}
+
 /// Scale; codes.
 #[inline(always)]
 pub(super) fn q4_0<S: Simd>(simd: S, block: &[u8; 18], _: usize) -> Run<S> {

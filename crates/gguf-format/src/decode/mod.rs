@@ -21,6 +21,9 @@ use crate::{ByteOrder, Error, ErrorKind, Result, TensorType};
 /// Takes little-endian blocks, and writes `f32` at any alignment.
 type Kernel = fn(Level, &[u8], &mut [u8]);
 
+/// The position of a number in a block, and its width.
+type Number = (usize, usize);
+
 /// Turns the data of one type into `f32`, with the same results as ggml.
 ///
 /// Blocks are independent, so any whole number of them can be decoded, on any thread.
@@ -28,8 +31,8 @@ type Kernel = fn(Level, &[u8], &mut [u8]);
 pub struct Decoder {
     tensor_type: TensorType,
     level: Level,
-    /// The width, and the positions in a block, of the numbers whose bytes must be swapped first.
-    swapped: (usize, &'static [usize]),
+    /// The numbers in a block whose bytes must be swapped first.
+    swapped: &'static [Number],
 }
 
 impl Decoder {
@@ -37,11 +40,11 @@ impl Decoder {
     ///
     /// # Errors
     ///
-    /// For big-endian `Q5_0`, `Q5_1`, `IQ1_S`, `IQ1_M`, `IQ2_XXS`, `IQ2_XS`, `IQ3_XXS` and `IQ4_XS`. These
+    /// For big-endian `IQ1_S`, `IQ1_M`, `IQ2_XXS`, `IQ2_XS`, `IQ3_XXS` and `IQ4_XS`. These
     /// pack bits into words, and nothing says which of the words are swapped.
     pub fn new(tensor_type: TensorType, byte_order: ByteOrder) -> Result<Self> {
         let swapped = match byte_order {
-            ByteOrder::Little => (1, &[][..]),
+            ByteOrder::Little => &[][..],
             ByteOrder::Big => wide_numbers(tensor_type).ok_or_else(|| {
                 Error::new(ErrorKind::Unsupported, format!("big-endian {tensor_type} has no agreed layout"))
             })?,
@@ -64,7 +67,7 @@ impl Decoder {
     ///
     /// As for [`decode`](Self::decode).
     pub fn decode_to_bytes(&self, blocks: &[u8], out: &mut [u8]) -> Result<()> {
-        let Self { tensor_type, level, swapped: (width, positions) } = *self;
+        let Self { tensor_type, level, swapped: numbers } = *self;
         let (block_len, out_len) = (tensor_type.block_bytes(), 4 * tensor_type.block_values());
         let count = blocks.len() / block_len;
         if blocks.len() != count * block_len || count.checked_mul(out_len) != Some(out.len()) {
@@ -72,7 +75,7 @@ impl Decoder {
             return Err(Error::invalid(format!("{bytes} bytes of {tensor_type} are not {values} values")));
         }
         let kernel = kernel(tensor_type);
-        if positions.is_empty() {
+        if numbers.is_empty() {
             kernel(level, blocks, out);
             return Ok(());
         }
@@ -82,7 +85,7 @@ impl Decoder {
             let swapped = &mut buffer[..blocks.len()];
             swapped.copy_from_slice(blocks);
             for block in swapped.chunks_exact_mut(block_len) {
-                positions.iter().for_each(|&position| block[position..][..width].reverse());
+                numbers.iter().for_each(|&(position, width)| block[position..][..width].reverse());
             }
             kernel(level, swapped, out);
         }
@@ -90,21 +93,23 @@ impl Decoder {
     }
 }
 
-/// The width and the positions of what byte order changes in a block, if that is only its scales.
-fn wide_numbers(tensor_type: TensorType) -> Option<(usize, &'static [usize])> {
+/// What byte order changes in a block: its scales, and the word with the fifth bits of its codes.
+fn wide_numbers(tensor_type: TensorType) -> Option<&'static [Number]> {
     use TensorType::*;
     Some(match tensor_type {
-        F32 | F16 | BF16 | F64 | I8 | I16 | I32 | I64 => (tensor_type.block_bytes(), &[0]),
-        MXFP4 | NVFP4 => (1, &[]),
-        Q1_0 | Q4_0 | Q8_0 | Q8_1 | IQ2_S | IQ3_S | IQ4_NL => (2, &[0]),
-        Q4_1 | Q4_K | Q5_K => (2, &[0, 2]),
-        Q2_K => (2, &[80, 82]),
-        Q3_K => (2, &[108]),
-        Q6_K => (2, &[208]),
-        Q8_K => (4, &[0]),
-        TQ1_0 => (2, &[52]),
-        TQ2_0 => (2, &[64]),
-        Q5_0 | Q5_1 | IQ1_S | IQ1_M | IQ2_XXS | IQ2_XS | IQ3_XXS | IQ4_XS => return None,
+        I8 | F8_E4M3 | MXFP4 | NVFP4 => &[],
+        F16 | BF16 | I16 | Q1_0 | Q2_0 | Q4_0 | Q8_0 | Q8_1 | IQ2_S | IQ3_S | IQ4_NL => &[(0, 2)],
+        F32 | I32 | Q8_K => &[(0, 4)],
+        F64 | I64 => &[(0, 8)],
+        Q4_1 | Q4_K | Q5_K => &[(0, 2), (2, 2)],
+        Q5_0 => &[(0, 2), (2, 4)],
+        Q5_1 => &[(0, 2), (2, 2), (4, 4)],
+        Q2_K => &[(80, 2), (82, 2)],
+        Q3_K => &[(108, 2)],
+        Q6_K => &[(208, 2)],
+        TQ1_0 => &[(52, 2)],
+        TQ2_0 => &[(64, 2)],
+        IQ1_S | IQ1_M | IQ2_XXS | IQ2_XS | IQ3_XXS | IQ4_XS => return None,
     })
 }
 
@@ -140,6 +145,7 @@ kernels! {
         F16: f16, f16::to_f32;
         BF16: bf16, bf16::to_f32;
         F64: f64, |number| number as f32;
+        F8_E4M3: u8, levels::e4m3;
         I8: i8, f32::from;
         I16: i16, f32::from;
         I32: i32, |number| number as f32;
@@ -147,6 +153,7 @@ kernels! {
     }
     blocks {
         Q1_0: linear::q1_0,
+        Q2_0: linear::q2_0,
         Q4_0: linear::q4_0,
         Q4_1: linear::q4_1,
         Q5_0: linear::q5_0,

@@ -39,6 +39,7 @@ fn plain_value(tensor_type: TensorType, block: &[u8], i: usize) -> f32 {
     let (run, group) = (i / 32, i / 16);
     match tensor_type {
         Q1_0 => half(0) * sign(1 - bits(2, i, 1)),
+        Q2_0 => half(0) * (float(2, 2 * i, 2) - 1.0),
         Q4_0 => half(0) * (shared(2, 16, 4) as f32 - 8.0),
         Q4_1 => half(0) * shared(4, 16, 4) as f32 + half(2),
         Q5_0 => half(0) * (shared(6, 16, 4) as f32 + 16.0 * float(2, i, 1) - 16.0),
@@ -116,7 +117,9 @@ fn plain_value(tensor_type: TensorType, block: &[u8], i: usize) -> f32 {
             };
             scale * 0.5 * f32::from(DOUBLED_FP4_LEVELS[shared(4, 8, 4)])
         }
-        F32 | F16 | BF16 | F64 | I8 | I16 | I32 | I64 => unreachable!("{tensor_type} has no blocks"),
+        F32 | F16 | BF16 | F64 | F8_E4M3 | I8 | I16 | I32 | I64 => {
+            unreachable!("{tensor_type} has no blocks")
+        }
     }
 }
 

@@ -15,7 +15,7 @@ fn decoded(tensor_type: TensorType, byte_order: ByteOrder, data: &[u8]) -> Vec<f
 fn every_block_type_gives_the_bits_of_the_gguf_package() {
     let mut unseen: Vec<_> =
         TensorType::ALL.iter().filter(|tensor_type| tensor_type.is_quantized()).collect();
-    assert_eq!(unseen.len(), 26);
+    assert_eq!(unseen.len(), 27);
     for name in FIXTURES {
         let (file, expected) = (fixture(name), expectation(name));
         let header = Header::parse(&file).unwrap();
@@ -40,6 +40,7 @@ fn plain_types_widen_from_either_byte_order() {
         (TensorType::F16, &[0x00, 0xc2]),
         (TensorType::BF16, &[0x40, 0xc0]),
         (TensorType::F64, &(-3.0_f64).to_le_bytes()),
+        (TensorType::F8_E4M3, &[0xc4]),
         (TensorType::I8, &(-3_i8).to_le_bytes()),
         (TensorType::I16, &(-3_i16).to_le_bytes()),
         (TensorType::I32, &(-3_i32).to_le_bytes()),
