@@ -1,8 +1,8 @@
 //! AWQ's two arrangements of 4-bit codes, which model folders and CTranslate2 share.
 
-use super::{Grouped, View};
+use super::{ByColumns, Grouped, View};
 use crate::error::bail;
-use crate::kernels::Order;
+use crate::kernels::{Order, Packing, Sharing};
 use crate::{DType, Result};
 
 const BITS: usize = 4;
@@ -23,6 +23,11 @@ pub(crate) struct Awq {
 impl Awq {
     pub(crate) const SCHEME: &str = "awq int4";
 
+    /// GEMV pads the words of zero points in a row to a multiple of this, as its kernels take them.
+    pub(crate) fn padded_words(self) -> usize {
+        (128 / self.group_size.max(1)).max(1)
+    }
+
     /// The `float32` weight, as `[O, I]`.
     pub(crate) fn values(self, codes: &View, scales: &View, zeros: &View) -> Result<View> {
         let (&[rows, words], DType::Int32, DType::Int32) = (codes.shape(), codes.dtype, zeros.dtype) else {
@@ -33,10 +38,7 @@ impl Awq {
         let groups = Grouped::grid(&shape, &[1, self.group_size])[1];
         let zero_shape = match self.is_gemm {
             true => [groups, words],
-            // The kernels take the zero points of 128 inputs at a time.
-            false => {
-                [rows, groups.div_ceil(PER_WORD).next_multiple_of((128 / self.group_size.max(1)).max(1))]
-            }
+            false => [rows, groups.div_ceil(PER_WORD).next_multiple_of(self.padded_words())],
         };
         let scale_shape = [zero_shape[0], zero_shape[1].saturating_mul(PER_WORD)];
         for (what, part, shape) in [("scales", scales, scale_shape), ("zero points", zeros, zero_shape)] {
@@ -48,13 +50,16 @@ impl Awq {
                 );
             }
         }
-        let (codes, scales, zeros) = if self.is_gemm {
-            let unpack = |words: &View| words.permute(&[1, 0])?.unpack(0, unpacked, BITS, Order::EvenThenOdd);
-            (unpack(codes)?, scales.permute(&[1, 0])?, unpack(zeros)?)
-        } else {
-            let unpack = |words: &View, len| words.unpack(1, len, BITS, Order::Rising);
-            (unpack(codes, unpacked)?, scales.narrow(1, 0..groups)?, unpack(zeros, groups)?)
-        };
-        Grouped::along_rows(codes, scales, self.group_size).zero(Some(zeros)).finish()
+        if self.is_gemm {
+            let packing = Packing { bits: BITS, order: Order::EvenThenOdd };
+            let (scales, zeros) = (scales.clone(), zeros.unpack(1, unpacked, BITS, packing.order)?);
+            let stored =
+                ByColumns { words: codes.clone(), packing, sharing: Sharing::Outputs, scales, zeros };
+            return stored.values(shape, self.group_size, None);
+        }
+        let unpack = |words: &View, len| words.unpack(1, len, BITS, Order::Rising);
+        Grouped::along_rows(unpack(codes, unpacked)?, scales.narrow(1, 0..groups)?, self.group_size)
+            .zero(Some(unpack(zeros, groups)?))
+            .finish()
     }
 }

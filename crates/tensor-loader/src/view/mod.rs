@@ -41,7 +41,7 @@ pub(crate) use self::awq::Awq;
 pub(crate) use self::blocks::Blocks;
 #[cfg(feature = "gguf")]
 pub(crate) use self::blocks::{BlockType, Decode};
-pub(crate) use self::grouped::{Grouped, WHOLE};
+pub(crate) use self::grouped::{ByColumns, Grouped, WHOLE};
 pub(crate) use self::pieces::Piece;
 pub(crate) use self::quantization::{LayerPart, Quantization, StoredLayer};
 #[cfg(feature = "pytorch")]

@@ -3,9 +3,15 @@
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u16x8};
+use fearless_simd::{f32x16, i8x32, i16x16, u8x16, u8x32, u8x64, u16x16};
 
 use crate::kernels::cast::from_e4m3fn;
+
+/// Codes that are decoded in one step.
+pub(super) const STEP: usize = 32;
+
+/// Their numbers.
+pub(super) type Halves<S> = [f32x16<S>; 2];
 
 #[derive(Clone, Debug)]
 pub(crate) enum Code {
@@ -51,8 +57,9 @@ impl Code {
             Self::Byte(numbers) => each(codes, out, |code| numbers[usize::from(code)]),
             Self::Nibble(rows) => {
                 let ((vectors, rest), (outs, out_rest)) = (codes.as_chunks(), out.as_chunks_mut());
-                for (codes, out) in vectors.iter().zip(outs) {
-                    look_up(simd, rows, codes, out);
+                for (codes, out) in vectors.iter().zip::<&mut [[f32; STEP]]>(outs) {
+                    let [first, second] = look_up(simd, rows, codes);
+                    *out = bytemuck::cast([*first, *second]);
                 }
                 each(rest, out_rest, |code| f32::from_le_bytes(rows.map(|row| row[usize::from(code % 16)])));
             }
@@ -61,12 +68,60 @@ impl Code {
 }
 
 #[inline(always)]
-fn look_up<S: Simd>(simd: S, rows: &[[u8; 16]; 4], codes: &[u8; 16], out: &mut [f32; 16]) {
-    let codes = u8x16::from_slice(simd, codes);
-    let byte = |index: usize| u8x16::from_slice(simd, &rows[index]);
-    let lower = byte(0).swizzle_dyn(codes).interleave(byte(1).swizzle_dyn(codes));
-    let upper = byte(2).swizzle_dyn(codes).interleave(byte(3).swizzle_dyn(codes));
-    let (first, second) = lower.0.bitcast::<u16x8<S>>().interleave(upper.0.bitcast::<u16x8<S>>());
-    let (third, fourth) = lower.1.bitcast::<u16x8<S>>().interleave(upper.1.bitcast::<u16x8<S>>());
-    *out = bytemuck::cast([*first, *second, *third, *fourth]);
+pub(super) fn unsigned<S: Simd>(simd: S, codes: &[u8; STEP]) -> Halves<S> {
+    let (first, second) = simd.widen_u8x32(u8x32::from_slice(simd, codes));
+    [to_floats(first.bitcast()), to_floats(second.bitcast())]
+}
+
+#[inline(always)]
+pub(super) fn signed<S: Simd>(simd: S, codes: &[u8; STEP]) -> Halves<S> {
+    let (first, second) = simd.widen_i8x32(u8x32::from_slice(simd, codes).bitcast::<i8x32<S>>());
+    [to_floats(first), to_floats(second)]
+}
+
+#[inline(always)]
+fn to_floats<S: Simd>(integers: i16x16<S>) -> f32x16<S> {
+    let simd = integers.token();
+    let (first, second) = simd.widen_i16x16(integers);
+    simd.combine_i32x8(first, second).to_float()
+}
+
+#[inline(always)]
+pub(super) fn floats<S: Simd>(simd: S, bytes: &[u8; 4 * STEP]) -> Halves<S> {
+    [u8x64::from_slice(simd, &bytes[..64]).bitcast(), u8x64::from_slice(simd, &bytes[64..]).bitcast()]
+}
+
+/// Only the upper two bytes of such a number have bits, and bytes are worked out four times as many at once.
+#[inline(always)]
+pub(super) fn e4m3<S: Simd>(simd: S, codes: &[u8; STEP]) -> Halves<S> {
+    // What the subnormal codes add to the bytes of a normal one. NaN is the code before them, modulo 128.
+    const HIGH: [u8; 16] = [0x3c, 0xc4, 0xff, 0xff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    const LOW: [u8; 16] = [0, 0, 0xf0, 0x60, 0x90, 0xc0, 0xd0, 0xe0, 0xf0, 0, 0, 0, 0, 0, 0, 0];
+
+    let codes = u8x32::from_slice(simd, codes);
+    let special = ((codes + 1) & 0x7f).min(u8x32::splat(simd, 15));
+    let high = ((codes >> 4) & 7) + 60 + byte_at(&HIGH, special);
+    let (first, second) = ((codes << 4) + byte_at(&LOW, special)).interleave(high | (codes & 0x80));
+    let none = u8x32::splat(simd, 0);
+    [joined(none, first), joined(none, second)]
+}
+
+#[inline(always)]
+pub(super) fn look_up<S: Simd>(simd: S, rows: &[[u8; 16]; 4], codes: &[u8; STEP]) -> Halves<S> {
+    let codes = u8x32::from_slice(simd, codes);
+    let lower = byte_at(&rows[0], codes).interleave(byte_at(&rows[1], codes));
+    let upper = byte_at(&rows[2], codes).interleave(byte_at(&rows[3], codes));
+    [joined(lower.0, upper.0), joined(lower.1, upper.1)]
+}
+
+#[inline(always)]
+fn byte_at<S: Simd>(table: &[u8; 16], index: u8x32<S>) -> u8x32<S> {
+    u8x32::block_splat(u8x16::from_slice(index.token(), table)).swizzle_dyn_within_blocks(index)
+}
+
+/// The floats with these lower and upper 16 bits.
+#[inline(always)]
+fn joined<S: Simd>(lower: u8x32<S>, upper: u8x32<S>) -> f32x16<S> {
+    let (first, second) = lower.bitcast::<u16x16<S>>().interleave(upper.bitcast::<u16x16<S>>());
+    lower.token().combine_u16x16(first, second).bitcast()
 }

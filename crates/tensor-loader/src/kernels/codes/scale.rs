@@ -1,9 +1,11 @@
 //! Brings each decoded number together with the parameters of its group.
 
 use bytemuck::Pod;
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16};
 
 use super::Code;
+use super::decode::{self, Halves, STEP};
 use super::pick::Picker;
 
 /// Numbers decoded at a time. So few that decoding goes on while the stores before it wait for memory.
@@ -11,6 +13,16 @@ const STAGE: usize = 256;
 
 /// The scale of a group, and its zero point or bias.
 pub(crate) type Group<Float> = [Float; 2];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Formula {
+    /// `(number - zero) * scale`
+    Zero,
+    /// `number * scale + bias`
+    Bias,
+    /// `number / scale`
+    Divisor,
+}
 
 /// Which group each element of a row belongs to, counted from the row's first group.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +47,68 @@ pub(crate) struct Rows<'r> {
 
 impl Rows<'_> {
     /// Fills `out` with the `f32` that `formula` makes of each number and its group.
+    pub(crate) fn apply(self, groups: &[Group<f32>], formula: Formula, out: &mut [u8]) {
+        if dispatch!(Level::new(), simd => self.apply_in_steps(simd, groups, formula, out)) {
+            return;
+        }
+        match formula {
+            Formula::Zero => self.scale(groups, |number, [scale, zero]| (number - zero) * scale, out),
+            Formula::Bias => self.scale(groups, |number, [scale, bias]| number * scale + bias, out),
+            Formula::Divisor => self.scale(groups, |number, [scale, _]| number / scale, out),
+        }
+    }
+
+    /// The usual case, in which numbers never leave the registers: rows are whole steps, and no group ends
+    /// within a vector. Says whether it was that case.
+    #[inline(always)]
+    pub(super) fn apply_in_steps<S: Simd>(
+        self,
+        simd: S,
+        groups: &[Group<f32>],
+        formula: Formula,
+        out: &mut [u8],
+    ) -> bool {
+        const LANES: usize = STEP / 2;
+        let Spread::Runs { first, len } = self.spread else { return false };
+        let row_len = out.len() / 4 / self.first_groups.len();
+        if row_len % STEP != 0 || (first < row_len && (first | len) % LANES != 0) {
+            return false;
+        }
+        // A closure would not be compiled for the instruction set that was picked.
+        macro_rules! each_step {
+            ($codes:ident => $numbers:expr) => {{
+                let rows = self.codes.chunks_exact(row_len * self.code.width());
+                for ((codes, out), &start) in
+                    rows.zip(out.chunks_exact_mut(4 * row_len)).zip(self.first_groups)
+                {
+                    let (mut group, mut left) = (start, first);
+                    for ($codes, out) in codes.as_chunks().0.iter().zip(out.as_chunks_mut::<{ 4 * STEP }>().0)
+                    {
+                        let halves: Halves<S> = $numbers;
+                        for (half, numbers) in halves.into_iter().enumerate() {
+                            let out = &mut out[4 * LANES * half..][..4 * LANES];
+                            formula.of_vector(numbers, groups[group]).to_bytes().store_slice(out);
+                            left -= LANES;
+                            if left == 0 {
+                                (group, left) = (group + 1, len);
+                            }
+                        }
+                    }
+                }
+            }};
+        }
+        match self.code {
+            Code::UInt8 => each_step!(codes => decode::unsigned(simd, codes)),
+            Code::Int8 => each_step!(codes => decode::signed(simd, codes)),
+            Code::Float8E4M3Fn => each_step!(codes => decode::e4m3(simd, codes)),
+            Code::Float32 => each_step!(codes => decode::floats(simd, codes)),
+            &Code::Nibble(rows) => each_step!(codes => decode::look_up(simd, &rows, codes)),
+            Code::Byte(_) => return false,
+        }
+        true
+    }
+
+    /// As [`apply`](Self::apply), for any formula.
     pub(crate) fn scale<G: Pod>(self, groups: &[G], formula: impl Fn(f32, G) -> f32 + Copy, out: &mut [u8]) {
         dispatch!(Level::new(), simd => self.scale_with(simd, groups, formula, out));
     }
@@ -80,6 +154,17 @@ impl Rows<'_> {
                     }
                 }
             }
+        }
+    }
+}
+
+impl Formula {
+    #[inline(always)]
+    fn of_vector<S: Simd>(self, numbers: f32x16<S>, [scale, offset]: Group<f32>) -> f32x16<S> {
+        match self {
+            Self::Zero => (numbers - offset) * scale,
+            Self::Bias => numbers * scale + offset,
+            Self::Divisor => numbers / scale,
         }
     }
 }

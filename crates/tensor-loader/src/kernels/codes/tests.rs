@@ -68,8 +68,8 @@ proptest! {
     #[test]
     fn streams_along_rows_unpack_as_bit_by_bit(
         packing in packings(),
-        (rows, first, len) in (1..4usize, 0..40usize, 1..100usize),
-        noise in vec(any::<u8>(), 500),
+        (rows, first, len) in (1..4usize, 0..40usize, 1..200usize),
+        noise in vec(any::<u8>(), 720),
     ) {
         let stride = (first + len).div_ceil(8) * packing.bits;
         let source = &noise[..rows * stride];
@@ -121,6 +121,84 @@ proptest! {
             let (rows, mut out) = (Rows { code: &code, codes: &codes, first_groups: &first_groups, spread }, vec![0f32; len]);
             dispatch!(level, simd => rows.scale_with(simd, &groups, formula, bytemuck::cast_slice_mut(&mut out)));
             prop_assert_eq!(&out.into_iter().map(bits).collect::<Vec<_>>(), &expected, "{:?}", level);
+        }
+    }
+
+    #[test]
+    fn whole_steps_give_the_bits_of_single_numbers(
+        (kind, steps, first_groups) in (prop::sample::select(&[0, 1, 2, 3, 5]), 1..9usize, vec(0..9usize, 1..3)),
+        (run, skipped) in (1..20usize, 0..20usize),
+        formula in prop::sample::select(&[Formula::Zero, Formula::Bias, Formula::Divisor]),
+        bytes in vec(any::<u8>(), 512),
+        floats in vec(-4.0..4.0f32, 256),
+    ) {
+        let (row_len, run, skipped) = (32 * steps, 16 * run, 16 * (skipped % run));
+        let len = row_len * first_groups.len();
+        let (code, codes, numbers) = coded(kind, &bytes[..len], *floats.first_chunk().unwrap());
+        let groups: Vec<_> = floats.windows(2).map(|pair| [pair[0], pair[1]]).collect();
+        let bits = |value: f32| (!value.is_nan()).then_some(value.to_bits());
+        let expected = (0..len).map(|at| {
+            let [scale, offset] = groups[first_groups[at / row_len] + (skipped + at % row_len) / run];
+            bits(match formula {
+                Formula::Zero => (numbers[at] - offset) * scale,
+                Formula::Bias => numbers[at] * scale + offset,
+                Formula::Divisor => numbers[at] / scale,
+            })
+        });
+        let spread = Spread::Runs { first: run - skipped, len: run };
+        for level in levels() {
+            let (rows, mut out) = (Rows { code: &code, codes: &codes, first_groups: &first_groups, spread }, vec![0f32; len]);
+            let is_done = dispatch!(level, simd => rows.apply_in_steps(simd, &groups, formula, bytemuck::cast_slice_mut(&mut out)));
+            prop_assert!(is_done && out.into_iter().map(bits).eq(expected.clone()), "{:?}", level);
+        }
+    }
+
+    #[test]
+    fn columns_come_out_as_rows(
+        (sharing, bits) in prop::sample::select(&[(Sharing::Outputs, 4), (Sharing::Inputs, 2), (Sharing::Inputs, 4), (Sharing::Inputs, 8)]),
+        (rows, columns) in ((0..10usize, 10..25usize), (0..10usize, 10..33usize)),
+        groups in vec(0..3u32, 32),
+        words in vec(any::<u8>(), 32 * 24),
+        floats in vec(-4.0..4.0f32, 2 * 3 * 24),
+    ) {
+        let order = if sharing == Sharing::Outputs { Order::EvenThenOdd } else { Order::Rising };
+        let (packing, (scales, zeros), outputs) = (Packing { bits, order }, floats.split_at(3 * 24), 24);
+        let value = |output: usize, input: usize| {
+            let code = match sharing {
+                Sharing::Outputs => plain_item(packing, &words, input * outputs + output),
+                Sharing::Inputs => {
+                    let stream: Vec<_> = words.chunks(4).skip(output).step_by(outputs).collect();
+                    plain_item(packing, &stream.concat(), input)
+                }
+            };
+            let at = groups[input] as usize * outputs + output;
+            (f32::from(code) - zeros[at]) * scales[at]
+        };
+        let wanted = [rows.0..rows.1, columns.0..columns.1];
+        let expected: Vec<_> = wanted[0].clone().flat_map(|row| wanted[1].clone().map(move |column| (row, column))).map(|(row, column)| value(row, column)).collect();
+        for level in levels() {
+            let (stored, mut out) = (Columns { packing, sharing, words: &words, outputs, groups: &groups, scales, zeros }, vec![0f32; expected.len()]);
+            dispatch!(level, simd => stored.scale_with(simd, wanted.clone(), bytemuck::cast_slice_mut(&mut out)));
+            prop_assert_eq!(&out, &expected, "{:?}", level);
+        }
+    }
+}
+
+/// With small integers every sum is exact, in any order.
+#[test]
+fn rotation_is_the_product_with_the_matrix() {
+    for len in [16_usize, 64, 256] {
+        let values: Vec<_> = (0..2 * len).map(|at| (at * at % 251) as f32 - 100.0).collect();
+        let entry = |row: usize, column: usize| {
+            let digits = (0..len.ilog2()).step_by(2).filter(|shift| (row ^ column) >> shift & 3 == 3);
+            [1.0, -1.0][digits.count() % 2] / (len as f32).sqrt()
+        };
+        let product = |run: &[f32], row| (0..len).map(|column| entry(row, column) * run[column]).sum::<f32>();
+        let expected: Vec<_> = (0..2 * len).map(|at| product(&values[at / len * len..], at % len)).collect();
+        for level in levels() {
+            let mut out = values.clone();
+            dispatch!(level, simd => rotate::rotate_with(simd, bytemuck::cast_slice_mut(&mut out), len));
+            assert_eq!(out, expected, "{len} {level:?}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, pod_read_unaligned};
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, u8x16, u16x8};
+use fearless_simd::{Level, dispatch, u8x16, u8x32, u16x8};
 
 use crate::kernels::map;
 
@@ -77,6 +77,18 @@ impl Packing {
             // A vector may reach into the next row, but takes no item from there.
             let stream = &source[row * stride..];
             let (mut done, mut byte) = (head, (first + head) * self.bits / 8);
+            if self.bits == 4 && self.order != Order::EvenThenOdd {
+                for (bytes, items) in
+                    stream[byte..].as_chunks::<32>().0.iter().zip(out[done..].as_chunks_mut::<64>().0)
+                {
+                    let bytes = u8x32::from_slice(simd, bytes);
+                    let (low, high) = (bytes & 15, bytes >> 4);
+                    let (front, back) =
+                        if self.order == Order::Rising { low.interleave(high) } else { high.interleave(low) };
+                    simd.combine_u8x32(front, back).store_slice(items);
+                    (done, byte) = (done + 64, byte + 32);
+                }
+            }
             while let (Some(bytes), Some(items)) = (stream.get(byte..byte + 16), out.get_mut(done..done + 16))
             {
                 let bytes = u8x16::from_slice(simd, bytes);

@@ -9,8 +9,8 @@ use super::{Layer, Scheme};
 use crate::derive::dequantize::parts::{Grouping, Parts, stem_before};
 use crate::derive::dequantize::settings::{first_of, group_size, positive, require_known};
 use crate::error::bail;
-use crate::kernels::Order;
-use crate::view::{Grouped, View};
+use crate::kernels::{Order, Packing, Sharing};
+use crate::view::{ByColumns, View};
 use crate::{DType, Result, Tensor};
 
 pub(super) const SCHEME: Scheme = Scheme {
@@ -66,10 +66,10 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
         Some(grouping) => grouping,
         None => Grouping { len: stated_group_size(parts.settings, inputs, groups)?, index: None },
     };
-    let codes = codes.permute(&[1, 0])?.unpack(1, inputs, bits, Order::Rising)?;
-    let zeros = zero_points(parts.settings, &zeros.permute(&[1, 0])?, outputs, bits)?;
-    let values = Grouped::along_rows(codes, scales.permute(&[1, 0])?, len).zero(Some(zeros)).index(index);
-    Ok((format!("gptq int{bits}"), values.finish()?))
+    let (packing, zeros) =
+        (Packing { bits, order: Order::Rising }, zero_points(parts.settings, &zeros, outputs, bits)?);
+    let stored = ByColumns { words: codes, packing, sharing: Sharing::Inputs, scales, zeros };
+    Ok((format!("gptq int{bits}"), stored.values([outputs, inputs], len, index)?))
 }
 
 /// The model's value of a setting, then those that `dynamic` gives to some layers. The shapes tell which holds.
@@ -98,7 +98,7 @@ fn stated_group_size(settings: &Value, inputs: usize, groups: usize) -> Result<u
 
 /// The first version stores them less one.
 fn zero_points(settings: &Value, words: &View, outputs: usize, bits: usize) -> Result<View> {
-    let unpack = |words: &View| words.unpack(0, outputs, bits, Order::Rising);
+    let unpack = |words: &View| words.unpack(1, outputs, bits, Order::Rising);
     if first_of(settings, FORMAT_KEYS).as_str().is_some_and(|format| format.eq_ignore_ascii_case("gptq_v2")) {
         return unpack(words);
     }

@@ -4,14 +4,18 @@
 //! group, and has one element of the scales. That covers a scale for the tensor, a row, a part of a row and a
 //! block. Scales that are quantized themselves are simply another such view.
 
+mod by_columns;
+mod rotated;
+
 use std::ops::Range;
 
 use bytemuck::Pod;
 
+pub(crate) use self::by_columns::ByColumns;
 use super::window::{self, Window};
 use super::{Dims, Identity, Recipe, Tag, View, Visit};
 use crate::error::bail;
-use crate::kernels::{Code, Group, Rows, Spread};
+use crate::kernels::{Code, Formula, Group, Rows, Spread};
 use crate::source::Fetched;
 use crate::{DType, Element, Result};
 
@@ -24,16 +28,6 @@ const BAND: usize = 64 << 10;
 const MOST_ROWS: usize = 128;
 /// Deflated codes are filled all at once, and may have a group for each element.
 const MOST_GROUPS_HELD: usize = 1 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Formula {
-    /// `(number - zero) * scale`
-    Zero,
-    /// `number * scale + bias`
-    Bias,
-    /// `number / scale`
-    Divisor,
-}
 
 pub(crate) struct Grouped {
     codes: View,
@@ -97,7 +91,12 @@ impl Grouped {
     }
 
     /// The `float32` values, if all shapes agree.
-    pub(crate) fn finish(mut self) -> Result<View> {
+    pub(crate) fn finish(self) -> Result<View> {
+        let checked = self.checked()?;
+        View::computed(DType::Float32, &Dims::from(checked.codes.shape()), checked)
+    }
+
+    fn checked(mut self) -> Result<Self> {
         let shape = Dims::from(self.codes.shape());
         if self.group.len() != shape.len() || self.group.contains(&0) {
             bail!(Malformed, "groups of {:?} do not fit the shape {shape:?}", self.group);
@@ -132,7 +131,7 @@ impl Grouped {
         if self.table.is_some() && self.codes.dtype != DType::UInt8 {
             bail!(Malformed, "its codes are {}, not uint8", self.codes.dtype);
         }
-        View::computed(DType::Float32, &shape, self)
+        Ok(self)
     }
 
     /// The window of the scales that `window` needs.
@@ -162,8 +161,7 @@ impl Grouped {
         &self,
         band: &[Range<usize>],
         fetched: &Fetched<'_>,
-        formula: impl Fn(f32, Group<S>) -> f32 + Copy,
-        out: &mut [u8],
+        scale: impl FnOnce(Rows<'_>, &[Group<S>]),
     ) -> Result<()> {
         let [_, offsets, index] = self.parameters(band);
         let groups = self.groups_of(band);
@@ -208,7 +206,7 @@ impl Grouped {
             _ => &Code::Float32,
         });
         let codes = &self.codes.bytes(band, fetched)?;
-        Rows { code, codes, first_groups: &first_groups, spread }.scale(&parameters, formula, out);
+        scale(Rows { code, codes, first_groups: &first_groups, spread }, &parameters);
         Ok(())
     }
 }
@@ -218,27 +216,14 @@ impl Recipe for Grouped {
         let most =
             if window::count(&self.groups_of(window)) > MOST_GROUPS_HELD { MOST_GROUPS_HELD } else { WHOLE };
         for (band, out) in window::split(window, self.block_len(window, 0).min(most), 4, out) {
-            match self.formula {
+            if self.formula == Formula::Zero && self.scale.dtype == DType::Float64 {
                 // PyTorch keeps the scales of channels in `f64`, and rounds once.
-                Formula::Zero if self.scale.dtype == DType::Float64 => {
-                    let formula = |number: f32, [scale, zero]: Group<f64>| {
-                        (f64::from(number - zero as f32) * scale) as f32
-                    };
-                    self.fill_band(&band, fetched, formula, out)
-                }
-                Formula::Zero => self.fill_band::<f32>(
-                    &band,
-                    fetched,
-                    |number, [scale, zero]| (number - zero) * scale,
-                    out,
-                ),
-                Formula::Bias => {
-                    self.fill_band::<f32>(&band, fetched, |number, [scale, bias]| number * scale + bias, out)
-                }
-                Formula::Divisor => {
-                    self.fill_band::<f32>(&band, fetched, |number, [scale, _]| number / scale, out)
-                }
-            }?;
+                let formula =
+                    |number: f32, [scale, zero]: Group<f64>| (f64::from(number - zero as f32) * scale) as f32;
+                self.fill_band(&band, fetched, |rows, groups| rows.scale(groups, formula, out))?;
+            } else {
+                self.fill_band(&band, fetched, |rows, groups| rows.apply(groups, self.formula, out))?;
+            }
         }
         Ok(())
     }
