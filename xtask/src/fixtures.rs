@@ -26,6 +26,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("pickles", &[Newest]),
     ("quantized_floats", &[Quantizers]),
     ("quantized_integers", &[Quantizers]),
+    ("quantized_others", &[Quantizers]),
     ("runs", &[Newest]),
     ("split_checkpoints", &[Newest]),
     ("torch_containers", &[Old, Newest]),

@@ -30,7 +30,14 @@ fn every_block_type_gives_the_bits_of_the_gguf_package() {
             unseen.retain(|&&other| other != tensor_type);
         }
     }
-    assert_eq!(unseen, [&TensorType::F32; 0]);
+    // The package has not got this type yet.
+    assert_eq!(unseen, [&TensorType::Q2_0]);
+}
+
+#[test]
+fn q2_0_has_its_codes_lowest_first_and_counts_from_minus_one() {
+    let block = [&[0x00, 0x38][..], &[0b1110_0100; 16]].concat();
+    assert_eq!(decoded(TensorType::Q2_0, ByteOrder::Little, &block), [-0.5, 0.0, 0.5, 1.0].repeat(16));
 }
 
 #[test]

@@ -57,8 +57,11 @@ impl Show {
             (Err(_), Some((name, slice))) => (self.find(&weights, name)?, Some(slice)),
             (found, _) => (found?, None),
         };
-        let shown =
-            in_name.iter().chain(&self.slice).try_fold(real, |tensor, slice| tensor.index(&slice.0))?;
+        // Stored bytes can be looked at anywhere, also within a block.
+        let cut = |tensor: Tensor, slice: &Slice| {
+            tensor.index(&slice.0).or_else(|_| tensor.codes().index(&slice.0))
+        };
+        let shown = in_name.iter().chain(&self.slice).try_fold(real, cut)?;
         tensor_loader::check_expansion([&shown])?;
         if self.json { tensor::print_json(&shown) } else { tensor::print_text(&shown) }
     }

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use super::map::Slot;
-use super::{Array, Catalog, Entry, Index, KeyPath, Map, Names, Notes, Role, Skipped, Table, Value};
+use super::{
+    Array, Catalog, Entry, Index, KeyPath, Map, Names, Notes, Role, Skipped, SkippedBytes, Table, Value,
+};
 use crate::container::{Folder, SideFile};
 use crate::context::Context;
 use crate::source::Bytes;
@@ -298,10 +300,14 @@ impl Builder {
     }
 
     pub(crate) fn skip(&mut self, reason: impl Display) -> Result<()> {
+        self.skip_keeping(reason, None)
+    }
+
+    pub(crate) fn skip_keeping(&mut self, reason: impl Display, stored: Option<SkippedBytes>) -> Result<()> {
         self.as_array(|this| {
             let (name, reason) = (this.path.text().to_owned(), reason.to_string());
             this.charge(STEPS_PER_ENTRY, name.len() + reason.len())?;
-            this.notes.skipped.push(Skipped { name, reason });
+            this.notes.skipped.push(Skipped { name, reason, stored });
             Ok(())
         })
     }
@@ -345,9 +351,9 @@ impl Builder {
                 self.under_name(name, |this| this.add_module_settings(settings.clone()))?;
             }
         }
-        for Skipped { name, reason } in &notes.skipped {
+        for Skipped { name, reason, stored } in &notes.skipped {
             if let Some(name) = rename(name) {
-                self.under_name(name, |this| this.skip(reason))?;
+                self.under_name(name, |this| this.skip_keeping(reason, stored.clone()))?;
             }
         }
         self.notes.globals.extend(notes.globals.iter().cloned());

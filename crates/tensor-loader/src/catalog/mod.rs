@@ -30,7 +30,7 @@ use crate::context::Context;
 use crate::error::error;
 use crate::source::{Bytes, Region};
 use crate::view::View;
-use crate::{Format, Notice, Result};
+use crate::{Format, Notice, Result, Tensor};
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
@@ -120,11 +120,29 @@ impl Notes {
 }
 
 /// Something in a file that holds data, but that cannot be given as a tensor.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Skipped {
-    name: String,
+    pub(crate) name: String,
     reason: String,
+    /// Set if a file of the same format can take it as it is.
+    pub(crate) stored: Option<SkippedBytes>,
 }
+
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "gguf"), allow(dead_code))]
+pub(crate) struct SkippedBytes {
+    pub(crate) bytes: Tensor,
+    /// How many tensors came before it.
+    pub(crate) after: usize,
+}
+
+impl PartialEq for Skipped {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.reason) == (&other.name, &other.reason)
+    }
+}
+
+impl Eq for Skipped {}
 
 impl Skipped {
     /// The name that it would have had.

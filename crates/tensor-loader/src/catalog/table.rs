@@ -48,6 +48,12 @@ pub(crate) enum Extra {
     /// Its producer left it in `float32` among narrower weights, as the producer's runtime needs it.
     #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
     LeftWide,
+    /// Its bytes are those of a tensor of GGUF whose type is not known.
+    #[cfg(feature = "gguf")]
+    Foreign {
+        type_id: u32,
+        shape: Vec<u64>,
+    },
     Sparse(Vec<(&'static str, View)>),
     /// Its integers are times, of a type such as `datetime64[ns]`.
     Time(Arc<str>),
@@ -58,6 +64,9 @@ pub(crate) enum Extra {
 pub(crate) trait Pairings: Any + Send + Sync {
     /// `None` unless the tensor at `position` holds codes.
     fn quantization(&self, position: u32) -> Option<&Quantization>;
+
+    /// If the tensor at `position` lies among layers that are not understood, the positions of all that do.
+    fn not_understood_with(&self, position: u32) -> &[u32];
 }
 
 impl Array {

@@ -14,6 +14,7 @@ mod rename;
 mod state_dict;
 mod subtree;
 mod suggest;
+pub(crate) mod true_shapes;
 pub(crate) mod types;
 
 pub(crate) use self::cast::cast;

@@ -14,6 +14,8 @@ const COMPILED: &str = "._orig_mod";
 
 pub(crate) fn state_dict(catalog: &Catalog) -> Result<Catalog> {
     catalog.require_whole()?;
+    let shaped = super::true_shapes::applied(catalog)?;
+    let catalog = shaped.as_ref().unwrap_or(catalog);
     let tensors: Vec<_> = catalog.tensors().collect();
     let mut holders = holders(&tensors, &catalog.notes.origin);
     if holders.len() > 1 {

@@ -76,6 +76,8 @@ pub(crate) fn subtree(catalog: &Catalog, prefix: &str) -> Result<Catalog> {
         builder.notes.notices.push(Notice::new(what));
     }
     builder.add_notes(&catalog.notes, |name| below(name, prefix))?;
+    let names = catalog.arrays().filter_map(|(name, _)| Some((name, below(name, prefix)?)));
+    super::true_shapes::follow(&catalog.notes, &mut builder.notes, names);
     for tensor in catalog.tensors() {
         let Some(rest) = below(tensor.name(), prefix) else { continue };
         let keys = last_keys(&tensor, rest.len());

@@ -245,7 +245,8 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// If there is no such axis, or the range reaches past it.
+    /// If there is no such axis, or the range reaches past it. Also if it cuts a block of GGUF, whose last axis
+    /// counts bytes; [`QuantizedLayer::narrow`](crate::QuantizedLayer::narrow) counts values.
     pub fn narrow(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
         let start = match range.start_bound() {
             Bound::Included(&start) => start,

@@ -1,6 +1,6 @@
 //! Whether the scales of quantized tensors are tensors of their own.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::Tensor;
 use crate::view::Quantization;
@@ -21,22 +21,45 @@ impl Tensor {
         };
         Some(layer.parts.iter().map(|part| (model, part.position)).collect())
     }
+
+    /// Whether each of the `keys` of its parts is there under a name by which a reader would find it.
+    fn has_parts_among(&self, keys: &[PairingKey], names: &HashMap<&str, PairingKey>) -> bool {
+        let Some(Quantization::Layer(layer)) = self.quantization() else { return false };
+        let Some(stem) = self.name().strip_suffix(&layer.endings[0]) else { return false };
+        let key_of = |ending: &String| names.get(&*[stem, ending].concat());
+        keys.iter().zip(&layer.endings[1..]).all(|(key, ending)| key_of(ending) == Some(key))
+    }
 }
 
 /// Those of `tensors` whose real values would be lost if only the elements of all `tensors` were kept.
 ///
 /// That is each quantized tensor, unless its scales are among `tensors` themselves, as in a whole CTranslate2
-/// model or model folder. A copy of its elements in a format that knows no quantization is then only integers.
+/// model or model folder, and their names still show whose they are. A copy of its elements in a format that knows no quantization is then only integers.
 pub fn bare_codes(tensors: &[Tensor]) -> Vec<&Tensor> {
     let mut quantized: Vec<_> = tensors.iter().filter(|tensor| tensor.is_quantized()).collect();
     if !quantized.is_empty() {
         let storages: HashSet<_> = tensors.iter().filter_map(Tensor::storage).collect();
         let is_listed = |part: &Tensor| part.storage().is_some_and(|storage| storages.contains(&storage));
         let paired: HashSet<_> = tensors.iter().filter_map(Tensor::paired_as).collect();
+        let mut is_whole = HashMap::default();
+        // Any tensor among layers that are not understood may be a scale.
+        let mut has_all_of_scope = |tensor: &Tensor| {
+            let Some(((pairings, at), (model, _))) = tensor.entry().array.pairing().zip(tensor.paired_as())
+            else {
+                return true;
+            };
+            let all = pairings.not_understood_with(at);
+            *is_whole
+                .entry(all.as_ptr())
+                .or_insert_with(|| all.iter().all(|&at| paired.contains(&(model, at))))
+        };
+        let names: HashMap<_, _> =
+            tensors.iter().filter_map(|its| Some((its.name(), its.paired_as()?))).collect();
         quantized.retain(|tensor| match (tensor.keys_of_parts(), &*tensor.parts()) {
-            (Some(keys), _) => !keys.iter().all(|key| paired.contains(key)),
+            (Some(keys), _) => !tensor.has_parts_among(&keys, &names),
+            (None, _) if tensor.blocks().is_some() => true,
             // Its scales lie among its codes, or else are not known and so cannot be lost.
-            (None, []) => tensor.blocks().is_some() || tensor.dequantized().is_ok(),
+            (None, []) => tensor.dequantized().is_ok() || !has_all_of_scope(tensor),
             (None, parts) => !parts.iter().all(is_listed),
         });
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cast::FUSED_BLOCK;
 use super::window::{self, Window};
-use super::{Dims, Identity, Recipe, Tag, View, Visit};
+use super::{Dims, Grouped, Identity, Recipe, Tag, View, Visit, WHOLE};
 use crate::error::bail;
 use crate::source::Fetched;
 use crate::{DType, Result};
@@ -28,13 +28,42 @@ pub(crate) struct BlockType {
 #[derive(Clone)]
 pub(crate) struct Blocks {
     block: BlockType,
-    value_shape: Dims,
+    /// Of the values in the blocks, as the file states it.
+    stored_shape: Dims,
+    /// The shape that the model gives them, if that is another.
+    true_shape: Option<Box<[usize]>>,
+    /// A second scale for all values, or for each index of the first axis.
+    pub(super) scale: Option<Box<View>>,
+    /// That of the activations, which only goes with the blocks.
+    pub(super) input_scale: Option<Box<View>>,
 }
 
 impl Blocks {
     /// The last axis of `value_shape` is a whole number of blocks.
     pub(crate) fn new(block: BlockType, value_shape: &[usize]) -> Self {
-        Self { block, value_shape: value_shape.into() }
+        Self { block, stored_shape: value_shape.into(), true_shape: None, scale: None, input_scale: None }
+    }
+
+    pub(crate) fn with_scales(self, scale: Option<View>, input_scale: Option<View>) -> Self {
+        Self { scale: scale.map(Box::new), input_scale: input_scale.map(Box::new), ..self }
+    }
+
+    /// `shape` has as many values.
+    pub(crate) fn with_true_shape(&self, shape: &[usize]) -> Self {
+        Self { true_shape: (*shape != *self.stored_shape).then(|| shape.into()), ..self.clone() }
+    }
+
+    /// Whether the bytes say all that there is to know.
+    pub(crate) fn stand_alone(&self) -> bool {
+        self.scale.is_none() && self.true_shape.is_none()
+    }
+
+    pub(crate) fn scale(&self) -> Option<&View> {
+        self.scale.as_deref()
+    }
+
+    pub(crate) fn stored_shape(&self) -> &[usize] {
+        &self.stored_shape
     }
 
     pub(crate) fn block(&self) -> &BlockType {
@@ -42,39 +71,81 @@ impl Blocks {
     }
 
     pub(crate) fn value_shape(&self) -> &[usize] {
-        &self.value_shape
+        self.true_shape.as_deref().unwrap_or(&self.stored_shape)
     }
 
     pub(crate) fn byte_shape(&self) -> Dims {
-        let mut shape = self.value_shape.clone();
+        let mut shape = self.stored_shape.clone();
         if let Some(row) = shape.last_mut() {
             *row = (*row / self.block.values).saturating_mul(self.block.bytes);
         }
         shape
     }
 
+    /// The range of the bytes along `axis` that holds `range` of the values.
+    pub(crate) fn bytes_of(&self, axis: usize, range: Range<usize>) -> Result<Range<usize>> {
+        let BlockType { name, values, bytes, .. } = self.block;
+        if self.true_shape.is_some() {
+            bail!(Unsupported, "its blocks run across the rows of its true shape; narrow its values");
+        }
+        if axis + 1 < self.stored_shape.len() {
+            return Ok(range);
+        }
+        if !range.start.is_multiple_of(values) || !range.end.is_multiple_of(values) {
+            bail!(InvalidArgument, "the values {range:?} cut {name}'s blocks of {values}");
+        }
+        Ok(range.start / values * bytes..range.end / values * bytes)
+    }
+
     /// What is left after the bytes were narrowed to `range`.
     pub(crate) fn narrow(&self, axis: usize, range: &Range<usize>) -> Result<Self> {
         let BlockType { name, values, bytes, .. } = self.block;
         let mut narrowed = self.clone();
-        narrowed.value_shape[axis] = match axis + 1 == self.value_shape.len() {
+        narrowed.stored_shape[axis] = match axis + 1 == self.stored_shape.len() {
             false => range.len(),
             true if range.start.is_multiple_of(bytes) && range.end.is_multiple_of(bytes) => {
                 range.len() / bytes * values
             }
             true => bail!(
                 InvalidArgument,
-                "the bytes {range:?} of a row cut {name}'s blocks of {bytes}; dequantize before narrowing"
+                "the bytes {range:?} of a row cut {name}'s blocks of {bytes}; narrow its `dequantized` values, or \
+                 its bare `codes`"
             ),
         };
+        if narrowed.stored_shape != self.stored_shape {
+            narrowed.true_shape = None;
+        }
+        if let Some(scale) = self.scale.as_ref().filter(|scale| axis == 0 && self.is_for_each_expert(scale)) {
+            narrowed.scale = Some(scale.reshape(&[scale.len()])?.narrow(0, range.clone())?.into());
+        }
         Ok(narrowed)
+    }
+
+    fn is_for_each_expert(&self, scale: &View) -> bool {
+        matches!(*self.stored_shape, [experts, _, _] if experts == scale.len())
     }
 
     /// The `float32` values of `bytes`.
     pub(crate) fn apply(&self, bytes: &View) -> Result<View> {
         let recipe =
             Decoded { bytes: bytes.clone(), block: self.block.clone(), decode: self.block.decode.clone()? };
-        View::computed(DType::Float32, &self.value_shape, recipe)
+        let values = View::computed(DType::Float32, &self.stored_shape, recipe)?;
+        let values = match &self.scale {
+            None => values,
+            Some(scale) if scale.dtype.is_float() && scale.len() == 1 => {
+                Grouped::whole(values, scale)?.finish()?
+            }
+            Some(scale) if scale.dtype.is_float() && self.is_for_each_expert(scale) => {
+                Grouped::new(values, scale.reshape(&[scale.len(), 1, 1])?, &[1, WHOLE, WHOLE]).finish()?
+            }
+            Some(scale) => bail!(
+                Malformed,
+                "its second scale is {} of shape {:?}, not one float or one for each expert",
+                scale.dtype,
+                scale.shape()
+            ),
+        };
+        self.true_shape.as_ref().map_or(Ok(values.clone()), |shape| values.reshape(shape))
     }
 }
 

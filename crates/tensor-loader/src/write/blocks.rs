@@ -9,7 +9,7 @@ const BLOCK_LEN: usize = 1 << 20;
 pub(super) fn blocks(tensor: &Tensor) -> impl Iterator<Item = Result<Tensor>> {
     window::blocks(&tensor.view().whole(), BLOCK_LEN).map(|block| {
         let mut axes = block.iter().cloned().enumerate();
-        axes.try_fold(tensor.clone(), |part, (axis, range)| part.narrow(axis, range))
+        axes.try_fold(tensor.codes(), |part, (axis, range)| part.narrow(axis, range))
     })
 }
 

@@ -1,9 +1,13 @@
 //! Which tensors of a model a format takes. None is lost unless the caller has given it up.
 
+use std::cell::LazyCell;
+
+use foldhash::HashSet;
+
 use super::formats::SaveFormat;
 use super::options::SaveOptions;
 use crate::error::error;
-use crate::{DType, Error, Notice, Remedy, Result, Tensor, Weights, bare_codes};
+use crate::{DType, Error, Notice, Remedy, Result, Skipped, Tensor, Weights, bare_codes};
 
 pub(super) struct Contents {
     /// Each has data, and a type that the format holds.
@@ -14,14 +18,22 @@ pub(super) struct Contents {
 impl Contents {
     pub(super) fn of(options: &SaveOptions, format: SaveFormat, model: &Weights) -> Result<Self> {
         let (writer, mut notices) = (format.writer()?, Vec::new());
-        let mut unsupported: Vec<_> =
-            model.skipped().iter().map(|skipped| skipped.name().to_owned()).collect();
-        if let Some(skipped) = model.skipped().first().filter(|_| !options.skip_unsupported) {
+        // A format can take back what it was read from, even without knowing what that means.
+        let is_copied = |skipped: &&Skipped| {
+            skipped.stored.is_some() && format.as_read() == model.format() && !options.skip_unsupported
+        };
+        let (copied, lost): (Vec<_>, Vec<_>) = model.skipped().iter().partition(is_copied);
+        let mut unsupported: Vec<_> = lost.iter().map(|skipped| skipped.name().to_owned()).collect();
+        if let Some(skipped) = lost.first().filter(|_| !options.skip_unsupported) {
             let refusal =
                 error!(Unsupported, "{}: {}", listed("cannot read", &unsupported), skipped.reason());
             return Err(refusal.with_remedies([Remedy::SkipUnsupported]));
         }
-        let mut tensors: Vec<_> = model.tensors().collect();
+        let mut tensors = with_copies(model, &copied);
+        notices.extend(Notice::about(
+            "copied, although their types are unknown",
+            copied.iter().map(|its| its.name()),
+        ));
         notices.extend(check_scales(options, format, &tensors)?);
         for unfit in tensors.extract_if(.., |tensor| !tensor.has_data() || !writer.holds(tensor)) {
             if !options.skip_unsupported {
@@ -70,13 +82,30 @@ impl Contents {
     }
 }
 
+/// The model's tensors, with the bytes of each of `copied` where that lay among them.
+fn with_copies(model: &Weights, copied: &[&Skipped]) -> Vec<Tensor> {
+    let (mut own, mut all, mut taken) = (model.tensors(), Vec::new(), 0);
+    for (skipped, stored) in copied.iter().filter_map(|skipped| Some((skipped, skipped.stored.as_ref()?))) {
+        all.extend(own.by_ref().take(stored.after.saturating_sub(taken)));
+        taken = taken.max(stored.after);
+        all.push(stored.bytes.with_name(skipped.name()));
+    }
+    all.extend(own);
+    all
+}
+
 fn listed(what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     Notice::about(what, names).map(|notice| notice.to_string()).unwrap_or_default()
 }
 
 fn check_scales(options: &SaveOptions, format: SaveFormat, tensors: &[Tensor]) -> Result<Option<Notice>> {
     let mut bare = bare_codes(tensors);
-    bare.retain(|tensor| !format.keeps_scales(tensor));
+    let storages = LazyCell::new(|| tensors.iter().filter_map(Tensor::storage).collect::<HashSet<_>>());
+    let lacks_second_scale = |tensor: &Tensor| {
+        tensor.blocks().is_some_and(|blocks| blocks.scale().is_some())
+            && tensor.parts()[0].storage().is_none_or(|storage| !storages.contains(&storage))
+    };
+    bare.retain(|tensor| !format.keeps_scales(tensor) || lacks_second_scale(tensor));
     let names = bare.iter().map(|tensor| tensor.name());
     if bare.is_empty() || options.keep_integers {
         return Ok(Notice::about("integers written without their scales", names));

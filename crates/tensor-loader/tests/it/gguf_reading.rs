@@ -105,9 +105,8 @@ fn bytes_that_are_narrowed_to_whole_blocks_keep_their_values() {
     let expected = blocks.dequantized().unwrap().narrow(0, 1..).unwrap().narrow(1, 256..).unwrap();
     assert_eq!(corner.dequantized().unwrap().bytes().unwrap(), expected.bytes().unwrap());
 
-    let cut = blocks.narrow(1, 2..146).unwrap();
-    assert_eq!(cut.bytes().unwrap().len(), 3 * 144);
-    assert!(cut.dequantized().unwrap_err().to_string().contains("cut Q4_K's blocks"));
+    assert!(blocks.narrow(1, 2..146).unwrap_err().to_string().contains("cut Q4_K's blocks"));
+    assert_eq!(blocks.codes().narrow(1, 2..146).unwrap().bytes().unwrap().len(), 3 * 144);
     assert!(blocks.cast(DType::Int32).unwrap().dequantized().is_err());
 }
 

@@ -76,7 +76,7 @@ fn renamed_and_narrowed_blocks_keep_their_type() {
     assert_eq!(read.bytes().unwrap(), half.bytes().unwrap());
 
     let big = open("gguf/big-endian.gguf").tensor("Q4_0").unwrap();
-    for unfit in [half.narrow(1, 1..).unwrap(), big] {
+    for unfit in [half.transpose(0, 1).unwrap(), big] {
         assert!(gguf().plan_model_stream(&only(&source, &unfit)).is_err());
     }
 }

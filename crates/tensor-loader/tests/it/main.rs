@@ -4,6 +4,7 @@
 #![cfg(all(feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors"))]
 
 #[cfg(feature = "lora")]
+mod accounting;
 mod adapters;
 mod cases;
 mod casts;
@@ -27,6 +28,7 @@ mod measuring;
 mod merging;
 mod mutated;
 mod naming;
+mod packed;
 mod producers;
 mod reading;
 mod runs;

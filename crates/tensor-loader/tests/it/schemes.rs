@@ -14,7 +14,7 @@ use tensor_loader::{DType, Element, ErrorKind, Source, Store, StoreEntry, Tensor
 
 use crate::{contents, fixture, open, seeded};
 
-fn folders() -> Vec<PathBuf> {
+pub(crate) fn folders() -> Vec<PathBuf> {
     let entries = fixture("quantized").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let mut folders: Vec<_> = entries.filter(|path| path.is_dir()).collect();
     folders.sort();
@@ -26,15 +26,15 @@ fn floats(tensor: &Tensor) -> Vec<f32> {
     tensor.cast(DType::Float32).unwrap().to_vec().unwrap()
 }
 
-fn real(path: impl AsRef<Path>) -> Weights {
+pub(crate) fn real(path: impl AsRef<Path>) -> Weights {
     Weights::open(path).unwrap().dequantized().unwrap()
 }
 
-fn refusal(path: impl AsRef<Path>) -> String {
+pub(crate) fn refusal(path: impl AsRef<Path>) -> String {
     Weights::open(&path).unwrap().dequantized().unwrap_err().to_string()
 }
 
-fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -> TempDir {
+pub(crate) fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -> TempDir {
     let folder = tempdir().unwrap();
     save(folder.path().join("model.safetensors"), Vec::from_iter(tensors)).unwrap();
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
@@ -42,7 +42,7 @@ fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -> TempDir {
 }
 
 /// A copy of a fixture with other tensors. It has the same side files and metadata.
-fn with_tensors(original: &Weights, tensors: impl Iterator<Item = Tensor>) -> TempDir {
+pub(crate) fn with_tensors(original: &Weights, tensors: impl Iterator<Item = Tensor>) -> TempDir {
     let folder = tempdir().unwrap();
     let model =
         original.filtered(|_| false).unwrap().with_tensors(tensors.map(|tensor| tensor.codes())).unwrap();
@@ -53,7 +53,7 @@ fn with_tensors(original: &Weights, tensors: impl Iterator<Item = Tensor>) -> Te
     folder
 }
 
-fn config_of(name: &str) -> Value {
+pub(crate) fn config_of(name: &str) -> Value {
     serde_json::from_slice(&fs::read(fixture(&format!("quantized/{name}/config.json"))).unwrap()).unwrap()
 }
 
@@ -68,9 +68,12 @@ fn every_scheme_gives_what_its_producer_reads() {
         for expected in &theirs {
             let found = ours.tensor(expected.name()).unwrap();
             assert_eq!((found.dtype(), found.shape()), (expected.dtype(), expected.shape()), "{folder:?}");
+            // The sums of a rotation are taken in another order.
+            let is_rotated = expected.name() == "blocks.c.weight";
+            let least = if is_rotated { 1e-7 } else { 1e-9 };
             for (found, expected) in floats(&found).into_iter().zip(floats(&expected)) {
                 assert!(
-                    (found - expected).abs() <= 1e-9 + 1e-6 * expected.abs(),
+                    (found - expected).abs() <= least + 1e-6 * expected.abs(),
                     "{folder:?}: {found} {expected}"
                 );
             }
@@ -297,7 +300,7 @@ fn variants_with_the_same_names_are_refused_by_their_own() {
         ("awq-gemm", "group_size", json!(0), "group_size"),
         ("fp8-blocks", "weight_block_size", json!(null), "weight_block_size"),
         ("fp8-blocks", "weight_block_size", json!([32, 16]), "scales of shape"),
-        ("fp8-blocks", "quant_method", json!("gptq"), "no scales"),
+        ("fp8-blocks", "quant_method", json!("gptq"), "activation_scheme"),
         ("compressed-nvfp4", "transform_config", json!({"config_groups": {}}), "transform_config"),
         ("compressed-nvfp4", "sparsity_config", json!({"format": "sparse-24-bitmask"}), "sparsity_config"),
         ("modelopt-nvfp4", "quant_algo", json!("W4A8_AWQ"), "W4A8_AWQ"),

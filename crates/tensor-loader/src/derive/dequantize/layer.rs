@@ -1,25 +1,39 @@
 //! What a caller is told about a quantized layer.
 
-use foldhash::HashMap;
+use std::ops::{Bound, RangeBounds};
 
-use crate::catalog::Catalog;
+use super::form::{Form, Role};
+use super::{marks, self_contained, slices};
+use crate::view::Dims;
 use crate::{Result, Tensor};
 
 /// A quantized weight, with the tensors that it is stored as. See
 /// [`Weights::quantized_layers`](crate::Weights::quantized_layers).
+///
+/// Its parts are as the file has them, so [`scheme`](Self::scheme) says how they are packed.
 #[derive(Clone, Debug)]
 pub struct QuantizedLayer {
     values: Tensor,
-    scheme: String,
+    pub(super) form: Form,
+    group: Dims,
     stored: Vec<Tensor>,
-    byte_len: u64,
+    /// Of each of `stored`. Empty if the codes know their own parts.
+    pub(super) roles: Vec<Role>,
+    pub(super) byte_len: u64,
 }
 
 impl QuantizedLayer {
     /// The codes come first in `stored`.
-    pub(super) fn new(values: Tensor, scheme: String, stored: Vec<Tensor>) -> Self {
+    pub(super) fn new(values: Tensor, form: Form, stored: Vec<Tensor>, roles: Vec<Role>) -> Self {
         let byte_len = stored.iter().map(|part| part.byte_len() as u64).fold(0, u64::saturating_add);
-        Self { values, scheme, stored, byte_len }
+        let mut group = form.group.clone();
+        if form.is_transposed {
+            group.reverse();
+        }
+        for (size, &len) in group.iter_mut().zip(values.shape()).filter(|(size, _)| **size == usize::MAX) {
+            *size = len;
+        }
+        Self { values, form, group, stored, roles, byte_len }
     }
 
     /// The same layer, whose tensors are now these. Its name changes as that of the codes did.
@@ -40,12 +54,23 @@ impl QuantizedLayer {
 
     /// The name of its quantization, such as `"Q4_K"` or `"gptq int4"`.
     pub fn scheme(&self) -> &str {
-        &self.scheme
+        &self.form.scheme
     }
 
     /// The shape of its real values.
     pub fn shape(&self) -> &[usize] {
         self.values.shape()
+    }
+
+    /// The width of a code. For a type of GGUF it is the number in its name.
+    pub fn bits(&self) -> usize {
+        self.form.bits
+    }
+
+    /// The shape of the values that share a scale, or a block of GGUF: `[1, 128]` for groups of 128 inputs. Those
+    /// at the edges may be short. With a [`group_index`](Self::group_index), they need not be neighbours.
+    pub fn group(&self) -> &[usize] {
+        &self.group
     }
 
     /// Its real values, as a lazy `float32` tensor.
@@ -58,6 +83,80 @@ impl QuantizedLayer {
         &self.stored
     }
 
+    /// Its codes, packed as they are stored.
+    pub fn codes(&self) -> &Tensor {
+        &self.stored[0]
+    }
+
+    /// The scale of each group. `None` for blocks of GGUF, which hold their own.
+    pub fn scales(&self) -> Option<Tensor> {
+        self.part(Role::Scales)
+    }
+
+    /// The zero point of each group, packed as it is stored. `None` if the scheme fixes it.
+    pub fn zero_points(&self) -> Option<Tensor> {
+        self.part(Role::ZeroPoints)
+    }
+
+    /// What MLX adds to each group after scaling. It is not the layer's `bias`.
+    pub fn biases(&self) -> Option<Tensor> {
+        self.part(Role::Biases)
+    }
+
+    /// The group of each input, such as GPTQ's `g_idx`.
+    pub fn group_index(&self) -> Option<Tensor> {
+        self.part(Role::GroupIndex)
+    }
+
+    /// The second scale of NVFP4, for the whole layer or for each expert.
+    pub fn global_scale(&self) -> Option<Tensor> {
+        self.part(Role::GlobalScale)
+    }
+
+    fn part(&self, role: Role) -> Option<Tensor> {
+        if self.roles.is_empty() {
+            return self_contained::part(self.codes(), role);
+        }
+        self.stored.get(self.roles.iter().position(|&its| its == role)?).cloned()
+    }
+
+    /// The layer of the values whose index along `axis` lies in `range`, still packed. This is how a rank takes
+    /// its share. Where an index scatters the groups, a share of the inputs keeps all scales.
+    ///
+    /// ```
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/quantized/awq-gemm");
+    /// let layers = tensor_loader::Weights::open(path)?.quantized_layers()?;
+    /// let layer = layers.iter().find(|layer| layer.name() == "mlp.up.weight").unwrap();
+    /// assert_eq!((layer.shape(), layer.bits(), layer.group()), (&[32, 96][..], 4, &[1, 32][..]));
+    /// assert_eq!(layer.narrow(1, 32..)?.codes().shape(), [64, 4]);
+    /// assert!(layer.narrow(1, 48..).is_err());
+    /// # Ok::<(), tensor_loader::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If that would cut a group, a block or a word, and for the schemes whose parts do not follow the axes of
+    /// the values: bitsandbytes' four bits, gpt-oss, ComfyUI's tiles and rotations, and CTranslate2's AWQ.
+    pub fn narrow(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let values = self.values.narrow(axis, range)?;
+        let range = start..start + values.shape()[axis];
+        if range.len() == self.shape()[axis] {
+            return Ok(self.clone());
+        }
+        let narrowed = if self.roles.is_empty() {
+            self_contained::narrow(self, axis, range)
+        } else {
+            let layer = |parts| Self::new(values, self.form.clone(), parts, self.roles.clone());
+            slices::parts(self, axis, range).and_then(|parts| marks::marked_layer(layer(parts)))
+        };
+        narrowed.map_err(|error| self.values.here(error))
+    }
+
     /// The size of its codes, scales and other parts together.
     pub fn byte_len(&self) -> u64 {
         self.byte_len
@@ -67,43 +166,4 @@ impl QuantizedLayer {
     pub fn bits_per_weight(&self) -> f64 {
         if self.values.is_empty() { 0.0 } else { 8.0 * self.byte_len as f64 / self.values.len() as f64 }
     }
-}
-
-fn knows_its_scales(tensor: &Tensor) -> bool {
-    tensor.entry().array.own_quantization().is_some()
-}
-
-/// The tensors that know their own quantization.
-pub(super) fn self_contained(catalog: &Catalog) -> Result<Vec<QuantizedLayer>> {
-    let mut scales = listed_scales(catalog);
-    let layer = |codes: Tensor| {
-        let scheme = codes.scheme().unwrap_or_default().to_owned();
-        let sizes = codes.parts().into_iter().map(|part| part.byte_len() as u64);
-        let byte_len = sizes.fold(codes.view().stored_bytes()?, u64::saturating_add);
-        let stored =
-            [codes.clone()].into_iter().chain(scales.remove(&codes.position()).into_iter().flatten());
-        Ok(QuantizedLayer { values: codes.dequantized()?, scheme, stored: stored.collect(), byte_len })
-    };
-    catalog.tensors().filter(knows_its_scales).map(layer).collect()
-}
-
-/// A format may list the scales of such tensors too. Gives them by the position of their codes.
-pub(super) fn listed_scales(catalog: &Catalog) -> HashMap<u32, Vec<Tensor>> {
-    let (mut owners, mut scales) = (HashMap::<_, Vec<Tensor>>::default(), HashMap::<_, Vec<_>>::default());
-    for codes in catalog.tensors().filter(knows_its_scales) {
-        for storage in codes.parts().iter().filter_map(Tensor::storage) {
-            owners.entry(storage).or_default().push(codes.clone());
-        }
-    }
-    for scale in catalog.tensors().filter(|tensor| !owners.is_empty() && !knows_its_scales(tensor)) {
-        let Some(owners) = scale.storage().and_then(|storage| owners.get(&storage)) else { continue };
-        // Equal scales are stored once, under several names, and each name continues that of its weight.
-        let namesake = scale.name().rsplit_once('_').and_then(|(weight, _)| catalog.tensor(weight));
-        let owner =
-            namesake.filter(knows_its_scales).or_else(|| (owners.len() == 1).then(|| owners[0].clone()));
-        if let Some(owner) = owner {
-            scales.entry(owner.position()).or_default().push(scale);
-        }
-    }
-    scales
 }

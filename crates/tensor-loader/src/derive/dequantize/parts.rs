@@ -4,21 +4,36 @@ use bytemuck::Pod;
 use foldhash::HashMap;
 use serde_json::Value;
 
-use crate::catalog::Catalog;
+use super::orientation::Orientation;
+use super::settings::Settings;
+use crate::catalog::{Catalog, parse_json};
 use crate::error::{bail, error};
 use crate::source::Fetched;
 use crate::view::View;
 use crate::{DType, Element, Limit, Result, Tensor};
 
+/// The tensors that have the same settings: a model, or a component of a pipeline.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'s> {
+    pub(super) catalog: &'s Catalog,
+    pub(super) settings: &'s Settings,
+    /// What a pipeline puts before all names of the component, such as `unet.`.
+    pub(super) component_prefix: &'s str,
+    /// What the headers of ComfyUI's files say of layers.
+    pub(super) described: &'s HashMap<String, Value>,
+    pub(super) orientation: &'s Orientation,
+}
+
+impl Scope<'_> {
+    pub(super) fn part(&self, stem: &str, suffix: &str) -> Option<Tensor> {
+        self.catalog.tensor(&[stem, suffix].concat())
+    }
+}
+
 pub(super) struct Parts<'p> {
-    pub(super) catalog: &'p Catalog,
-    pub(super) settings: &'p Value,
+    pub(super) scope: &'p Scope<'p>,
     /// What the names of all parts start with.
     pub(super) stem: &'p str,
-    /// The stem as the settings and the metadata spell it.
-    pub(super) full_stem: String,
-    /// What a pipeline puts before all names of this layer's component, such as `unet.`.
-    pub(super) component_prefix: &'p str,
     /// Small tensors that were fetched ahead, by name.
     pub(super) at_hand: &'p HashMap<&'p str, &'p Tensor>,
     /// Bytes read so far for all layers, which may share their parts.
@@ -27,13 +42,22 @@ pub(super) struct Parts<'p> {
     pub(super) taken: Vec<Tensor>,
 }
 
-impl Parts<'_> {
+impl<'p> Parts<'p> {
+    pub(super) fn settings(&self) -> &'p Value {
+        &self.scope.settings.json
+    }
+
+    /// The stem as the settings and the metadata spell it.
+    pub(super) fn full_stem(&self) -> &'p str {
+        self.stem.strip_prefix(self.scope.component_prefix).unwrap_or(self.stem)
+    }
+
     pub(super) fn has(&self, suffix: &str) -> bool {
-        self.catalog.tensor(&[self.stem, suffix].concat()).is_some()
+        self.scope.part(self.stem, suffix).is_some()
     }
 
     pub(super) fn optional(&mut self, suffix: &str) -> Option<View> {
-        let tensor = self.catalog.tensor(&[self.stem, suffix].concat())?;
+        let tensor = self.scope.part(self.stem, suffix)?;
         if self.taken.iter().all(|taken| taken.name() != tensor.name()) {
             self.taken.push(tensor.clone());
         }
@@ -103,9 +127,17 @@ impl Parts<'_> {
     pub(super) fn read<T: Element + Pod>(&mut self, suffix: &str) -> Result<Vec<T>> {
         let stored = self.any(suffix)?;
         *self.bytes_read = self.bytes_read.saturating_add(stored.len().saturating_mul(size_of::<T>()) as u64);
-        self.catalog.table.context.check(Limit::Expansion, *self.bytes_read)?;
+        self.scope.catalog.table.context.check(Limit::Expansion, *self.bytes_read)?;
         let view = self.at_hand.get(&*self.name(suffix)).map_or(&stored, |tensor| tensor.view());
         view.read_as(&view.whole(), &Fetched::default())
+    }
+
+    /// The JSON that a part has as its bytes.
+    pub(super) fn json(&mut self, suffix: &str) -> Result<Value> {
+        let text = self.typed(suffix, DType::UInt8)?;
+        self.scope.catalog.table.context.check(Limit::HeaderBytes, text.len() as u64)?;
+        parse_json(&self.read::<u8>(suffix)?)
+            .map_err(|error| error.at(format_args!("{:?}", self.name(suffix))))
     }
 
     /// How `inputs` fall into `groups` by a part that gives the group of each. `None` if it says nothing.
@@ -136,7 +168,7 @@ impl Parts<'_> {
             || numbers.chunks(len).zip(0..).all(|(run, group)| run.iter().all(|&found| found == group));
         Ok(match len {
             1.. if inputs.div_ceil(len) == groups && is_in_order() => Some(Grouping { len, index: None }),
-            _ => Some(Grouping { len: 1, index: Some(index) }),
+            _ => Some(Grouping { len: inputs.div_ceil(groups.max(1)).max(1), index: Some(index) }),
         })
     }
 

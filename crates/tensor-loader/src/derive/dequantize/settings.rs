@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::known::{is_set, members};
 use super::parts::may_be_codes;
-use crate::Result;
 use crate::catalog::{Catalog, Config};
 use crate::error::{bail, error};
 use crate::hub::{self, CONFIG, keys};
+use crate::{ErrorKind, Result};
 
 /// Where older folders keep their settings: the file, the part of it, and the method that it implies.
 const SIDE_FILES: &[(&str, &str, &str)] = &[
@@ -17,7 +18,13 @@ const SIDE_FILES: &[(&str, &str, &str)] = &[
     (hub::MODELOPT_CONFIG, "/quantization", "modelopt"),
 ];
 
-/// What a model says about its quantization.
+/// Mistral's own settings.
+pub(super) const PARAMS: &str = "params.json";
+
+pub(super) const WITHOUT_SETTINGS: &str =
+    "no settings say how it is quantized (open a folder with its config.json)";
+
+/// What a model says about its quantization. Both are empty if it says nothing.
 #[derive(Default)]
 pub(super) struct Settings {
     pub(super) method: String,
@@ -31,7 +38,7 @@ impl Settings {
             return Ok([(String::new(), settings)].into());
         }
         // A pipeline lists the files of a component as it does its tensors, such as `unet.config.json`.
-        let files = || [CONFIG].into_iter().chain(SIDE_FILES.iter().map(|(file, ..)| *file));
+        let files = || [CONFIG, PARAMS].into_iter().chain(SIDE_FILES.iter().map(|(file, ..)| *file));
         let names = catalog.notes.files.iter().map(|(name, _)| name);
         let starts = names.flat_map(|name| files().filter_map(move |file| name.strip_suffix(file)));
         let folders: BTreeMap<&str, &str> =
@@ -64,6 +71,11 @@ impl Settings {
                 json => json.cloned(),
             }
         };
+        // For files that the model can do without.
+        let read_if_sound = |file: &str| match read(file) {
+            Err(error) if error.kind() != ErrorKind::Io => Ok(Value::Null),
+            json => json,
+        };
         let config = read(CONFIG)?;
         // MLX names no method, and may keep the section of the model that it was converted from.
         if config[keys::MLX_QUANTIZATION].get("bits").is_some() {
@@ -81,13 +93,26 @@ impl Settings {
             let is_bitsandbytes = ["load_in_4bit", "load_in_8bit"].iter().any(|key| json[key] == true);
             if let Some(method) = json["quant_method"].as_str().or(is_bitsandbytes.then_some("bitsandbytes"))
             {
-                return Ok(Some(Self { method: method.to_lowercase(), json: json.clone() }));
+                let mut settings = Self { method: method.to_lowercase(), json: json.clone() };
+                // The producer reads its own file first, so a setting counts that stands only there.
+                for (file, part, implied) in SIDE_FILES {
+                    let own = read_if_sound(file)?;
+                    own.pointer(part).into_iter().for_each(|own| settings.complete(own, implied));
+                }
+                return Ok(Some(settings));
             }
         }
         for (file, part, implied) in SIDE_FILES {
             if let Some(json) = read(file)?.pointer(part).filter(is_filled) {
                 let method = json["quant_method"].as_str().unwrap_or(implied).to_lowercase();
                 return Ok(Some(Self { method, json: json.clone() }));
+            }
+        }
+        let params = read_if_sound(PARAMS)?;
+        for json in [&params[keys::QUANTIZATION], &params[keys::MLX_QUANTIZATION]] {
+            if let Some(method) = json["quant_method"].as_str().or(json.get("qformat_weight").map(|_| "fp8"))
+            {
+                return Ok(Some(Self { method: method.to_lowercase(), json: json.clone() }));
             }
         }
         if section.is_some() {
@@ -98,6 +123,17 @@ impl Settings {
             );
         }
         Ok(None)
+    }
+
+    /// Adds what it lacks of `other`, if that is of the same method.
+    fn complete(&mut self, other: &Value, implied: &str) {
+        if other["quant_method"].as_str().unwrap_or(implied).eq_ignore_ascii_case(&self.method) {
+            for (key, value) in members(other).filter(|(_, value)| is_set(value)) {
+                if self.json[key].is_null() {
+                    self.json[key] = value.clone();
+                }
+            }
+        }
     }
 }
 

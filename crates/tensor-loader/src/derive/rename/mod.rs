@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::config::{ConfigEditor, is_file};
 use super::dequantize::quantized_layers;
-use super::edit;
+use super::{edit, true_shapes};
 use crate::catalog::{Catalog, Notes};
 use crate::hub::FileRole;
 use crate::hub::keys::{self, HEADER_PREFIX};
@@ -20,6 +20,17 @@ pub(crate) fn renamed(catalog: &Catalog, mut rename: impl FnMut(&str) -> String)
     let table = renamed.table.clone();
     let names = (0..table.entries.len() as u32).map(|at| (catalog.table.name(at), table.name(at)));
     let (unchanged, changed): (Vec<_>, Vec<_>) = names.partition(|(old, new)| old == new);
+    let mut copied = Vec::new();
+    for skipped in renamed.notes.skipped.iter_mut().filter(|skipped| skipped.stored.is_some()) {
+        let new = rename(&skipped.name);
+        copied.push((std::mem::replace(&mut skipped.name, new.clone()), new));
+    }
+    let copied = copied.iter().map(|(old, new)| (&**old, &**new));
+    true_shapes::follow(
+        &catalog.notes,
+        &mut renamed.notes,
+        unchanged.iter().chain(&changed).copied().chain(copied),
+    );
     if changed.is_empty() {
         return Ok(renamed);
     }

@@ -1,5 +1,6 @@
 //! GGUF, the format of llama.cpp: one file, or a model split into several.
 
+mod beside;
 mod error;
 mod metadata;
 mod part;
@@ -23,6 +24,6 @@ pub(super) fn read(
     // A scan takes files one by one.
     match part.split.filter(|_| builder.pickles.is_none()) {
         Some(split) => split::read_parts(builder, part, split, name.zip(surroundings.folder()?.as_mut())),
-        None => part.add_to(builder),
+        None => part.add_alone_to(builder),
     }
 }

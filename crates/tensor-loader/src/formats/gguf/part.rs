@@ -3,7 +3,7 @@
 use gguf_format::{ErrorKind as Cause, Header, Split};
 
 use super::error::convert_error;
-use super::{metadata, tensors};
+use super::{beside, metadata, tensors};
 use crate::catalog::{Builder, Catalog};
 use crate::source::{Bytes, Region};
 use crate::{Limit, Result};
@@ -44,6 +44,12 @@ impl GgufFile {
         metadata::add(&mut builder, header, &bytes)?;
         tensors::add(&mut builder, header, file)?;
         Ok(Self { split: header.split().map_err(convert_error)?, catalog: builder.finish(), header: bytes })
+    }
+
+    /// Adds it as a whole model.
+    pub(super) fn add_alone_to(mut self, builder: &mut Builder) -> Result<()> {
+        beside::complete_blocks(std::slice::from_mut(&mut self));
+        self.add_to(builder)
     }
 
     /// Adds its tensors, and its metadata as that of the model.

@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 use gguf_format::{PartName, Split};
 
+use super::beside;
 use super::part::GgufFile;
 use crate::Result;
-use crate::catalog::{Builder, Role};
+use crate::catalog::{Builder, Role, SkippedBytes};
 use crate::container::Folder;
 use crate::error::bail;
 use crate::formats::open::Formats;
@@ -32,7 +33,7 @@ pub(crate) fn read_folder(
     let part = GgufFile::read(builder, &file).map_err(|error| error.at(format_args!("part {name:?}")))?;
     match part.split {
         Some(split) => read_parts(builder, part, split, Some((&name, folder))),
-        None => part.add_to(builder),
+        None => part.add_alone_to(builder),
     }
 }
 
@@ -72,14 +73,18 @@ pub(super) fn read_parts(
     parts.insert(index, opened);
     check_names(&parts, split.tensor_count())?;
 
+    beside::complete_blocks(&mut parts);
     parts[0].add_to(builder)?;
+    let mut before = parts[0].catalog.table.entries.len();
     for GgufFile { catalog, .. } in &parts[1..] {
         for entry in &catalog.table.entries {
             builder.add_entry(catalog.table.names.keys(entry.name), entry, Role::Free)?;
         }
         for skipped in &catalog.notes.skipped {
-            builder.under(skipped.name(), |builder| builder.skip(skipped.reason()))?;
+            let stored = skipped.stored.clone().map(|its| SkippedBytes { after: before + its.after, ..its });
+            builder.under(skipped.name(), |builder| builder.skip_keeping(skipped.reason(), stored))?;
         }
+        before += catalog.table.entries.len();
     }
     Ok(())
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use gguf_format::{ByteOrder, Decoder, Header, TensorInfo, TensorType};
 
 use super::error::convert_error;
-use crate::catalog::{Array, Builder, Extra};
+use crate::catalog::{Array, Builder, Extra, SkippedBytes};
 use crate::error::error;
 use crate::source::{Region, Storage};
 use crate::view::{
     BlockType, Blocks, Decode, Dims, Quantization, Stored, View, check_rank, row_major_strides,
 };
-use crate::{DType, Result};
+use crate::{DType, Result, Tensor};
 
 /// The types that are not stored in blocks.
 const PLAIN_TYPES: &[(TensorType, DType)] = &[
@@ -19,6 +19,7 @@ const PLAIN_TYPES: &[(TensorType, DType)] = &[
     (TensorType::F16, DType::Float16),
     (TensorType::BF16, DType::BFloat16),
     (TensorType::F64, DType::Float64),
+    (TensorType::F8_E4M3, DType::Float8E4M3Fn),
     (TensorType::I8, DType::Int8),
     (TensorType::I16, DType::Int16),
     (TensorType::I32, DType::Int32),
@@ -36,14 +37,27 @@ pub(super) fn add(builder: &mut Builder, header: &Header<'_>, file: &Region) -> 
                     builder.add_tensor(Array { extra: left_wide.clone(), ..array })
                 }
                 Some(array) => builder.add_tensor(array),
-                None => builder.skip(format_args!(
-                    "its GGUF type {} is unknown: it is newer than this reader, removed from ggml, or a fork's",
-                    tensor.type_id()
-                )),
+                None => skip(builder, tensor, file),
             }
         })?;
     }
     Ok(())
+}
+
+fn skip(builder: &mut Builder, tensor: &TensorInfo<'_>, file: &Region) -> Result<()> {
+    let (type_id, mut stored) = (tensor.type_id(), None);
+    // The range lies within the file.
+    if let Some(range) = tensor.padded_range().map(|range| range.start as usize..range.end as usize) {
+        let view = View::row_major(DType::UInt8, &[range.len()], Storage::new(file.part(range)))?;
+        let extra = Some(Arc::new(Extra::Foreign { type_id, shape: tensor.shape().to_vec() }));
+        let bytes = Tensor::named(&builder.context, &builder.path, Array { view, extra });
+        stored = Some(SkippedBytes { bytes, after: builder.array_count() - builder.notes.skipped.len() });
+    }
+    let cause = match TensorType::from_id(type_id) {
+        Some(known) => format!("is a fork's: as {known}, tensors would overlap"),
+        None => "is unknown: it is newer than this reader, removed from ggml, or a fork's".to_owned(),
+    };
+    builder.skip_keeping(format_args!("its GGUF type {type_id} {cause}"), stored)
 }
 
 /// `None` for an unknown type.

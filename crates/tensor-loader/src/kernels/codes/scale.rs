@@ -71,7 +71,7 @@ impl Rows<'_> {
         const LANES: usize = STEP / 2;
         let Spread::Runs { first, len } = self.spread else { return false };
         let row_len = out.len() / 4 / self.first_groups.len();
-        if row_len % STEP != 0 || (first < row_len && (first | len) % LANES != 0) {
+        if !row_len.is_multiple_of(STEP) || (first < row_len && (first | len) % LANES != 0) {
             return false;
         }
         // A closure would not be compiled for the instruction set that was picked.

@@ -6,6 +6,7 @@
 
 mod by_columns;
 mod rotated;
+mod untiled;
 
 use std::ops::Range;
 
@@ -81,6 +82,10 @@ impl Grouped {
 
     pub(crate) fn dividing(self) -> Self {
         Self { offset: None, formula: Formula::Divisor, ..self }
+    }
+
+    pub(crate) fn group(&self) -> &[usize] {
+        &self.group
     }
 
     /// The shape of the scales for values of `shape`.

@@ -34,6 +34,8 @@ pub(crate) struct StoredLayer {
     /// Whether each code lies where its value does.
     pub(crate) is_elementwise: bool,
     pub(crate) parts: Vec<LayerPart>,
+    /// What follows their common stem in the names of the codes and of each part. Readers find them by that.
+    pub(crate) endings: Vec<String>,
 }
 
 pub(crate) struct LayerPart {
@@ -66,9 +68,12 @@ impl View {
 }
 
 impl Linear {
+    fn group(&self, rank: usize) -> Dims {
+        (0..rank).map(|axis| if Some(axis) == self.axis { 1 } else { WHOLE }).collect()
+    }
+
     fn apply(&self, integers: &View) -> Result<View> {
-        let rank = integers.shape().len();
-        let group: Dims = (0..rank).map(|axis| if Some(axis) == self.axis { 1 } else { WHOLE }).collect();
+        let group = self.group(integers.shape().len());
         let grid = Grouped::grid(integers.shape(), &group);
         let scaled = Grouped::new(integers.clone(), self.scale.reshape(&grid)?, &group);
         match &self.zero {
@@ -119,14 +124,37 @@ impl Quantization {
         }
     }
 
+    /// The width of a code, unless it is that of the stored integers.
+    pub(crate) fn bits(&self) -> Option<usize> {
+        match self {
+            Self::Awq { .. } => Some(4),
+            Self::Blocks(blocks) => {
+                blocks.block().name.chars().find_map(|c| c.to_digit(10)).map(|bits| bits as usize)
+            }
+            _ => None,
+        }
+    }
+
+    /// The length of a group along each of the `rank` axes of the values.
+    pub(crate) fn group(&self, rank: usize) -> Dims {
+        let along_rows = |len| (0..rank).map(|axis| if axis + 1 == rank { len } else { 1 }).collect();
+        match self {
+            Self::Linear(linear) => linear.group(rank),
+            Self::Awq { layout, .. } => along_rows(layout.group_size),
+            Self::Blocks(blocks) => along_rows(blocks.block().values),
+            Self::Layer(_) | Self::Rearranged(_) | Self::Unknown(_) => along_rows(1),
+        }
+    }
+
     /// The scales and zero points, by name.
     pub(crate) fn parts(&self) -> Vec<(&'static str, View)> {
         let (scale, zero) = match self {
             Self::Linear(linear) => (Some(&linear.scale), linear.zero.as_ref()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
-            Self::Blocks(_) | Self::Layer(_) | Self::Rearranged(_) | Self::Unknown(_) => (None, None),
+            Self::Blocks(blocks) => (blocks.scale.as_deref(), blocks.input_scale.as_deref()),
+            Self::Layer(_) | Self::Rearranged(_) | Self::Unknown(_) => (None, None),
         };
-        [("scale", scale), ("zero_point", zero)]
+        [("scale", scale), (if matches!(self, Self::Blocks(_)) { "input_scale" } else { "zero_point" }, zero)]
             .into_iter()
             .filter_map(|(name, part)| Some((name, part?.clone())))
             .collect()
@@ -139,7 +167,8 @@ impl Quantization {
             Self::Linear(linear) => (Some(&mut linear.scale), linear.zero.as_mut()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
             Self::Rearranged(rearranged) => (Some(&mut rearranged.values), None),
-            Self::Blocks(_) | Self::Layer(_) | Self::Unknown(_) => (None, None),
+            Self::Blocks(blocks) => (blocks.scale.as_deref_mut(), blocks.input_scale.as_deref_mut()),
+            Self::Layer(_) | Self::Unknown(_) => (None, None),
         };
         for part in scale.into_iter().chain(zero) {
             *part = change(part)?;
@@ -152,7 +181,7 @@ impl Quantization {
             Self::Linear(linear) if linear.axis == Some(axis) => {
                 self.map(|part| part.narrow(0, range.clone()))
             }
-            Self::Blocks(blocks) => Ok(blocks.narrow(axis, range).map_or_else(Self::Unknown, Self::Blocks)),
+            Self::Blocks(blocks) => blocks.narrow(axis, range).map(Self::Blocks),
             Self::Rearranged(rearranged) => {
                 Ok(rearranged.narrow(axis, range).map_or_else(Self::Unknown, Self::Rearranged))
             }

@@ -58,7 +58,7 @@ fn kept_blocks(
     let (block, (&row, rows)) = (first.block(), shape.split_last()?);
     let is_alike = |quantization: &Option<&Quantization>| {
         matches!(quantization, Some(Quantization::Blocks(its))
-            if (its.block().name, its.block().is_big_endian) == (block.name, block.is_big_endian))
+            if its.stand_alone() && (its.block().name, its.block().is_big_endian) == (block.name, block.is_big_endian))
     };
     let are_whole = match step {
         Step::Permute(axes) => axes.last() == Some(&rows.len()),
@@ -109,7 +109,11 @@ fn rearranged(
         // A shape for the codes says nothing of packed values, and AWQ's words have other axes than theirs.
         let needs_same_shape =
             matches!(step, Step::Reshape(_)) || matches!(quantization, Some(Quantization::Awq { .. }));
-        let is_scattered = matches!(quantization, Some(Quantization::Layer(layer)) if !layer.is_elementwise);
+        let is_scattered = match quantization {
+            Some(Quantization::Layer(layer)) => !layer.is_elementwise,
+            Some(Quantization::Blocks(blocks)) => blocks.value_shape() != blocks.stored_shape(),
+            _ => false,
+        };
         if is_scattered || (needs_same_shape && values.shape() != codes.shape()) {
             bail!(Unsupported, "dequantize packed values before rearranging them");
         }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Layer, Scheme};
-use crate::catalog::parse_json;
+use super::{Needs, Scheme};
+use crate::derive::dequantize::form::{Arrangement, Form, Layer, Role};
+use crate::derive::dequantize::known::COMMON;
 use crate::derive::dequantize::parts::{Parts, stem_before};
 use crate::derive::dequantize::settings::positive;
 use crate::error::{bail, error};
 use crate::kernels::{Code, Order};
 use crate::view::{Dims, Grouped, View, WHOLE};
-use crate::{DType, Limit, Result};
+use crate::{DType, Result};
 
 const NF4: &str = ".weight.quant_state.bitsandbytes__nf4";
 const FP4: &str = ".weight.quant_state.bitsandbytes__fp4";
@@ -24,17 +25,40 @@ const NESTED_SCALES: &str = ".weight.nested_absmax";
 const NESTED_TABLE: &str = ".weight.nested_quant_map";
 
 pub(super) const SCHEME: Scheme = Scheme {
+    name: "bitsandbytes",
     methods: &["bitsandbytes", "bitsandbytes_4bit", "bitsandbytes_8bit"],
     signs: &[(NF4, ".weight"), (FP4, ".weight"), (".weight", SCALES), (".weight", ".SCB")],
-    needs_settings: false,
-    check: |_| Ok(()),
-    stem_of: |tensor| stem_before(tensor, &[NF4, FP4, SCALES, TABLE, ".SCB", ".weight_format"]),
+    needs: Needs::Nothing,
+    stem_of: |tensor, _| stem_before(tensor, &[NF4, FP4, SCALES, TABLE, ".SCB", ".weight_format"]),
     output: ".weight",
+    puts_outputs_first: true,
+    roles: &[(SCALES, Role::Scales), (".SCB", Role::Scales)],
     read_ahead: &[NF4, FP4, TABLE, NESTED_TABLE, ".weight_format"],
-    read: |parts| {
-        if parts.has(".SCB") || parts.has(".weight_format") { int8(parts) } else { four_bits(parts) }
+    reader: |scope| {
+        scope.account_for(&scope.settings.json, &[COMMON, HARMLESS])?;
+        Ok(Box::new(|parts| {
+            if parts.has(".SCB") || parts.has(".weight_format") { int8(parts) } else { four_bits(parts) }
+        }))
     },
 };
+
+/// Each layer says for itself how it is stored.
+const HARMLESS: &[&str] = &[
+    "_load_in_4bit",
+    "_load_in_8bit",
+    "bnb_4bit_compute_dtype",
+    "bnb_4bit_quant_storage",
+    "bnb_4bit_quant_type",
+    "bnb_4bit_use_double_quant",
+    "llm_int8_enable_fp32_cpu_offload",
+    "llm_int8_has_fp16_weight",
+    "llm_int8_skip_modules",
+    "llm_int8_threshold",
+    "load_in_4bit",
+    "load_in_8bit",
+];
+const READ_IN_STATE: &[&str] = &["blocksize", "nested_blocksize", "nested_offset", "shape"];
+const HARMLESS_IN_STATE: &[&str] = &["dtype", "nested_dtype", "quant_type"];
 
 /// `X.SCB` has the largest magnitude of each row.
 fn int8(parts: &mut Parts<'_>) -> Result<Layer> {
@@ -45,15 +69,14 @@ fn int8(parts: &mut Parts<'_>) -> Result<Layer> {
     let &[rows, _] = codes.shape() else { return Err(parts.misfit(".weight", &codes, "a matrix")) };
     let largest = parts.shaped(".SCB", largest, &[rows])?.reshape(&[rows, 1])?;
     let scales = Grouped::whole(largest, &constant(parts, 127.0)?)?.dividing().finish()?;
-    Ok(("bitsandbytes int8".into(), Grouped::along_rows(codes, scales, WHOLE).finish()?))
+    Layer::new("bitsandbytes int8", 8, Grouped::along_rows(codes, scales, WHOLE))
 }
 
 fn four_bits(parts: &mut Parts<'_>) -> Result<Layer> {
     let words = parts.any(".weight")?;
     let (kind, suffix) = if parts.has(FP4) { ("fp4", FP4) } else { ("nf4", NF4) };
-    let text = parts.typed(suffix, DType::UInt8)?;
-    parts.catalog.table.context.check(Limit::HeaderBytes, text.len() as u64)?;
-    let state = parse_json(&parts.read::<u8>(suffix)?).map_err(|error| error.at("its quant_state"))?;
+    let state = parts.json(suffix)?;
+    parts.scope.account_for(&state, &[READ_IN_STATE, HARMLESS_IN_STATE])?;
     let (shape, block) = (stated_shape(&state, &words)?, positive(&state["blocksize"], "blocksize")?);
     let len: usize = shape.iter().product();
 
@@ -67,7 +90,10 @@ fn four_bits(parts: &mut Parts<'_>) -> Result<Layer> {
     let codes = words.reshape(&[rows, words.len() / rows])?.unpack(1, columns, 4, Order::PairsSwapped)?;
     let values =
         Grouped::along_rows(codes, scales.reshape(&[rows, scales.len() / rows])?, block).table(table);
-    Ok((format!("bitsandbytes {kind}"), values.finish()?.reshape(&shape)?))
+    let mut group = Dims::from_elem(1, shape.len().saturating_sub(1));
+    group.push(block);
+    let form = Form::new(format!("bitsandbytes {kind}"), 4, &group);
+    Ok(Layer { form, values: values.finish()?.reshape(&shape)? }.arranged(Arrangement::Other))
 }
 
 fn stated_shape(state: &Value, words: &View) -> Result<Dims> {
@@ -107,5 +133,5 @@ fn table<const LEN: usize>(parts: &mut Parts<'_>, suffix: &str) -> Result<[f32; 
 }
 
 fn constant(parts: &Parts<'_>, value: f32) -> Result<View> {
-    View::of_values(&parts.catalog.table.context, vec![value])
+    View::of_values(&parts.scope.catalog.table.context, vec![value])
 }

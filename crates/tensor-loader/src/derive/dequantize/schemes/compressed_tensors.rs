@@ -3,10 +3,15 @@
 //! The settings are groups, each with a format, a strategy and targets. A target can be a regular expression or
 //! a class, which the tensors do not record. So a layer gets the group that its types and shapes fit.
 
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Layer, Scheme, unpack_rows};
-use crate::derive::dequantize::parts::{Grouping, Parts, is_float8, stem_before};
+use super::{Needs, Read, Scheme, unpack_rows};
+use crate::derive::dequantize::form::{Layer, Role};
+use crate::derive::dequantize::known::{COMMON, is_set, members};
+use crate::derive::dequantize::parts::{Grouping, Parts, Scope, is_float8, stem_before};
 use crate::derive::dequantize::settings::{block, group_size, positive, quoted, require_known};
 use crate::error::{bail, error};
 use crate::kernels::{Code, Order};
@@ -14,15 +19,39 @@ use crate::view::{Dims, Grouped, View, WHOLE};
 use crate::{DType, ErrorKind, Result, Tensor};
 
 pub(super) const SCHEME: Scheme = Scheme {
+    name: "compressed-tensors",
     methods: &["compressed-tensors", "compressed_tensors"],
     signs: &[(".weight_packed", ".weight_scale")],
-    needs_settings: true,
-    check,
+    needs: Needs::Settings,
     stem_of,
     output: ".weight",
-    read_ahead: &[".weight_shape", ".weight_g_idx"],
-    read,
+    puts_outputs_first: false,
+    roles: &[
+        (".weight_scale", Role::Scales),
+        (".weight_global_scale", Role::GlobalScale),
+        (".weight_zero_point", Role::ZeroPoints),
+        (INDEX, Role::GroupIndex),
+        (".weight_shape", Role::Shape),
+    ],
+    read_ahead: &[".weight_shape", INDEX],
+    reader,
 };
+
+const INDEX: &str = ".weight_g_idx";
+
+const READ: &[&str] = &["config_groups", "format", "sparsity_config", "transform_config"];
+const HARMLESS: &[&str] = &[
+    "global_compression_ratio",
+    "quantization_status",
+    "run_compressed",
+    "use_optimized_inference",
+    "version",
+];
+const READ_IN_GROUP: &[&str] = &["format", "targets", "weights"];
+const HARMLESS_IN_GROUP: &[&str] = &["input_activations", "output_activations"];
+const READ_IN_WEIGHTS: &[&str] =
+    &["actorder", "block_structure", "group_size", "num_bits", "strategy", "symmetric", "type"];
+const HARMLESS_IN_WEIGHTS: &[&str] = &["dynamic", "observer", "observer_kwargs", "scale_dtype", "zp_dtype"];
 
 const FORMATS: &[&str] = &[
     "pack-quantized",
@@ -33,27 +62,42 @@ const FORMATS: &[&str] = &[
     "mxfp4-pack-quantized",
     "mxfp8-quantized",
 ];
-/// Every layer is tried with each.
-const MOST_GROUPS: usize = 1024;
+/// Of those that differ in more than their targets. A layer that none names is tried with each.
+const MOST_GROUPS: usize = 256;
 
-fn check(settings: &Value) -> Result<()> {
-    let is_filled = |key: &str| settings[key].as_object().is_some_and(|section| !section.is_empty());
-    if is_filled("transform_config") {
+fn reader<'s>(scope: &Scope<'s>) -> Result<Read<'s>> {
+    let settings = &scope.settings.json;
+    if is_set(&settings["transform_config"]) {
         bail!(Unsupported, "weights that a transform_config has rotated are not supported");
     }
     // The format `dense` only notes that many weights are zero.
-    if is_filled("sparsity_config") && settings["sparsity_config"]["format"] != "dense" {
+    if is_set(&settings["sparsity_config"]) && settings["sparsity_config"]["format"] != "dense" {
         bail!(Unsupported, "weights that a sparsity_config has compressed are not supported");
     }
-    if groups(settings).count() > MOST_GROUPS {
-        bail!(Unsupported, "more than {MOST_GROUPS} config_groups are not supported");
+    scope.account_for(settings, &[COMMON, READ, HARMLESS])?;
+    let (mut distinct, mut named) = (IndexMap::<_, _, RandomState>::default(), HashMap::default());
+    for (_, group) in members(&settings["config_groups"]) {
+        let (weights, format) = (&group["weights"], with_format(group, settings));
+        scope.account_for(group, &[READ_IN_GROUP, HARMLESS_IN_GROUP])?;
+        if !weights.is_object() {
+            continue;
+        }
+        require_known(format, "format", FORMATS)?;
+        require_known(weights, "type", &["int", "float"])?;
+        scope.account_for(weights, &[READ_IN_WEIGHTS, HARMLESS_IN_WEIGHTS])?;
+        distinct.entry(format!("{} {weights}", format["format"])).or_insert(group);
+        for target in group["targets"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            named.entry(target).or_insert(group);
+        }
     }
-    groups(settings).try_for_each(|group| require_known(with_format(group, settings), "format", FORMATS))
-}
-
-fn groups(settings: &Value) -> impl Iterator<Item = &Value> {
-    let all = settings["config_groups"].as_object().into_iter().flat_map(|groups| groups.values());
-    all.filter(|group| group["weights"].is_object())
+    if distinct.len() > MOST_GROUPS {
+        bail!(Unsupported, "more than {MOST_GROUPS} different config_groups are not supported");
+    }
+    let groups: Vec<_> = distinct.into_values().collect();
+    Ok(Box::new(move |parts| match named.get(parts.full_stem()) {
+        Some(group) => read(parts, &[group]),
+        None => read(parts, &groups),
+    }))
 }
 
 /// Older files have one format for all groups.
@@ -61,26 +105,25 @@ fn with_format<'s>(group: &'s Value, settings: &'s Value) -> &'s Value {
     if group["format"].is_null() { settings } else { group }
 }
 
-fn stem_of(tensor: &Tensor) -> Option<&str> {
+fn stem_of<'t>(tensor: &'t Tensor, _: &Scope<'_>) -> Option<&'t str> {
     let parts =
         [".weight_packed", ".weight_scale", ".weight_shape", ".weight_zero_point", ".weight_global_scale"];
     let is_codes = || tensor.dtype() == DType::Int8 || is_float8(tensor.dtype());
     stem_before(tensor, &parts).or_else(|| stem_before(tensor, &[".weight"]).filter(|_| is_codes()))
 }
 
-fn read(parts: &mut Parts<'_>) -> Result<Layer> {
-    let names_it = |group: &&Value| {
-        group["targets"].as_array().is_some_and(|all| all.iter().any(|name| *name == parts.full_stem))
+fn read(parts: &mut Parts<'_>, candidates: &[&Value]) -> Result<Layer> {
+    // Groups that take a whole axis are the same, however long they are said to be.
+    let meaning = |Layer { form, values }: &Layer| {
+        let size = form.group.iter().zip(values.shape()).map(|(&size, &len)| size.min(len));
+        (form.scheme.clone(), size.collect::<Dims>())
     };
-    let named = groups(parts.settings).find(names_it);
-    let candidates: Vec<_> = named.map_or_else(|| groups(parts.settings).collect(), |group| vec![group]);
-    let (mut fitting, mut closest) = (None::<(Layer, Dims, Vec<Tensor>)>, None);
+    let (mut fitting, mut closest) = (None::<(Layer, Vec<Tensor>)>, None);
     for group in candidates {
         parts.taken.clear();
         match (read_as(parts, group), &fitting) {
-            (Ok((layer, size)), None) => fitting = Some((layer, size, parts.taken.clone())),
-            (Ok((layer, size)), Some((first, first_size, _)))
-                if layer.0 == first.0 && size == *first_size => {}
+            (Ok(layer), None) => fitting = Some((layer, parts.taken.clone())),
+            (Ok(layer), Some((first, _))) if meaning(&layer) == meaning(first) => {}
             (Ok(_), Some(_)) => {
                 bail!(Unsupported, "its shapes do not tell which of the config_groups it is in")
             }
@@ -92,7 +135,7 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
             (Err(_), _) => {}
         }
     }
-    let Some((layer, _, taken)) = fitting else {
+    let Some((layer, taken)) = fitting else {
         return Err(
             closest.map_or_else(|| error!(Malformed, "no config_groups describe it"), |(_, error)| error)
         );
@@ -101,26 +144,49 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     Ok(layer)
 }
 
-/// The layer as `group` describes it, and the size of a group of its values.
-fn read_as(parts: &mut Parts<'_>, group: &Value) -> Result<(Layer, Dims)> {
-    let format = with_format(group, parts.settings)["format"].as_str().unwrap_or_default().to_lowercase();
+/// The layer as `group` describes it.
+fn read_as(parts: &mut Parts<'_>, group: &Value) -> Result<Layer> {
+    let format = with_format(group, parts.settings())["format"].as_str().unwrap_or_default().to_lowercase();
     let (weights, bits) = (&group["weights"], positive(&group["weights"]["num_bits"], "num_bits")?);
     let (label, codes) = match &*format {
         "pack-quantized" => (format!("int{bits}"), packed_codes(parts, bits)?),
-        "nvfp4-pack-quantized" | "mxfp4-pack-quantized" => {
-            (format[..5].to_owned(), unpack_rows(&parts.typed(".weight_packed", DType::UInt8)?, 4)?)
-        }
+        "nvfp4-pack-quantized" | "mxfp4-pack-quantized" => (
+            format[..5].to_owned(),
+            unpack_rows(&parts.typed(".weight_packed", DType::UInt8)?, 4, Order::Rising)?,
+        ),
         "mxfp8-quantized" => ("mxfp8".to_owned(), parts.float8(".weight")?),
         _ if weights["type"] == "float" => ("fp8".to_owned(), parts.float8(".weight")?),
         _ => (format!("int{bits}"), parts.typed(".weight", DType::Int8)?),
     };
+    let is_float = !label.starts_with("int");
+    let width = if format == "pack-quantized" {
+        bits
+    } else if label.ends_with("fp4") {
+        4
+    } else {
+        8
+    };
+    if bits > width
+        || (is_float && bits < width)
+        || weights["type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("float") != is_float)
+    {
+        bail!(
+            Malformed,
+            "the format {format} has no codes of {bits} bits and the type {}",
+            quoted(&weights["type"])
+        );
+    }
     let mut scales = if label.starts_with("mx") {
         parts.exponents(".weight_scale")?
     } else {
         parts.float(".weight_scale")?
     };
     let mut size = group_of(weights, codes.shape())?;
-    let grid = Grouped::grid(codes.shape(), &size);
+    let (mut grid, last) = (Grouped::grid(codes.shape(), &size), size.len() - 1);
+    // A share of the inputs has the scales of all, if an index scatters them.
+    if let Some(&groups) = scales.shape().get(last).filter(|_| parts.has(INDEX)) {
+        grid[last] = grid[last].max(groups);
+    }
     if weights["strategy"] == "tensor" && scales.len() == 1 {
         scales = scales.reshape(&grid)?;
     }
@@ -130,21 +196,23 @@ fn read_as(parts: &mut Parts<'_>, group: &Value) -> Result<(Layer, Dims)> {
     }
     let zeros = zero_points(parts, weights, &grid, (format == "pack-quantized").then_some(bits))?;
 
-    let last = size.len() - 1;
-    let index = match parts.group_index(".weight_g_idx", codes.shape()[last], grid[last])? {
+    let index = match parts.group_index(INDEX, codes.shape()[last], grid[last])? {
         Some(Grouping { len, index: None }) => {
             size[last] = len;
             None
         }
         Some(Grouping { index, .. }) => index,
-        None if weights["actorder"] == "group" && !parts.has(".weight_g_idx") => {
+        None if weights["actorder"] == "group" && !parts.has(INDEX) => {
             bail!(Malformed, "actorder is group, but it has no weight_g_idx")
         }
         None => None,
     };
+    let is_scattered = index.is_some();
     let values = Grouped::new(codes, scales, &size).zero(zeros).index(index);
     let values = if label.ends_with("fp4") { values.table(Code::e2m1()) } else { values };
-    Ok(((format!("compressed-tensors {label}"), values.finish()?), size))
+    let mut layer = Layer::new(format!("compressed-tensors {label}"), width, values)?;
+    layer.form.is_scattered = is_scattered;
+    Ok(layer)
 }
 
 /// `X.weight_packed` has the codes along its rows, which are padded, and `X.weight_shape` the true shape.
@@ -181,8 +249,7 @@ fn group_of(weights: &Value, shape: &[usize]) -> Result<Dims> {
         Some("block") => block(&weights["block_structure"], "block_structure")?,
         _ => bail!(Unsupported, "the strategy {} is not supported", quoted(&weights["strategy"])),
     });
-    // Groups that take a whole axis are the same, however long they are said to be.
-    Ok(size.iter().zip(shape).map(|(&size, &len)| if size >= len { WHOLE } else { size }).collect())
+    Ok(size)
 }
 
 /// Packed integers, and their zero points, are stored plus half of their range.
@@ -195,7 +262,7 @@ fn zero_points(
     const ZERO: &str = ".weight_zero_point";
     let middle = packed_bits.map(|bits| 1u8 << (bits - 1));
     if weights["symmetric"] != false && !parts.has(ZERO) {
-        let context = &parts.catalog.table.context;
+        let context = &parts.scope.catalog.table.context;
         return middle.map(|middle| View::of_values(context, vec![middle])).transpose();
     }
     let zeros = parts.any(ZERO)?;

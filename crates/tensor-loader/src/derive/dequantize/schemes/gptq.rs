@@ -3,45 +3,68 @@
 //! `X.qweight` is `[I * bits / 32, O]` and packed down its columns. `X.qzeros` is `[N, O * bits / 32]` and
 //! packed along its rows. `X.scales` is `[N, O]`, and `X.g_idx` gives the group of each input.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
-use super::{Layer, Scheme};
-use crate::derive::dequantize::parts::{Grouping, Parts, stem_before};
+use super::{Needs, Read, Scheme};
+use crate::derive::dequantize::form::{Arrangement, Form, Layer, Role};
+use crate::derive::dequantize::known::{CALIBRATION, COMMON, members};
+use crate::derive::dequantize::parts::{Grouping, Parts, Scope, stem_before};
 use crate::derive::dequantize::settings::{first_of, group_size, positive, require_known};
 use crate::error::bail;
 use crate::kernels::{Order, Packing, Sharing};
-use crate::view::{ByColumns, View};
+use crate::view::{ByColumns, View, WHOLE};
 use crate::{DType, Result, Tensor};
 
 pub(super) const SCHEME: Scheme = Scheme {
+    name: "gptq",
     methods: &["gptq"],
     signs: &[(".qweight", ".scales"), (".B", ".s")],
-    needs_settings: true,
-    check,
+    needs: Needs::Settings,
     stem_of,
     output: ".weight",
+    puts_outputs_first: true,
+    roles: &[(".scales", Role::Scales), (".qzeros", Role::ZeroPoints), (".g_idx", Role::GroupIndex)],
     read_ahead: &[".g_idx"],
-    read,
+    reader,
 };
 
 const FORMAT_KEYS: &[&str] = &["checkpoint_format", "format"];
+/// `dynamic` may give some layers their own.
+const OF_LAYER: &[&str] = &["bits", "group_size"];
+const READ: &[&str] = &["data_type", "dynamic", "pack_dtype"];
+/// Every layer is tried with each.
+const MOST_VARIANTS: usize = 64;
 
-fn check(settings: &Value) -> Result<()> {
+fn reader<'s>(scope: &Scope<'s>) -> Result<Read<'s>> {
+    let settings = &scope.settings.json;
     if settings["is_marlin_format"] == true {
         bail!(Unsupported, "weights that were repacked for the Marlin kernel are not supported");
     }
     FORMAT_KEYS.iter().try_for_each(|key| require_known(settings, key, &["gptq", "gptq_v2"]))?;
+    require_integers(settings)?;
+    scope.account_for(settings, &[COMMON, CALIBRATION, FORMAT_KEYS, OF_LAYER, READ])?;
+    scope.account_for_rules(OF_LAYER)?;
+    let widths = variants(settings, "bits", |bits| positive(bits, "bits"));
+    let sizes = variants(settings, "group_size", group_size);
+    Ok(Box::new(move |parts| read(parts, widths.as_ref().map_err(Clone::clone)?, &sizes)))
+}
+
+pub(super) fn require_integers(settings: &Value) -> Result<()> {
+    require_known(settings, "data_type", &["int"])?;
     require_known(settings, "pack_dtype", &["int32", "torch.int32"])
 }
 
-/// AWQ has the same names. A vector called `scales` belongs to an activation.
-pub(super) fn stem_of(tensor: &Tensor) -> Option<&str> {
+/// A vector called `scales` belongs to an activation.
+fn stem_of<'t>(tensor: &'t Tensor, _: &Scope<'_>) -> Option<&'t str> {
     let marlin = || stem_before(tensor, &[".B"]).filter(|_| tensor.dtype() == DType::Int32);
     let scales = || stem_before(tensor, &[".scales"]).filter(|_| tensor.shape().len() == 2);
     stem_before(tensor, &[".qweight", ".qzeros", ".g_idx"]).or_else(scales).or_else(marlin)
 }
 
-fn read(parts: &mut Parts<'_>) -> Result<Layer> {
+/// A layer with an index has no need of the `sizes` of groups.
+fn read(parts: &mut Parts<'_>, widths: &[usize], sizes: &Result<Vec<usize>>) -> Result<Layer> {
     let (codes, zeros) = (parts.typed(".qweight", DType::Int32)?, parts.typed(".qzeros", DType::Int32)?);
     let scales = parts.float(".scales")?;
     let &[words, outputs] = codes.shape() else { return Err(parts.misfit(".qweight", &codes, "a matrix")) };
@@ -49,8 +72,6 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     let scales = parts.shaped(".scales", scales, &[groups, outputs])?;
 
     let words_for = |len: usize, bits: usize| len.saturating_mul(bits).div_ceil(32);
-    let widths = variants(parts.settings, "bits").map(|bits| positive(bits, "bits"));
-    let widths = widths.collect::<Result<Vec<_>>>()?;
     let fits = |&bits: &usize| zeros.shape() == [groups, words_for(outputs, bits)];
     let bits = the_one(widths.iter().copied().filter(fits), "bits")?.unwrap_or(widths[0]);
     if ![2, 3, 4, 8].contains(&bits) {
@@ -62,20 +83,35 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     if !(inputs * bits).is_multiple_of(32) {
         return Err(parts.misfit(".qweight", &codes, format_args!("whole codes of {bits} bits")));
     }
-    let Grouping { len, index } = match parts.group_index(".g_idx", inputs, groups)? {
+    let Grouping { mut len, index } = match parts.group_index(".g_idx", inputs, groups)? {
         Some(grouping) => grouping,
-        None => Grouping { len: stated_group_size(parts.settings, inputs, groups)?, index: None },
+        None => {
+            let sizes = sizes.as_ref().map_err(Clone::clone)?;
+            Grouping { len: stated_group_size(parts.settings(), sizes, inputs, groups)?, index: None }
+        }
     };
+    if groups == 1 && len >= inputs && sizes.as_ref().is_ok_and(|sizes| sizes.contains(&WHOLE)) {
+        len = WHOLE;
+    }
+    let form =
+        Form { is_scattered: index.is_some(), ..Form::new(format!("gptq int{bits}"), bits, &[1, len]) };
     let (packing, zeros) =
-        (Packing { bits, order: Order::Rising }, zero_points(parts.settings, &zeros, outputs, bits)?);
+        (Packing { bits, order: Order::Rising }, zero_points(parts.settings(), &zeros, outputs, bits)?);
     let stored = ByColumns { words: codes, packing, sharing: Sharing::Inputs, scales, zeros };
-    Ok((format!("gptq int{bits}"), stored.values([outputs, inputs], len, index)?))
+    Ok(Layer { form, values: stored.values([outputs, inputs], len, index)? }.arranged(Arrangement::Columns))
 }
 
-/// The model's value of a setting, then those that `dynamic` gives to some layers. The shapes tell which holds.
-fn variants<'s>(settings: &'s Value, key: &'s str) -> impl Iterator<Item = &'s Value> {
-    let overrides = settings["dynamic"].as_object().into_iter().flat_map(|rules| rules.values());
-    [&settings[key]].into_iter().chain(overrides.filter_map(move |rule| rule.get(key)))
+/// The model's value of a setting, then the others that `dynamic` gives to some layers. The shapes tell which holds.
+fn variants(settings: &Value, key: &str, parse: impl Fn(&Value) -> Result<usize>) -> Result<Vec<usize>> {
+    let overrides = members(&settings["dynamic"]).filter_map(|(_, rule)| rule.get(key));
+    let others = overrides.map(&parse).collect::<Result<BTreeSet<_>>>()?;
+    if others.len() > MOST_VARIANTS {
+        bail!(
+            Unsupported,
+            "more than {MOST_VARIANTS} values of {key} in the setting dynamic are not supported"
+        );
+    }
+    Ok([parse(&settings[key])?].into_iter().chain(others).collect())
 }
 
 fn the_one(mut fitting: impl Iterator<Item = usize>, key: &str) -> Result<Option<usize>> {
@@ -86,11 +122,10 @@ fn the_one(mut fitting: impl Iterator<Item = usize>, key: &str) -> Result<Option
     Ok(first)
 }
 
-fn stated_group_size(settings: &Value, inputs: usize, groups: usize) -> Result<usize> {
+fn stated_group_size(settings: &Value, sizes: &[usize], inputs: usize, groups: usize) -> Result<usize> {
     if settings["desc_act"] == true && groups > 1 {
         bail!(Malformed, "desc_act is set, but no g_idx gives the order of its inputs");
     }
-    let sizes = variants(settings, "group_size").map(group_size).collect::<Result<Vec<_>>>()?;
     let fitting =
         sizes.iter().map(|&size| size.min(inputs.max(1))).filter(|&size| inputs.div_ceil(size) == groups);
     Ok(the_one(fitting, "group_size")?.unwrap_or(sizes[0]))

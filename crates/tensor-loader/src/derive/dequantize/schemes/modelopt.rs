@@ -5,38 +5,96 @@
 
 use serde_json::Value;
 
-use super::{Layer, Scheme, float4, fp8};
-use crate::derive::dequantize::parts::{Parts, stem_before};
+use super::{Needs, Read, Scheme, float4, fp8};
+use crate::derive::dequantize::form::{Layer, Role};
+use crate::derive::dequantize::known::{COMMON, members};
+use crate::derive::dequantize::parts::{Parts, Scope, stem_before};
 use crate::derive::dequantize::settings::{positive, require_known};
+use crate::error::{bail, error};
 use crate::view::Grouped;
 use crate::{DType, Result};
 
 pub(super) const SCHEME: Scheme = Scheme {
+    name: "modelopt",
     methods: &["modelopt"],
     signs: &[],
-    needs_settings: true,
-    check: |settings| {
-        require_known(section(settings), "quant_algo", &["FP8", "FP8_PER_CHANNEL_PER_TOKEN", "NVFP4"])
-    },
-    stem_of: |tensor| stem_before(tensor, &["_scale_2"]).or_else(|| fp8::stem_of(tensor)),
+    needs: Needs::Settings,
+    stem_of: |tensor, _| stem_before(tensor, &["_scale_2"]).or_else(|| fp8::stem_of(tensor)),
     output: "",
+    puts_outputs_first: false,
+    roles: &[("_scale", Role::Scales), ("_scale_2", Role::GlobalScale)],
     read_ahead: &[],
-    read,
+    reader,
 };
 
-/// Some folders have all of `hf_quant_config.json` in their `config.json`.
-fn section(settings: &Value) -> &Value {
-    settings.get("quantization").filter(|inner| inner.is_object()).unwrap_or(settings)
+const ALGORITHMS: &[&str] =
+    &["FP8", "FP8_PER_CHANNEL_PER_TOKEN", "FP8_PB_WO", "MXFP8", "NVFP4", "W4A16_NVFP4"];
+const OF_LAYER: &[&str] = &["quant_algo", "group_size"];
+const READ: &[&str] = &["quantization", "quantized_layers"];
+/// `config_groups` says the same again, for readers of compressed-tensors.
+const HARMLESS: &[&str] = &[
+    "config_groups",
+    "kv_cache_deployment_supported",
+    "kv_cache_quant_algo",
+    "kv_cache_quantized_layers",
+    "kv_cache_schema_version",
+    "producer",
+    "quant_library",
+];
+
+fn reader<'s>(scope: &Scope<'s>) -> Result<Read<'s>> {
+    let outer = &scope.settings.json;
+    // Some folders have all of `hf_quant_config.json` in their `config.json`.
+    let settings = outer.get("quantization").filter(|inner| inner.is_object()).unwrap_or(outer);
+    let is_mixed = settings["quant_algo"] == "MIXED_PRECISION";
+    if !is_mixed {
+        require_known(settings, "quant_algo", ALGORITHMS)?;
+    }
+    for section in [outer, settings] {
+        scope.account_for(section, &[COMMON, OF_LAYER, READ, HARMLESS])?;
+    }
+    for (_, own) in members(&settings["quantized_layers"]) {
+        require_known(own, "quant_algo", ALGORITHMS)?;
+        scope.account_for(own, &[OF_LAYER])?;
+    }
+    Ok(Box::new(move |parts| {
+        if !is_mixed {
+            return read(parts, settings);
+        }
+        // An entry may name the module that holds several layers, such as experts.
+        let name = parts.full_stem();
+        let mut modules = name.rmatch_indices('.').take(4).map(|(at, _)| &name[..at]);
+        let own = modules.find_map(|module| settings["quantized_layers"].get(module));
+        read(parts, own.ok_or_else(|| error!(Malformed, "quantized_layers does not describe it"))?)
+    }))
 }
 
-fn read(parts: &mut Parts<'_>) -> Result<Layer> {
-    let settings = section(parts.settings);
-    if !settings["quant_algo"].as_str().is_some_and(|name| name.eq_ignore_ascii_case("NVFP4")) {
-        let (codes, scales) = (parts.float8("")?, parts.float("_scale")?);
-        return Ok(("modelopt fp8".into(), fp8::without_blocks(parts, codes, "_scale", scales)?));
+fn read(parts: &mut Parts<'_>, settings: &Value) -> Result<Layer> {
+    let group = |usual| match &settings["group_size"] {
+        Value::Null => Ok(usual),
+        stated => positive(stated, "group_size"),
+    };
+    match &*settings["quant_algo"].as_str().unwrap_or("FP8").to_uppercase() {
+        "NVFP4" | "W4A16_NVFP4" => {
+            let words = parts.typed("", DType::UInt8)?;
+            let scales = Grouped::whole(parts.float8("_scale")?, &parts.scalar("_scale_2")?)?.finish()?;
+            Layer::new("modelopt nvfp4", 4, float4(&words, scales, group(16)?)?)
+        }
+        "MXFP8" => {
+            let (codes, scales) = (parts.float8("")?, parts.exponents("_scale")?);
+            Layer::new("modelopt mxfp8", 8, Grouped::along_rows(codes, scales, group(32)?))
+        }
+        "FP8_PB_WO" => {
+            let (codes, mut scales) = (parts.float8("")?, parts.float("_scale")?);
+            if let &[down, 1, across, 1] = scales.shape() {
+                scales = scales.reshape(&[down, across])?;
+            }
+            Layer::new("modelopt fp8", 8, fp8::in_blocks(codes, scales, [group(128)?; 2]))
+        }
+        _ if parts.has("_scale_2") => bail!(Malformed, "it has a second scale, which the quant_algo has not"),
+        _ => {
+            let (codes, scales) = (parts.float8("")?, parts.float("_scale")?);
+            Layer::new("modelopt fp8", 8, fp8::without_blocks(parts, codes, "_scale", scales)?)
+        }
     }
-    let words = parts.typed("", DType::UInt8)?;
-    let scales = Grouped::whole(parts.float8("_scale")?, &parts.scalar("_scale_2")?)?.finish()?;
-    let group = settings.get("group_size").map_or(Ok(16), |size| positive(size, "group_size"))?;
-    Ok(("modelopt nvfp4".into(), float4(&words, scales, group)?))
 }

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gguf_format::{Array, Header, Split, Text, Value as Typed, Writer};
 
 use super::typing;
+use crate::derive::true_shapes;
 use crate::derive::types::GGUF_FILE_TYPE;
 use crate::error::error;
 use crate::write::writer::FileContents;
@@ -35,10 +36,27 @@ pub(super) fn add(writer: &mut Writer, file: &FileContents<'_>, original: Option
             former => add_untyped(writer, key, value, former.map(|&(_, typed)| typed))?,
         }
     }
+    if file.position == 0 {
+        add_true_shapes(writer, file)?;
+    }
     if file.shards.len() > 1 {
         let split = Split::new(file.position, file.shards.len(), file.shards.iter().map(Vec::len).sum());
         let mut keys = split.map_err(refusal)?.metadata();
         keys.try_for_each(|(key, value)| writer.add_metadata(key, value)).map_err(refusal)?;
+    }
+    Ok(())
+}
+
+/// Blocks may have left their metadata behind.
+fn add_true_shapes(writer: &mut Writer, file: &FileContents<'_>) -> Result<()> {
+    let keys: HashSet<_> = file.metadata().map(|(key, _)| key).collect();
+    for (tensor, blocks) in file.shards.iter().flatten().filter_map(|tensor| Some((tensor, tensor.blocks()?)))
+    {
+        let key = [true_shapes::KEY, tensor.name()].concat();
+        if blocks.value_shape() != blocks.stored_shape() && !keys.contains(&*key) {
+            let shape = blocks.value_shape().iter().map(|&len| Value::Int(len as i64));
+            add_untyped(writer, &key, &Value::List(shape.collect()), None)?;
+        }
     }
     Ok(())
 }

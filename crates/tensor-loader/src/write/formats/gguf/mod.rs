@@ -28,6 +28,7 @@ fn plain_type(dtype: DType) -> Option<TensorType> {
         DType::Float16 => TensorType::F16,
         DType::BFloat16 => TensorType::BF16,
         DType::Float64 => TensorType::F64,
+        DType::Float8E4M3Fn => TensorType::F8_E4M3,
         DType::Int8 => TensorType::I8,
         DType::Int16 => TensorType::I16,
         DType::Int32 => TensorType::I32,
@@ -38,6 +39,12 @@ fn plain_type(dtype: DType) -> Option<TensorType> {
 
 fn block_type(tensor: &Tensor) -> Option<TensorType> {
     TensorType::from_name(tensor.blocks()?.block().name)
+}
+
+/// The number of its type and its shape, if those are all that is known of it.
+fn foreign(tensor: &Tensor) -> Option<(u32, &[u64])> {
+    let Some(Extra::Foreign { type_id, shape }) = tensor.entry().array.extra.as_deref() else { return None };
+    Some((*type_id, shape))
 }
 
 /// The bytes of its header, if `model` was read from GGUF.
@@ -51,7 +58,7 @@ impl Writer for Gguf {
     }
 
     fn holds(&self, tensor: &Tensor) -> bool {
-        self.supports(tensor.dtype()) || self.keeps_scales(tensor)
+        self.supports(tensor.dtype()) || self.keeps_scales(tensor) || foreign(tensor).is_some()
     }
 
     fn keeps_scales(&self, tensor: &Tensor) -> bool {
@@ -99,8 +106,14 @@ impl Writer for Gguf {
         let mut writer = gguf_format::Writer::new(byte_order);
         metadata::add(&mut writer, file, original.as_ref())?;
         for tensor in file.tensors {
-            let (tensor_type, shape) = match block_type(tensor) {
-                Some(block_type) => (block_type, tensor.value_shape()),
+            if let Some((type_id, shape)) = foreign(tensor) {
+                writer
+                    .add_tensor_by_id(tensor.name(), type_id, shape, tensor.byte_len() as u64)
+                    .map_err(refusal)?;
+                continue;
+            }
+            let (tensor_type, shape) = match block_type(tensor).zip(tensor.blocks()) {
+                Some((block_type, blocks)) => (block_type, blocks.stored_shape()),
                 None => {
                     (plain_type(tensor.dtype()).ok_or_else(|| lacks_type("gguf", tensor))?, tensor.shape())
                 }

@@ -1,0 +1,118 @@
+//! Accounts for the tensors that no layer took. None may be a scale, or codes that have lost theirs.
+
+use foldhash::{HashMap, HashSet};
+
+use super::QuantizedLayer;
+use super::parts::{Scope, is_float8, may_be_codes};
+use super::schemes::comfy;
+use super::settings::WITHOUT_SETTINGS;
+use crate::error::{bail, error};
+use crate::{Result, Tensor};
+
+/// The last keys of the scales that a runtime applies to activations and caches. Real weights need none.
+const RUNTIME_SCALES: &[&str] = &[
+    "input_scale",
+    "input_global_scale",
+    "input_zero_point",
+    "input_scale_ub",
+    "activation_scale",
+    "scale_input",
+    "qscale_act",
+    "output_zero_point",
+    "k_scale",
+    "v_scale",
+    "k_zero_point",
+    "v_zero_point",
+    "_weight_act_quant_scale",
+    "_weight_act_quant_zero_point",
+];
+/// The same, where the key could also be a model's own. Such a scale is one number.
+const RUNTIME_SCALARS: &[&str] = &["q_scale", "kv_scale", "prob_scale", "output_scale"];
+
+/// Words by which a tensor shows that the narrow numbers beside it are codes.
+const SCALE_WORDS: &[&str] = &["scale", "scb", "zero", "offset", "absmax", "quant"];
+
+/// The module of a name, and its last key.
+fn split(name: &str) -> (&str, &str) {
+    name.rsplit_once('.').unwrap_or(("", name))
+}
+
+/// What the names of all tensors start with that would belong to the same layer as this one.
+fn layer_of(name: &str) -> &str {
+    let (module, key) = split(name);
+    match split(module) {
+        (outer, "weight") => outer,
+        _ if key.trim_start_matches(['_', 'q']).starts_with("weight") || key == "W_q" => module,
+        _ => name,
+    }
+}
+
+/// The layers that a tensor may be a part of: its module, or a stack of experts whose name it continues.
+fn holders(name: &str) -> impl Iterator<Item = &str> {
+    const MOST_WORDS: usize = 8;
+    let (module, key) = split(name);
+    let stacks =
+        key.match_indices('_').take(MOST_WORDS).map(move |(at, _)| &name[..name.len() - key.len() + at]);
+    [module, layer_of(name)].into_iter().filter(move |holder| *holder != name).chain(stacks)
+}
+
+/// Gives those of `rest` that only a runtime for the codes needs. The others are plain.
+pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Tensor]) -> Result<Vec<Tensor>> {
+    let has_settings = !scope.settings.method.is_empty();
+    let weights: HashSet<_> = layers.iter().map(QuantizedLayer::name).collect();
+    let claimed: HashSet<_> = weights.iter().map(|name| layer_of(name)).collect();
+    // Beside a `weight`, only a bias is known to be harmless. A stack of experts has other stacks beside it.
+    let modules: HashSet<_> = claimed.difference(&weights).copied().collect();
+    let is_bare = |codes: &&Tensor| {
+        may_be_codes(codes) && (is_float8(codes.dtype()) || layer_of(codes.name()) != codes.name())
+    };
+    let bare: HashMap<_, _> =
+        rest.iter().filter(is_bare).map(|codes| (layer_of(codes.name()), codes)).collect();
+    comfy::require_scales(scope, rest)?;
+
+    let mut dropped = Vec::new();
+    for tensor in rest {
+        let (name, key) = (tensor.name(), split(tensor.name()).1);
+        let is_in_layer = holders(name).any(|holder| claimed.contains(holder));
+        let is_vouched = || scope.is_vouched(key) || scope.is_vouched(name);
+        let is_like_scale = || SCALE_WORDS.iter().any(|word| key.to_lowercase().contains(word));
+        let codes = holders(name).find_map(|holder| bare.get(holder)).filter(|codes| codes.name() != name);
+        if let Some(codes) = codes.filter(|_| is_like_scale() && !is_vouched()) {
+            let (dtype, codes) = (codes.dtype(), codes.name());
+            let refusal = error!(
+                Unsupported,
+                "{codes:?} is {dtype}, but has no scales that a known scheme reads, and {name:?} may be one"
+            );
+            return Err(if has_settings { refusal } else { refusal.at(WITHOUT_SETTINGS) });
+        }
+        let is_scalar = tensor.len() == 1 && (has_settings || !layers.is_empty());
+        if comfy::is_marker(tensor)
+            || (RUNTIME_SCALES.contains(&key) && (has_settings || is_in_layer || is_scalar))
+            || (RUNTIME_SCALARS.contains(&key) && is_scalar)
+        {
+            dropped.push(tensor.clone());
+        } else if weights.contains(name) {
+            bail!(Unsupported, "{name:?} belongs to a quantized layer, but its scheme has no such part");
+        } else if is_vouched() {
+            continue;
+        } else if is_in_layer
+            && !key.ends_with("bias")
+            && (is_like_scale()
+                || [split(name).0, layer_of(name)].iter().any(|module| modules.contains(module)))
+        {
+            bail!(
+                Unsupported,
+                "{name:?} lies in a quantized layer, whose scheme has no such part; if it does not change the \
+                 weights, vouch for {key:?}"
+            );
+        } else if scope.settings.method == "awq" && key == "scales" {
+            bail!(
+                Unsupported,
+                "{name:?} divides an activation, which a plain model does not; to keep it as it is, vouch for {key:?}"
+            );
+        } else if has_settings && is_bare(&tensor) && !is_float8(tensor.dtype()) {
+            bail!(Malformed, "{name:?} is {}, but has no scales that this scheme knows", tensor.dtype());
+        }
+    }
+    Ok(dropped)
+}
