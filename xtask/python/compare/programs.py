@@ -17,6 +17,8 @@ COMMAND = "tensor-loader"
 
 OURS = "ours"
 ONE_THREAD = "ours-one-thread"
+# Ours without the paths for AVX-512, for processors that have it.
+ONLY_AVX2 = "ours-avx2"
 # Prefixes of contestants: one of `peers.py`, and a probe of `xtask/compare/peers/src/limits`.
 PYTHON = "py:"
 LIMIT = "limit:"
@@ -38,7 +40,13 @@ def work_folder() -> Path:
 
 
 def path(name: str) -> Path:
+    if name == ONLY_AVX2:
+        return work_folder() / "build-avx2/release" / OURS if has_avx512() else path(OURS)
     return (target_folder() if name == COMMAND else work_folder() / "build") / "release" / name
+
+
+def has_avx512() -> bool:
+    return "avx512f" in Path("/proc/cpuinfo").read_text()
 
 
 def run(*command: str | Path, folder: Path = ROOT) -> None:
@@ -53,6 +61,11 @@ def cargo_build(package: str, workspace: Path, target: Path) -> None:
 
 @functools.cache
 def build(name: str) -> None:
+    if name == ONLY_AVX2:
+        flags = ["--config", 'build.rustflags = ["--cfg", "disable_dispatch_avx512"]'] if has_avx512() else []
+        target = ["--target-dir", str(path(name).parents[1])]
+        run(CARGO, "build", "--release", "--package", OURS, *flags, *target, folder=ROOT / "xtask/compare")
+        return
     package, workspace = ("tensor-loader-cli", ROOT) if name == COMMAND else (name, ROOT / "xtask/compare")
     cargo_build(package, workspace, path(name).parents[1])
 

@@ -1,4 +1,4 @@
-"""Dequantizing model folders: 273 million weights' worth of random codes in each of four schemes."""
+"""Dequantizing model folders: 273 million weights of random codes in each scheme, with AVX2 at most."""
 
 import json
 from collections.abc import Iterator
@@ -8,21 +8,27 @@ from compare import programs
 from compare.bench import Bench, remove
 from compare.markdown import Cells, megabytes, milliseconds, paragraphs, speed_ups, table
 from compare.processes import Command, ask
-from compare.programs import COMMAND, OURS
+from compare.programs import COMMAND, ONLY_AVX2, OURS
 from compare.results import Results
 from compare.rows import Row
 from compare.suite import Inputs, Suite
 
 SCHEMES = ("gptq", "awq", "fp8", "nf4")
+# No peer reads these.
+OTHERS = (
+    *("fp8-dividing", "mxfp8", "mxfp4", "nvfp4"),
+    *("comfy-fp8", "comfy-int8", "comfy-rotated", "comfy-nvfp4", "comfy-mxfp8"),
+)
 BARE_LOOP = "limit:int8"
 # Ten shards like the one of `gptq`.
 LARGE, LARGE_SHARDS = "gptq-tenfold", 10
 
 ROWS = [
     *(Row("cast", scheme, f"anamnesis {BARE_LOOP}") for scheme in SCHEMES),
+    *(Row("cast", scheme, BARE_LOOP) for scheme in OTHERS),
     *(Row("cast-bf16", scheme, "anamnesis") for scheme in SCHEMES),
 ]
-CONVERSIONS = [Row("convert", folder) for folder in (*SCHEMES, LARGE)]
+CONVERSIONS = [Row("convert", folder) for folder in (*SCHEMES, "comfy-rotated", "comfy-nvfp4", LARGE)]
 
 
 def write_inputs(folder: Path) -> None:
@@ -42,14 +48,14 @@ def write_inputs(folder: Path) -> None:
         if len(files) > 1:
             (folder / name / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
 
-    for scheme in SCHEMES:
+    for scheme in (*SCHEMES, *OTHERS):
         write(scheme, scheme, ["model.safetensors"])
     write(LARGE, "gptq", [f"model-{number}.safetensors" for number in range(LARGE_SHARDS)])
 
 
 def measure(bench: Bench) -> None:
     for row in bench.chosen(ROWS):
-        bench.race(Row(row.workload, row.input, "anamnesis"))
+        bench.race(Row(row.workload, row.input, " ".join(row.rust_peers)), {OURS: [programs.path(ONLY_AVX2)]})
         if row.limits:
             # It makes a float of each byte of a file, and the FP8 model has a byte for each weight.
             bytes_of_weights = bench.inputs / "fp8/model.safetensors"
@@ -78,4 +84,4 @@ def report(results: Results) -> str:
     return paragraphs(speed_ups(results, ROWS), table(header, conversions(results)))
 
 
-SUITE = Suite(Inputs("schemes", write_inputs), ("ours", "peers", COMMAND), measure, report)
+SUITE = Suite(Inputs("quantized", write_inputs), (ONLY_AVX2, "peers", COMMAND), measure, report)
