@@ -22,6 +22,10 @@ const HARMLESS: &[(&str, &[&str])] = &[
         "lm_head", "meta", "method", "pack_dtype"]),
     ("compressed", &["dynamic", "global_compression_ratio", "input_activations", "output_activations", "observer",
         "observer_kwargs", "quantization_status", "scale_dtype", "version", "zp_dtype", "targets"]),
+    // Stored zero points overrule the one, and the shapes the other.
+    ("compressed", &["symmetric"]),
+    ("mlx", &["bits"]),
+    ("deepseek", &["activation_scheme", "expert_dtype"]),
     ("bitsandbytes", &["_load_in_4bit", "_load_in_8bit", "load_in_4bit", "load_in_8bit", "bnb_4bit_compute_dtype",
         "bnb_4bit_quant_storage", "bnb_4bit_quant_type", "bnb_4bit_use_double_quant", "llm_int8_threshold",
         "llm_int8_enable_fp32_cpu_offload", "llm_int8_has_fp16_weight", "llm_int8_skip_modules"]),

@@ -74,8 +74,10 @@ impl Scope<'_> {
 
     /// The same for each rule of GPTQModel's `dynamic`, which may set those in `read`.
     pub(super) fn account_for_rules(&self, read: &[&str]) -> Result<()> {
-        members(&self.settings.json["dynamic"])
-            .try_for_each(|(_, rule)| self.account_for(rule, &[read, CALIBRATION]))
-            .map_err(|error| error.at("dynamic"))
+        let account = |(pattern, rule): (&String, &Value)| match rule.is_object() {
+            true => self.account_for(rule, &[read, CALIBRATION]),
+            false => self.account_for_one(pattern, rule, &[]),
+        };
+        members(&self.settings.json["dynamic"]).try_for_each(account).map_err(|error| error.at("dynamic"))
     }
 }

@@ -97,7 +97,7 @@ impl Place {
 
 impl Layers {
     fn places(&self) -> &[Place] {
-        self.places.get().or(self.unread.get()).map_or_else(|| self.read_places(), |places| places)
+        self.places.get().or(self.unread.get()).map_or_else(|| self.read_places(), Vec::as_slice)
     }
 
     fn read_places(&self) -> &[Place] {

@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Needs, Read, Scheme, unpack_rows};
+use super::{MICROSCALED, Needs, Read, Scheme, unpack_rows};
 use crate::derive::dequantize::form::{Layer, Role};
 use crate::derive::dequantize::known::{COMMON, is_set, members};
 use crate::derive::dequantize::parts::{Grouping, Parts, Scope, is_float8, stem_before};
@@ -76,13 +76,17 @@ fn reader<'s>(scope: &Scope<'s>) -> Result<Read<'s>> {
     }
     scope.account_for(settings, &[COMMON, READ, HARMLESS])?;
     let (mut distinct, mut named) = (IndexMap::<_, _, RandomState>::default(), HashMap::default());
-    for (_, group) in members(&settings["config_groups"]) {
+    for (name, group) in members(&settings["config_groups"]) {
+        if !group.is_object() {
+            scope.account_for_one(name, group, &[])?;
+        }
         let (weights, format) = (&group["weights"], with_format(group, settings));
         scope.account_for(group, &[READ_IN_GROUP, HARMLESS_IN_GROUP])?;
         if !weights.is_object() {
             continue;
         }
         require_known(format, "format", FORMATS)?;
+        require_known(settings, "format", &[FORMATS, &["mixed-precision", "dense"]].concat())?;
         require_known(weights, "type", &["int", "float"])?;
         scope.account_for(weights, &[READ_IN_WEIGHTS, HARMLESS_IN_WEIGHTS])?;
         distinct.entry(format!("{} {weights}", format["format"])).or_insert(group);
@@ -176,6 +180,9 @@ fn read_as(parts: &mut Parts<'_>, group: &Value) -> Result<Layer> {
             quoted(&weights["type"])
         );
     }
+    if label.starts_with("mx") && weights["group_size"] != MICROSCALED {
+        bail!(Malformed, "the format {format} has no group_size of {}", quoted(&weights["group_size"]));
+    }
     let mut scales = if label.starts_with("mx") {
         parts.exponents(".weight_scale")?
     } else {
@@ -241,6 +248,10 @@ fn packed_codes(parts: &mut Parts<'_>, bits: usize) -> Result<View> {
 
 fn group_of(weights: &Value, shape: &[usize]) -> Result<Dims> {
     let Some(outer) = shape.len().checked_sub(2) else { bail!(Malformed, "its codes are no matrix") };
+    let has_groups = matches!(weights["strategy"].as_str(), Some("group" | "tensor_group"));
+    if !has_groups && weights["group_size"].as_u64().is_some_and(|size| size > 0) {
+        bail!(Malformed, "the strategy {} has no group_size", quoted(&weights["strategy"]));
+    }
     let mut size = Dims::from_elem(1, outer);
     size.extend(match weights["strategy"].as_str() {
         Some("tensor") => return Ok(Dims::from_elem(WHOLE, shape.len())),
@@ -261,6 +272,7 @@ fn zero_points(
 ) -> Result<Option<View>> {
     const ZERO: &str = ".weight_zero_point";
     let middle = packed_bits.map(|bits| 1u8 << (bits - 1));
+    // Early releases store them for symmetric layers too.
     if weights["symmetric"] != false && !parts.has(ZERO) {
         let context = &parts.scope.catalog.table.context;
         return middle.map(|middle| View::of_values(context, vec![middle])).transpose();

@@ -4,7 +4,7 @@
 //! `P_scale_inv`, which multiplies too unless it is GPTQModel's. Mistral and DeepSeek put the scale beside
 //! `X.weight`, and the latter has experts of 4-bit floats in `int8`.
 
-use super::{Needs, Read, Scheme, float4};
+use super::{MICROSCALED, Needs, Read, Scheme, float4};
 use crate::derive::dequantize::form::{Layer, Role};
 use crate::derive::dequantize::known::{CALIBRATION, COMMON};
 use crate::derive::dequantize::parts::{Parts, Scope, is_float8, may_be_codes, stem_before};
@@ -66,7 +66,6 @@ const HARMLESS: &[&str] = &[
     "pack_dtype",
     "weight_per_tensor",
 ];
-const MICROSCALED: usize = 32;
 
 fn reader<'s>(scope: &Scope<'s>, read: fn(&mut Parts<'_>) -> Result<Layer>) -> Result<Read<'s>> {
     let settings = &scope.settings.json;

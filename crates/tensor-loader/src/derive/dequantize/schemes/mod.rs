@@ -39,6 +39,9 @@ pub(super) const SCHEMES: &[Scheme] = &[
     mxfp4::SCHEME,
 ];
 
+/// The values that share a power of two in MXFP4 and MXFP8.
+const MICROSCALED: usize = 32;
+
 /// Reads one layer, with what is known of the settings.
 type Read<'s> = Box<dyn Fn(&mut Parts<'_>) -> Result<Layer> + 's>;
 

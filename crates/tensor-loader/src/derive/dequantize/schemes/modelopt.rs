@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::{Needs, Read, Scheme, float4, fp8};
+use super::{MICROSCALED, Needs, Read, Scheme, float4, fp8};
 use crate::derive::dequantize::form::{Layer, Role};
 use crate::derive::dequantize::known::{COMMON, members};
 use crate::derive::dequantize::parts::{Parts, Scope, stem_before};
@@ -80,9 +80,12 @@ fn read(parts: &mut Parts<'_>, settings: &Value) -> Result<Layer> {
             let scales = Grouped::whole(parts.float8("_scale")?, &parts.scalar("_scale_2")?)?.finish()?;
             Layer::new("modelopt nvfp4", 4, float4(&words, scales, group(16)?)?)
         }
+        "MXFP8" if group(MICROSCALED)? != MICROSCALED => {
+            bail!(Malformed, "MXFP8 has no other group_size than 32")
+        }
         "MXFP8" => {
             let (codes, scales) = (parts.float8("")?, parts.exponents("_scale")?);
-            Layer::new("modelopt mxfp8", 8, Grouped::along_rows(codes, scales, group(32)?))
+            Layer::new("modelopt mxfp8", 8, Grouped::along_rows(codes, scales, MICROSCALED))
         }
         "FP8_PB_WO" => {
             let (codes, mut scales) = (parts.float8("")?, parts.float("_scale")?);
