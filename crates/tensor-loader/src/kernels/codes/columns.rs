@@ -1,7 +1,7 @@
 //! Codes that are stored as `[inputs, outputs]`, as are their scales, and whose values are wanted transposed.
 //!
-//! A vector holds one input of eight outputs. Its scales then lie side by side, whichever group the input is in,
-//! and only the finished values are transposed.
+//! For GPTQ, a vector holds one input of eight outputs. Its scales then lie side by side, whichever group the input
+//! is in, and only the finished values are transposed. For AWQ, only the words are.
 
 use std::ops::Range;
 
@@ -12,6 +12,9 @@ use super::Packing;
 
 /// The side of a square of values. Rows and columns come in whole squares.
 pub(crate) const SIDE: usize = 8;
+
+/// Inputs that are finished in the cache before their rows are copied out, one after the other.
+const TILE: usize = 256;
 
 /// Which neighbours share a word of 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,14 +48,39 @@ impl Columns<'_> {
     #[inline(always)]
     pub(super) fn scale_with<S: Simd>(self, simd: S, wanted: [Range<usize>; 2], out: &mut [u8]) {
         match (self.sharing, self.packing.bits) {
-            (Sharing::Outputs, _) => self.squares::<S, 0>(simd, wanted, out),
+            (Sharing::Outputs, _) => self.runs(wanted, out),
             (Sharing::Inputs, 2) => self.squares::<S, 16>(simd, wanted, out),
             (Sharing::Inputs, 4) => self.squares::<S, 8>(simd, wanted, out),
             (Sharing::Inputs, _) => self.squares::<S, 4>(simd, wanted, out),
         }
     }
 
-    /// `PER_WORD` counts the inputs that share a word, and is 0 if outputs do.
+    /// A column of words holds eight whole rows, so only the words are transposed. That is fast where neighbours
+    /// share a group.
+    #[inline(always)]
+    fn runs(self, [rows, columns]: [Range<usize>; 2], out: &mut [u8]) {
+        let runs = self.groups[columns.clone()].chunk_by(|a, b| a == b);
+        let runs: Vec<_> = runs.map(|run| (run.len(), run[0] as usize * self.outputs)).collect();
+        let (words, mut column) = (self.words.as_chunks::<4>().0, vec![0; columns.len()]);
+        for (output, out) in rows.clone().zip(out.as_chunks_mut::<4>().0.chunks_exact_mut(columns.len())) {
+            if output == rows.start || output.is_multiple_of(SIDE) {
+                let stored = words.chunks_exact(self.outputs / SIDE).skip(columns.start);
+                for (word, stored) in column.iter_mut().zip(stored) {
+                    *word = i32::from_le_bytes(stored[output / SIDE]);
+                }
+            }
+            let (shift, mut start) = (self.packing.first_bit(output % SIDE), 0);
+            for &(len, first) in &runs {
+                let (scale, zero) = (self.scales[first + output], self.zeros[first + output]);
+                for (out, word) in out[start..][..len].iter_mut().zip(&column[start..][..len]) {
+                    *out = ((((word >> shift) & 15) as f32 - zero) * scale).to_le_bytes();
+                }
+                start += len;
+            }
+        }
+    }
+
+    /// `PER_WORD` inputs share a word.
     #[inline(always)]
     fn squares<S: Simd, const PER_WORD: usize>(
         self,
@@ -61,74 +89,69 @@ impl Columns<'_> {
         out: &mut [u8],
     ) {
         let out = out.as_chunks_mut::<4>().0;
-        let shifts = u32x8::from_fn(simd, |output| self.packing.first_bit(output) as u32);
-        // Each pass over the inputs reads these alone, so they are brought together.
         let mut parameters = vec![[[0.0; SIDE]; 2]; self.scales.len() / self.outputs];
+        let (mut words, mut tile) = (vec![[0; 32]; self.groups.len() / PER_WORD], [[[0u8; 4]; TILE]; SIDE]);
         for output in (rows.start / SIDE * SIDE..rows.end).step_by(SIDE) {
-            for (group, pair) in parameters.iter_mut().enumerate() {
-                let at = group * self.outputs + output;
-                pair[0].copy_from_slice(&self.scales[at..][..SIDE]);
-                pair[1].copy_from_slice(&self.zeros[at..][..SIDE]);
-            }
-            let has_all_rows = rows.start <= output && output + SIDE <= rows.end;
-            for (step, groups) in self.groups.as_chunks::<SIDE>().0.iter().enumerate() {
-                let (input, mut square) = (step * SIDE, [f32x8::splat(simd, 0.0); SIDE]);
-                for lane in 0..SIDE {
-                    let codes = self.codes::<S, PER_WORD>(simd, shifts, input + lane, output);
-                    let [scale, zero] = parameters[groups[lane] as usize];
-                    let numbers: f32x8<S> = codes.bitcast::<i32x8<S>>().to_float();
-                    square[lane] = (numbers - f32x8::simd_from(simd, zero)) * f32x8::simd_from(simd, scale);
-                }
-                let square = transposed(square);
-                if has_all_rows && columns.start <= input && input + SIDE <= columns.end {
-                    let corner = (output - rows.start) * columns.len() + input - columns.start;
-                    for (row, values) in square.into_iter().enumerate() {
-                        let out = &mut out[corner + row * columns.len()..][..SIDE];
-                        values.to_bytes().store_slice(out.as_flattened_mut());
+            self.gather(output, &mut words, &mut parameters);
+            for (first, groups) in (0..).step_by(TILE).zip(self.groups.chunks(TILE)) {
+                for (step, groups) in (0..TILE / SIDE).zip(groups.as_chunks::<SIDE>().0) {
+                    let square = square::<S, PER_WORD>(
+                        simd,
+                        &words,
+                        (first / SIDE + step) * SIDE,
+                        groups,
+                        &parameters,
+                    );
+                    for row in 0..SIDE {
+                        square[row]
+                            .to_bytes()
+                            .store_slice(tile[row][step * SIDE..][..SIDE].as_flattened_mut());
                     }
-                } else {
-                    let mut values = [[0.0; SIDE]; SIDE];
-                    (0..SIDE).for_each(|row| values[row] = *square[row]);
-                    store_edge(&values, [output, input], [&rows, &columns], out);
+                }
+                let wanted = first.max(columns.start)..(first + TILE).min(columns.end);
+                for row in
+                    (output.max(rows.start)..rows.end.min(output + SIDE)).filter(|_| !wanted.is_empty())
+                {
+                    let at = (row - rows.start) * columns.len() + wanted.start - columns.start;
+                    out[at..][..wanted.len()]
+                        .copy_from_slice(&tile[row - output][wanted.start - first..][..wanted.len()]);
                 }
             }
         }
     }
 
-    /// The codes of `input` in the outputs from `output` on.
+    /// Brings together all that the outputs from `output` on need.
     #[inline(always)]
-    fn codes<S: Simd, const PER_WORD: usize>(
-        self,
-        simd: S,
-        shifts: u32x8<S>,
-        input: usize,
-        output: usize,
-    ) -> u32x8<S> {
-        let words = self.words.as_chunks::<4>().0;
-        if PER_WORD == 0 {
-            let word = words[input * (self.outputs / SIDE) + output / SIDE];
-            return (u32x8::splat(simd, u32::from_le_bytes(word)) >> shifts) & 15;
+    fn gather(self, output: usize, words: &mut [[u8; 32]], parameters: &mut [[[f32; SIDE]; 2]]) {
+        for (group, pair) in parameters.iter_mut().enumerate() {
+            let at = group * self.outputs + output;
+            pair[0].copy_from_slice(&self.scales[at..][..SIDE]);
+            pair[1].copy_from_slice(&self.zeros[at..][..SIDE]);
         }
-        let (bits, words) = (32 / PER_WORD, &words[input / PER_WORD * self.outputs + output..][..SIDE]);
-        let words: u32x8<S> = u8x32::from_slice(simd, words.as_flattened()).bitcast();
-        (words >> (input % PER_WORD * bits) as u32) & ((1 << bits) - 1)
+        for (words, stored) in words.iter_mut().zip(self.words.chunks_exact(4 * self.outputs)) {
+            words.copy_from_slice(&stored[4 * output..][..4 * SIDE]);
+        }
     }
 }
 
-/// Stores what is wanted of a square that starts at `corner`.
-#[cold]
-fn store_edge(
-    square: &[[f32; SIDE]; SIDE],
-    corner: [usize; 2],
-    wanted: [&Range<usize>; 2],
-    out: &mut [[u8; 4]],
-) {
-    let [rows, columns] = wanted;
-    for (row, values) in (corner[0]..).zip(square).filter(|(row, _)| rows.contains(row)) {
-        for (column, value) in (corner[1]..).zip(values).filter(|(column, _)| columns.contains(column)) {
-            out[(row - rows.start) * columns.len() + column - columns.start] = value.to_le_bytes();
-        }
+/// The values from `input` on, a vector for each output.
+#[inline(always)]
+fn square<S: Simd, const PER_WORD: usize>(
+    simd: S,
+    words: &[[u8; 32]],
+    input: usize,
+    groups: &[u32; SIDE],
+    parameters: &[[[f32; SIDE]; 2]],
+) -> Square<S> {
+    let (bits, mut square) = (32 / PER_WORD, [f32x8::splat(simd, 0.0); SIDE]);
+    for lane in 0..SIDE {
+        let word: u32x8<S> = u8x32::from_slice(simd, &words[(input + lane) / PER_WORD]).bitcast();
+        let codes = (word >> ((input + lane) % PER_WORD * bits) as u32) & ((1 << bits) - 1);
+        let [scale, zero] = parameters[groups[lane] as usize];
+        let numbers: f32x8<S> = codes.bitcast::<i32x8<S>>().to_float();
+        square[lane] = (numbers - f32x8::simd_from(simd, zero)) * f32x8::simd_from(simd, scale);
     }
+    transposed(square)
 }
 
 /// Each round exchanges one bit of the row with one of the column. Plain shuffles of arrays compile to the
