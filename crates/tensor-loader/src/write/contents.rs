@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::formats::SaveFormat;
 use super::options::SaveOptions;
@@ -35,7 +35,8 @@ impl Contents {
             copied.iter().map(|its| its.name()),
         ));
         notices.extend(check_scales(options, format, &tensors)?);
-        for unfit in tensors.extract_if(.., |tensor| !tensor.has_data() || !writer.holds(tensor)) {
+        let is_held = |tensor: &Tensor| writer.holds(tensor) || writer.takes_back(tensor, model);
+        for unfit in tensors.extract_if(.., |tensor| !tensor.has_data() || !is_held(tensor)) {
             if !options.skip_unsupported {
                 return Err(refusal_of(&unfit, format));
             }
@@ -100,10 +101,13 @@ fn listed(what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Strin
 
 fn check_scales(options: &SaveOptions, format: SaveFormat, tensors: &[Tensor]) -> Result<Option<Notice>> {
     let mut bare = bare_codes(tensors);
-    let storages = LazyCell::new(|| tensors.iter().filter_map(Tensor::storage).collect::<HashSet<_>>());
+    let by_name =
+        LazyCell::new(|| tensors.iter().map(|tensor| (tensor.name(), tensor)).collect::<HashMap<_, _>>());
+    // A reader finds it by its name.
     let lacks_second_scale = |tensor: &Tensor| {
+        let beside = || by_name.get(&*format!("{}.scale", tensor.name().strip_suffix(".weight")?))?.storage();
         tensor.blocks().is_some_and(|blocks| blocks.scale().is_some())
-            && tensor.parts()[0].storage().is_none_or(|storage| !storages.contains(&storage))
+            && beside().is_none_or(|storage| Some(storage) != tensor.parts()[0].storage())
     };
     bare.retain(|tensor| !format.keeps_scales(tensor) || lacks_second_scale(tensor));
     let names = bare.iter().map(|tensor| tensor.name());

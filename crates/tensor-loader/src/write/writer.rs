@@ -16,6 +16,11 @@ pub(super) trait Writer: Sync {
         self.supports(tensor.dtype())
     }
 
+    /// Whether it holds a tensor of `model` only because that was read from this format.
+    fn takes_back(&self, _tensor: &Tensor, _model: &Weights) -> bool {
+        false
+    }
+
     /// Whether a quantized tensor still gives its real values when it is read back.
     fn keeps_scales(&self, _tensor: &Tensor) -> bool {
         false

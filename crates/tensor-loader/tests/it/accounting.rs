@@ -114,6 +114,30 @@ fn a_setting_counts_that_stands_only_in_the_producers_own_file() {
     let folder = write(&open("quantized/gptq-8bit"), &config_of("gptq-8bit"));
     fs::write(folder.path().join("quantize_config.json"), r#"{"rotation": "hadamard"}"#).unwrap();
     assert!(refusal(folder.path()).contains("rotation"));
+    let folder = write(&open("quantized/gptq-2bit-v2"), &config_of("gptq-2bit-v2"));
+    fs::write(folder.path().join("quantize_config.json"), r#"{"format": "gptq"}"#).unwrap();
+    assert!(refusal(folder.path()).contains("gptq_v2"));
+}
+
+#[test]
+fn the_settings_of_any_part_of_a_model_count() {
+    let settings = json!({"quant_method": "fp8", "rotation": "hadamard"});
+    let config = json!({"llm_config": {"quantization_config": settings}});
+    assert!(refusal(write(&open("quantized/modelopt-fp8"), &config)).contains("rotation"));
+}
+
+#[test]
+fn codes_of_any_name_are_refused_beside_a_scale_that_nothing_reads() {
+    for (codes, scale) in [
+        ("m.experts.w", "m.experts.w_scale"),
+        ("a.weight._data._data", "a.weight._scale"),
+        ("a.kernel", "a.scale"),
+        ("a.in_proj_weight", "a.in_proj_scale"),
+    ] {
+        let tensors =
+            [Tensor::from_slice(codes, &[1i8; 4], &[2, 2]), Tensor::from_slice(scale, &[2f32], &[1])];
+        assert!(refusal(write(tensors.map(Result::unwrap), &json!({}))).contains(scale), "{codes}");
+    }
 }
 
 #[test]
@@ -211,6 +235,8 @@ fn a_layer_of_mlx_without_an_entry_has_the_bits_that_its_shapes_tell() {
     config["quantization"] =
         json!({"bits": 4, "group_size": 32, "model.layers.0.up": {"bits": 4, "group_size": 64}});
     assert_eq!(contents(&real(write(&weights, &config).path())), contents(&weights.dequantized().unwrap()));
+    config["quantization"]["outer.model.layers.1.up"] = json!({"bits": 4, "group_size": 16});
+    assert!(refusal(write(&weights, &config)).contains("another name"));
 }
 
 #[test]

@@ -47,16 +47,19 @@ fn a_layer_tells_its_bits_its_group_and_the_role_of_each_part() {
 /// The slice is saved and opened again, so that its values come from its own parts.
 #[test]
 fn a_packed_slice_dequantizes_to_the_slice_of_the_values() {
-    const NEVER: [&str; 6] =
-        ["bitsandbytes nf4", "bitsandbytes fp4", "rotated", "comfy nvfp4", "comfy mxfp8", "mxfp4"];
+    const NEVER: [&str; 5] =
+        ["bitsandbytes nf4", "bitsandbytes fp4", "comfy int8 rotated", "comfy nvfp4", "comfy mxfp8"];
     for folder in folders() {
         let weights = Weights::open(&folder).unwrap();
-        for layer in weights.quantized_layers().unwrap().into_iter().take(3) {
+        let mut layers = weights.quantized_layers().unwrap();
+        layers.dedup_by_key(|layer| (layer.scheme().to_owned(), layer.group().to_vec()));
+        for layer in layers {
             let is_supported =
                 !matches!(layer.narrow(0, ..1), Err(error) if error.kind() == ErrorKind::Unsupported);
-            assert!(is_supported || NEVER.iter().any(|scheme| layer.scheme().ends_with(scheme)), "{layer:?}");
-            // The header of torchao has the shape of a group, which a slice may change.
-            let is_reopened = !layer.scheme().starts_with("torchao");
+            assert!(
+                is_supported || NEVER.contains(&layer.scheme()) || folder.ends_with("mxfp4"),
+                "{layer:?}"
+            );
             proptest!(seeded(5), |(cuts: [[Index; 2]; 3])| if is_supported {
                 let (mut packed, mut expected) = (layer.clone(), layer.dequantized().clone());
                 for (axis, ends) in cuts.iter().enumerate().take(layer.shape().len()) {
@@ -70,11 +73,9 @@ fn a_packed_slice_dequantizes_to_the_slice_of_the_values() {
                 }
                 prop_assert!(bare_codes(packed.stored()).is_empty());
                 prop_assert!(values(&packed.codes().dequantized()?) == values(&expected));
-                if is_reopened {
-                    let copy = with_tensors(&weights, packed.stored().iter().cloned());
-                    let found = Weights::open(copy.path())?.dequantized()?.tensor(layer.name())?;
-                    prop_assert!(values(&found) == values(&expected), "{:?} {:?}", folder, packed);
-                }
+                let copy = with_tensors(&weights, packed.stored().iter().cloned());
+                let found = Weights::open(copy.path())?.dequantized()?.tensor(layer.name())?;
+                prop_assert!(values(&found) == values(&expected), "{:?} {:?}", folder, packed);
             });
         }
     }
@@ -131,6 +132,10 @@ fn nvfp4_takes_its_second_scale_from_any_part_of_the_model() {
     let model = Weights::from_bytes(file).unwrap();
     let alone = model.filtered(|name| name == "x.weight").unwrap();
     assert!(saved(&alone, &SaveOptions::new()).unwrap_err().to_string().contains("scales"));
+    assert!(
+        saved(&model.renamed(|name| name.replace("x.weight", "y.weight")).unwrap(), &SaveOptions::new())
+            .is_err()
+    );
     let bare = saved(&alone, &SaveOptions::new().keep_integers(true)).unwrap().dequantized().unwrap();
     let bare = bare.tensor("x.weight").unwrap().to_vec::<f32>().unwrap();
     let factors = model.tensor("x.scale").unwrap().to_vec::<half::f16>().unwrap();
@@ -145,6 +150,20 @@ fn nvfp4_takes_its_second_scale_from_any_part_of_the_model() {
         let expert = model.quantized_layers().unwrap()[0].narrow(0, 2..).unwrap();
         assert_eq!(expert.dequantized().to_vec::<f32>().unwrap(), expected[256..]);
     }
+}
+
+#[test]
+fn a_scale_in_gguf_is_applied_and_dropped_or_refused() {
+    let with_scale = |tensor_type| {
+        let file = crafted(ByteOrder::Little, |writer| {
+            writer.add_tensor("a.weight", tensor_type, &[2, 64])?;
+            writer.add_tensor("a.weight_scale", TensorType::F32, &[1])
+        });
+        saved(&Weights::from_bytes(file).unwrap(), &SaveOptions::new()).unwrap().dequantized()
+    };
+    assert!(with_scale(TensorType::F8_E4M3).unwrap().names().eq(["a.weight"]));
+    assert!(with_scale(TensorType::NVFP4).unwrap_err().to_string().contains("a.weight_scale"));
+    assert!(saved(&open("quantized/fp8-blocks"), &SaveOptions::new()).is_err());
 }
 
 #[test]

@@ -72,10 +72,12 @@ impl Scope<'_> {
         Ok(())
     }
 
-    /// The same for each rule of GPTQModel's `dynamic`, which may set those in `read`.
+    /// The same for each rule of GPTQModel's `dynamic`, which may repeat the model's, or set those in `read`.
     pub(super) fn account_for_rules(&self, read: &[&str]) -> Result<()> {
         let account = |(pattern, rule): (&String, &Value)| match rule.is_object() {
-            true => self.account_for(rule, &[read, CALIBRATION]),
+            true => members(rule)
+                .filter(|(key, value)| self.settings.json[key] != **value)
+                .try_for_each(|(key, value)| self.account_for_one(key, value, &[read, CALIBRATION])),
             false => self.account_for_one(pattern, rule, &[]),
         };
         members(&self.settings.json["dynamic"]).try_for_each(account).map_err(|error| error.at("dynamic"))

@@ -62,7 +62,7 @@ impl QuantizedLayer {
         self.values.shape()
     }
 
-    /// The width of a code. For a type of GGUF it is the number in its name.
+    /// The width that a code is stored in, which for torchao is always a byte. For a type of GGUF it is the number in its name.
     pub fn bits(&self) -> usize {
         self.form.bits
     }

@@ -40,10 +40,10 @@ fn split(name: &str) -> (&str, &str) {
 /// What the names of all tensors start with that would belong to the same layer as this one.
 fn layer_of(name: &str) -> &str {
     let (module, key) = split(name);
-    match split(module) {
-        (outer, "weight") => outer,
-        _ if key.trim_start_matches(['_', 'q']).starts_with("weight") || key == "W_q" => module,
-        _ => name,
+    match name.split_once(".weight.") {
+        Some((outer, _)) => outer,
+        None if key.trim_start_matches(['_', 'q']).starts_with("weight") || key == "W_q" => module,
+        None => name.strip_suffix("_weight").unwrap_or(name),
     }
 }
 
@@ -56,6 +56,45 @@ fn holders(name: &str) -> impl Iterator<Item = &str> {
     [module, layer_of(name)].into_iter().filter(move |holder| *holder != name).chain(stacks)
 }
 
+pub(super) fn is_like_scale(name: &str) -> bool {
+    let key = split(name).1.to_lowercase();
+    SCALE_WORDS.iter().any(|word| key.contains(word))
+}
+
+/// Numbers that a scale could go with, and that no layer took.
+struct Bare<'t> {
+    by_layer: HashMap<&'t str, &'t Tensor>,
+    by_module: HashMap<&'t str, &'t Tensor>,
+}
+
+impl<'t> Bare<'t> {
+    fn among(rest: &'t [Tensor], blocks: &'t [Tensor]) -> Self {
+        // Loose arrays of bytes, such as images, are no layers.
+        let is_bare = |codes: &&Tensor| {
+            let is_in_module = codes.dtype().size() == 1 && codes.name().contains('.');
+            may_be_codes(codes) && (is_weight(codes) || is_float8(codes.dtype()) || is_in_module)
+        };
+        let all = || rest.iter().filter(is_bare).filter(|codes| !is_like_scale(codes.name()));
+        let by_layer = all().chain(blocks).map(|codes| (layer_of(codes.name()), codes)).collect();
+        Self { by_layer, by_module: all().map(|codes| (split(codes.name()).0, codes)).collect() }
+    }
+
+    /// The codes whose scale `name` may be.
+    fn scaled_by(&self, name: &str) -> Option<&'t Tensor> {
+        let (module, key) = split(name);
+        let is_only_scale = ["scale", "scales", "zero_point"].contains(&key.trim_start_matches('_'));
+        let beside = || self.by_module.get(module).filter(|_| is_only_scale);
+        let codes = holders(name).find_map(|holder| self.by_layer.get(holder)).or_else(beside)?;
+        // Blocks know of those two, or else they are the model's own.
+        let is_known = || ["scale", "input_scale"].contains(&key) || layer_of(codes.name()) != module;
+        Some(*codes).filter(|codes| is_like_scale(name) && !(codes.blocks().is_some() && is_known()))
+    }
+}
+
+fn is_weight(tensor: &Tensor) -> bool {
+    layer_of(tensor.name()) != tensor.name()
+}
+
 /// Gives those of `rest` that only a runtime for the codes needs. The others are plain.
 pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Tensor]) -> Result<Vec<Tensor>> {
     let has_settings = !scope.settings.method.is_empty();
@@ -63,21 +102,24 @@ pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Ten
     let claimed: HashSet<_> = weights.iter().map(|name| layer_of(name)).collect();
     // Beside a `weight`, only a bias is known to be harmless. A stack of experts has other stacks beside it.
     let modules: HashSet<_> = claimed.difference(&weights).copied().collect();
-    let is_bare = |codes: &&Tensor| {
-        may_be_codes(codes) && (is_float8(codes.dtype()) || layer_of(codes.name()) != codes.name())
-    };
-    let bare: HashMap<_, _> =
-        rest.iter().filter(is_bare).map(|codes| (layer_of(codes.name()), codes)).collect();
+    let holding: HashSet<_> = claimed.iter().map(|layer| split(layer).0).collect();
+    let has_blocks =
+        |tensor: &Tensor| tensor.entry().array.own_quantization().is_some() && tensor.blocks().is_some();
+    let blocks: Vec<_> = scope.catalog.tensors().filter(has_blocks).collect();
+    let bare = Bare::among(rest, &blocks);
     comfy::require_scales(scope, rest)?;
 
     let mut dropped = Vec::new();
     for tensor in rest {
         let (name, key) = (tensor.name(), split(tensor.name()).1);
         let is_in_layer = holders(name).any(|holder| claimed.contains(holder));
-        let is_vouched = || scope.is_vouched(key) || scope.is_vouched(name);
-        let is_like_scale = || SCALE_WORDS.iter().any(|word| key.to_lowercase().contains(word));
-        let codes = holders(name).find_map(|holder| bare.get(holder)).filter(|codes| codes.name() != name);
-        if let Some(codes) = codes.filter(|_| is_like_scale() && !is_vouched()) {
+        if !weights.contains(name)
+            && !comfy::is_marker(tensor)
+            && (scope.is_vouched(key) || scope.is_vouched(name))
+        {
+            continue;
+        }
+        if let Some(codes) = bare.scaled_by(name) {
             let (dtype, codes) = (codes.dtype(), codes.name());
             let refusal = error!(
                 Unsupported,
@@ -85,19 +127,18 @@ pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Ten
             );
             return Err(if has_settings { refusal } else { refusal.at(WITHOUT_SETTINGS) });
         }
+        let is_near = is_in_layer || holding.contains(split(name).0);
         let is_scalar = tensor.len() == 1 && (has_settings || !layers.is_empty());
         if comfy::is_marker(tensor)
-            || (RUNTIME_SCALES.contains(&key) && (has_settings || is_in_layer || is_scalar))
-            || (RUNTIME_SCALARS.contains(&key) && is_scalar)
+            || (RUNTIME_SCALES.contains(&key) && (is_near || is_scalar))
+            || (RUNTIME_SCALARS.contains(&key) && is_near && is_scalar)
         {
             dropped.push(tensor.clone());
         } else if weights.contains(name) {
             bail!(Unsupported, "{name:?} belongs to a quantized layer, but its scheme has no such part");
-        } else if is_vouched() {
-            continue;
         } else if is_in_layer
             && !key.ends_with("bias")
-            && (is_like_scale()
+            && (is_like_scale(name)
                 || [split(name).0, layer_of(name)].iter().any(|module| modules.contains(module)))
         {
             bail!(
@@ -108,9 +149,9 @@ pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Ten
         } else if scope.settings.method == "awq" && key == "scales" {
             bail!(
                 Unsupported,
-                "{name:?} divides an activation, which a plain model does not; to keep it as it is, vouch for {key:?}"
+                "{name:?} divides an activation, and the next layer's weights are wrong without that"
             );
-        } else if has_settings && is_bare(&tensor) && !is_float8(tensor.dtype()) {
+        } else if has_settings && may_be_codes(tensor) && is_weight(tensor) && !is_float8(tensor.dtype()) {
             bail!(Malformed, "{name:?} is {}, but has no scales that this scheme knows", tensor.dtype());
         }
     }

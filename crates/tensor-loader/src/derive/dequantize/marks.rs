@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::{HashMap, HashSet};
 
 use super::QuantizedLayer;
+use super::leftovers::is_like_scale;
 use super::pairing::Pairing;
 use super::parts::may_be_codes;
 use crate::catalog::{Array, Builder, Catalog, Extra, Pairings};
@@ -45,10 +46,18 @@ pub(crate) fn marked_if_quantized(catalog: Catalog) -> Catalog {
 
 pub(super) fn marked(opened: Catalog) -> Catalog {
     let (mut catalog, mut positions) = (opened.clone(), 0..);
+    let table = opened.table.clone();
     let layers: Arc<dyn Pairings> =
         Arc::new(Layers { opened: Some(opened), places: OnceLock::new(), unread: OnceLock::new() });
     catalog.change_arrays(|array| {
         let position = positions.next().unwrap_or_default();
+        // A scale of GGUF is wide because it is one.
+        if matches!(array.extra.as_deref(), Some(Extra::LeftWide))
+            && (position as usize) < table.entries.len()
+            && is_like_scale(table.name(position))
+        {
+            array.extra = None;
+        }
         array.extra.get_or_insert_with(|| Arc::new(Extra::Paired(layers.clone(), position)));
     });
     catalog

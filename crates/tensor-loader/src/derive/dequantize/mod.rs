@@ -103,10 +103,10 @@ pub(crate) fn dequantized(catalog: &Catalog) -> Result<Option<Catalog>> {
             CTRANSLATE2_SETTINGS.iter().for_each(|key| config.remove(key));
         }
         if config.is_quantized() {
-            config.drop_quantization();
             config.remove("expert_dtype");
             dtype.into_iter().for_each(|dtype| config.set_dtype(dtype));
         }
+        config.drop_quantization();
     })?;
     for name in Vec::from_iter(notes.files.0.keys().filter(|name| is_file(name, PARAMS)).cloned()) {
         notes.edit_config(&name, ConfigEditor::drop_quantization)?;

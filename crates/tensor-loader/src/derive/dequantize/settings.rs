@@ -88,6 +88,7 @@ impl Settings {
             &config[keys::COMPRESSION],
         ]
         .into_iter()
+        .chain(members(&config).map(|(_, part)| &part[keys::QUANTIZATION]))
         .find(is_filled);
         if let Some(json) = section {
             let is_bitsandbytes = ["load_in_4bit", "load_in_8bit"].iter().any(|key| json[key] == true);
@@ -97,7 +98,8 @@ impl Settings {
                 // The producer reads its own file first, so a setting counts that stands only there.
                 for (file, part, implied) in SIDE_FILES {
                     let own = read_if_sound(file)?;
-                    own.pointer(part).into_iter().for_each(|own| settings.complete(own, implied));
+                    let complete = |own| settings.complete(own, implied).map_err(|error| error.at(file));
+                    own.pointer(part).into_iter().try_for_each(complete)?;
                 }
                 return Ok(Some(settings));
             }
@@ -115,7 +117,8 @@ impl Settings {
                 return Ok(Some(Self { method: method.to_lowercase(), json: json.clone() }));
             }
         }
-        if section.is_some() {
+        let is_named = is_filled(&&config[keys::MLX_QUANTIZATION]);
+        if section.is_some() || (is_named && catalog.tensors().any(|tensor| may_be_codes(&tensor))) {
             bail!(
                 Unsupported,
                 "the quantization settings in {:?} name no quant_method",
@@ -126,14 +129,22 @@ impl Settings {
     }
 
     /// Adds what it lacks of `other`, if that is of the same method.
-    fn complete(&mut self, other: &Value, implied: &str) {
+    fn complete(&mut self, other: &Value, implied: &str) -> Result<()> {
         if other["quant_method"].as_str().unwrap_or(implied).eq_ignore_ascii_case(&self.method) {
+            // No shape shows which of two formats holds.
+            let keys = ["version", "checkpoint_format", "format", "quant_algo"];
+            if let [Some(ours), Some(theirs)] = [&self.json, other].map(|json| first_of(json, &keys).as_str())
+                && !ours.eq_ignore_ascii_case(theirs)
+            {
+                bail!(Malformed, "it has the format {theirs:?}, where {CONFIG} has {ours:?}");
+            }
             for (key, value) in members(other).filter(|(_, value)| is_set(value)) {
                 if self.json[key].is_null() {
                     self.json[key] = value.clone();
                 }
             }
         }
+        Ok(())
     }
 }
 

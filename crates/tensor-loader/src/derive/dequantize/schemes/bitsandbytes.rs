@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Needs, Scheme};
 use crate::derive::dequantize::form::{Arrangement, Form, Layer, Role};
-use crate::derive::dequantize::known::COMMON;
+use crate::derive::dequantize::known::{CALIBRATION, COMMON};
 use crate::derive::dequantize::parts::{Parts, stem_before};
 use crate::derive::dequantize::settings::positive;
 use crate::error::{bail, error};
@@ -35,7 +35,7 @@ pub(super) const SCHEME: Scheme = Scheme {
     roles: &[(SCALES, Role::Scales), (".SCB", Role::Scales)],
     read_ahead: &[NF4, FP4, TABLE, NESTED_TABLE, ".weight_format"],
     reader: |scope| {
-        scope.account_for(&scope.settings.json, &[COMMON, HARMLESS])?;
+        scope.account_for(&scope.settings.json, &[COMMON, CALIBRATION, HARMLESS, OF_GPTQMODEL])?;
         Ok(Box::new(|parts| {
             if parts.has(".SCB") || parts.has(".weight_format") { int8(parts) } else { four_bits(parts) }
         }))
@@ -56,6 +56,16 @@ const HARMLESS: &[&str] = &[
     "llm_int8_threshold",
     "load_in_4bit",
     "load_in_8bit",
+];
+const OF_GPTQMODEL: &[&str] = &[
+    "bits",
+    "block_size",
+    "checkpoint_format",
+    "compress_statistics",
+    "dynamic",
+    "format",
+    "group_size",
+    "pack_dtype",
 ];
 const READ_IN_STATE: &[&str] = &["blocksize", "nested_blocksize", "nested_offset", "shape"];
 const HARMLESS_IN_STATE: &[&str] = &["dtype", "nested_dtype", "quant_type"];

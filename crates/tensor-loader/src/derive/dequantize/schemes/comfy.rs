@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Needs, Scheme, fp8, unpack_rows};
 use crate::catalog::{Catalog, parse_json};
 use crate::derive::dequantize::form::{Arrangement, Layer, Role};
-use crate::derive::dequantize::known::members;
+use crate::derive::dequantize::known::{is_set, members};
 use crate::derive::dequantize::parts::{Parts, Scope, is_float8, stem_before};
 use crate::derive::dequantize::settings::{positive, quoted};
 use crate::error::bail;
@@ -22,8 +22,7 @@ const HEADER_KEY: &str = "__metadata__._quantization_metadata";
 const DESCRIPTION: &str = ".comfy_quant";
 const MARKER: &str = "scaled_fp8";
 const SCALES: &str = ".weight_scale";
-/// The header may describe the denoiser of a whole pipeline without this.
-const DENOISER: &str = "model.diffusion_model.";
+const MOST_KEYS_BEFORE: usize = 8;
 
 pub(super) const SCALED: Scheme = Scheme {
     name: "comfy",
@@ -62,7 +61,18 @@ pub(in super::super) fn described(catalog: &Catalog) -> Result<HashMap<String, V
     for (name, value) in &catalog.notes.metadata.0 {
         let Some((prefix, _)) = name.split_once(HEADER_KEY) else { continue };
         let header = parse_json(value.as_str().unwrap_or_default().as_bytes());
-        for (layer, description) in members(&header.map_err(|error| error.at(name))?["layers"]) {
+        let header = header.map_err(|error| error.at(name))?;
+        let is_known = |key: &String, value: &Value| {
+            key == "layers"
+                || (key == "format_version" && *value == "1.0")
+                || catalog.table.context.options.vouched.contains(key)
+        };
+        if let Some((key, value)) =
+            members(&header).find(|(key, value)| is_set(value) && !is_known(key, value))
+        {
+            bail!(Unsupported, "{name}: the setting {key:?} ({}) is not understood", quoted(value));
+        }
+        for (layer, description) in members(&header["layers"]) {
             layers.insert([prefix, layer].concat(), description.clone());
         }
     }
@@ -70,7 +80,12 @@ pub(in super::super) fn described(catalog: &Catalog) -> Result<HashMap<String, V
 }
 
 fn in_header<'s>(scope: &Scope<'s>, stem: &str) -> Option<&'s Value> {
-    scope.described.get(stem).or_else(|| scope.described.get(stem.strip_prefix(DENOISER)?))
+    // The header may lack what a pipeline puts before a model's names. Weights without a scale are another's.
+    let has_scale = || scope.part(stem, SCALES).is_some();
+    let ends = stem.match_indices('.').take(MOST_KEYS_BEFORE).map(|(at, _)| &stem[at + 1..]);
+    let mut unclaimed =
+        ends.filter(|end| scope.described.contains_key(*end) && scope.part(end, ".weight").is_none());
+    scope.described.get(stem).or_else(|| scope.described.get(unclaimed.next().filter(|_| has_scale())?))
 }
 
 fn marked_prefix(tensor: &Tensor) -> Option<&str> {

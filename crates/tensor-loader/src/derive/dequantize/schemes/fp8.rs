@@ -49,6 +49,7 @@ const READ: &[&str] = &[
     "weight_scale_method",
     "weight_scale_semantics",
     "qformat_weight",
+    "store_dtype",
     "dynamic",
 ];
 /// They concern activations, or repeat the types and shapes of the tensors.
@@ -63,6 +64,8 @@ const HARMLESS: &[&str] = &[
     "fmt",
     "format",
     "group_size",
+    "is_checkpoint_fp8_serialized",
+    "is_per_channel",
     "pack_dtype",
     "weight_per_tensor",
 ];
@@ -72,6 +75,7 @@ fn reader<'s>(scope: &Scope<'s>, read: fn(&mut Parts<'_>) -> Result<Layer>) -> R
     require_known(settings, "scale_fmt", &["float", "ue8m0"])?;
     require_known(settings, "weight_scale_method", &["tensor", "row", "block"])?;
     require_known(settings, "weight_scale_semantics", &["inverse"])?;
+    require_known(settings, "store_dtype", &["fp8"])?;
     require_known(settings, "qformat_weight", &["fp8_e4m3"])?;
     scope.account_for(settings, &[COMMON, CALIBRATION, READ, HARMLESS])?;
     scope.account_for_rules(&[])?;

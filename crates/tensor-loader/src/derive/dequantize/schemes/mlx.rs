@@ -2,6 +2,9 @@
 //!
 //! The shapes give only the product of the bits and the size of a group, so the settings must be read.
 
+use foldhash::HashSet;
+use serde_json::Value;
+
 use super::{Needs, Read, Scheme, float4, unpack_rows};
 use crate::derive::dequantize::form::{Layer, Role};
 use crate::derive::dequantize::known::{COMMON, members};
@@ -41,7 +44,25 @@ fn reader<'s>(scope: &Scope<'s>) -> Result<Read<'s>> {
             false => scope.account_for_one(key, value, &[COMMON, READ])?,
         }
     }
-    Ok(Box::new(read))
+    let is_stray = |(key, value): &(&String, &Value)| {
+        value.is_object() && scope.part(scope.component_prefix, &format!("{key}.weight")).is_none()
+    };
+    let strays: HashSet<_> = members(&scope.settings.json).filter(is_stray).map(|(key, _)| &**key).collect();
+    let stray_ends: HashSet<_> = strays.iter().flat_map(|name| ends(name)).collect();
+    Ok(Box::new(move |parts| {
+        let name = parts.full_stem();
+        if parts.settings().get(name).is_none()
+            && (stray_ends.contains(name) || ends(name).any(|end| strays.contains(end)))
+        {
+            bail!(Unsupported, "the settings seem to have its entry under another name");
+        }
+        read(parts)
+    }))
+}
+
+/// `name` without its first keys.
+fn ends(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('.').take(8).map(|(at, _)| &name[at + 1..])
 }
 
 fn stem_of<'t>(tensor: &'t Tensor, _: &Scope<'_>) -> Option<&'t str> {

@@ -16,7 +16,7 @@ use crate::{DType, Result};
 
 pub(super) const SCHEME: Scheme = Scheme {
     name: "modelopt",
-    methods: &["modelopt"],
+    methods: &["modelopt", "modelopt_fp4"],
     signs: &[],
     needs: Needs::Settings,
     stem_of: |tensor, _| stem_before(tensor, &["_scale_2"]).or_else(|| fp8::stem_of(tensor)),

@@ -54,7 +54,12 @@ fn header_of(model: &Weights) -> Option<&[u8]> {
 
 impl Writer for Gguf {
     fn supports(&self, dtype: DType) -> bool {
-        plain_type(dtype).is_some()
+        plain_type(dtype).is_some_and(|plain| plain != TensorType::F8_E4M3)
+    }
+
+    /// Few readers know GGUF's 8-bit floats yet, and none would look for the scales of another format.
+    fn takes_back(&self, tensor: &Tensor, model: &Weights) -> bool {
+        plain_type(tensor.dtype()).is_some() && header_of(model).is_some()
     }
 
     fn holds(&self, tensor: &Tensor) -> bool {
