@@ -79,6 +79,8 @@ NEEDS: dict[str, Settings] = {
     "deepseek_ocr2": {"text_config.mlp_layer_types": ["dense", *["sparse"] * 31]},
     "deepseek_ocr2_text": {"mlp_layer_types": ["dense", *["sparse"] * 31]},
     "hunyuan_v1_moe": {"num_experts": 4},
+    "inkling_mm_model": {"text_config.mlp_layer_types": ["dense", "sparse"]},
+    "minimax_m3_vl": {"text_config.layer_types": ["indexed_attention", "full_attention"]},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 16},
     "moonshine_streaming": {"num_key_value_heads": 8},
     "qwen3_omni_moe": {
@@ -145,7 +147,12 @@ def default_settings(config_class: Any) -> Settings:
     except Exception:
         # The default backbone is on the Hub.
         settings = config_class(backbone_config=resnet()).to_dict()
-    return changed(without_timm(settings), NEEDS.get(config_class.model_type, {}))
+    flat, needs = dict(each_setting(settings)), dict(NEEDS.get(config_class.model_type, {}))
+    # A list with a kind for each layer starts as given, and goes on as by default.
+    for path, kinds in needs.items():
+        if path.endswith("layer_types") and flat.get(path):
+            needs[path] = [*kinds, *flat[path][len(kinds) :]]
+    return changed(without_timm(settings), needs)
 
 
 def resnet() -> Settings:

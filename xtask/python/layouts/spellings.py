@@ -82,7 +82,7 @@ class Watched:
             "fusions": fusions,
             "turned": self.turned(stored),
             "old": self.old_ends(stored),
-            "prefixed": self.overreached(stored) | self.prefixed(stored),
+            "prefixed": self.headless(stored) | self.overreached(stored) | self.prefixed(stored),
             "unexplained": unexplained,
         }
 
@@ -107,6 +107,18 @@ class Watched:
                     spellings[old] = stored[name]
             spellings |= {old: name for name, old in self.renamed([change]).items()}
         return {old: new for old, new in spellings.items() if old != new and old not in self.state}
+
+    def headless(self, stored: dict[str, str]) -> dict[str, str]:
+        """Some renames fit only names without the base prefix, as published files have them."""
+        prefix = f"{self.model.base_model_prefix}."
+        bare = {name.removeprefix(prefix): self.state[name] for name in stored if name.startswith(prefix)}
+        names = {id(tensor): prefix + name for name, tensor in bare.items()}
+        spellings = {}
+        for old, tensor in self.saved(bare).items() if bare else ():
+            name = names.get(id(tensor))
+            if name and stored[name] not in (old, prefix + old) and self.loaded(old)[0] == name:
+                spellings[prefix + old] = stored[name]
+        return {old: new for old, new in spellings.items() if old not in self.state}
 
     def overreached(self, stored: dict[str, str]) -> dict[str, str]:
         """Saving undoes a rename of `layers` in `decoder_layers` too. Published files are without that."""

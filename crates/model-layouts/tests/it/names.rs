@@ -47,6 +47,8 @@ fn a_published_spelling_loads_although_transformers_now_saves_another() {
     let name = model("vit_mae", "ViTMAEForPreTraining")
         .module_name("decoder.decoder_layers.7.attention.attention.key.bias");
     assert_eq!(name, "decoder.decoder_layers.7.attention.k_proj.bias");
+    let name = model("deepseek_v4", "DeepseekV4ForCausalLM").module_name("embed.weight");
+    assert_eq!(name, "model.embed_tokens.weight");
 }
 
 #[test]
