@@ -20,8 +20,8 @@ pub enum Step {
     Lift,
     /// Concatenates the tensors that have the same number along this axis.
     Join(usize),
-    /// Concatenates the tensors of all numbers along the first axis. The way back makes so many, or else one
-    /// for each index.
+    /// Concatenates the tensors of all numbers along the first axis. There are so many, if the settings say.
+    /// After `Lift`, the way back makes one for each index.
     Chain(Option<usize>),
     /// Swaps two axes.
     Transpose(usize, usize),
@@ -84,6 +84,7 @@ fn step(text: &str, parts: usize, settings: &Settings<'_>) -> Option<Step> {
         ["lift"] => Step::Lift,
         ["join", axis] => Step::Join(axis.parse().ok()?),
         ["chain"] => Step::Chain(None),
+        ["chain?", count] => Step::Chain(settings.number(count)),
         ["chain", count] => Step::Chain(Some(settings.number(count)?)),
         ["transpose", first, second] => Step::Transpose(first.parse().ok()?, second.parse().ok()?),
         ["unweave", axis] => Step::Unweave(axis.parse().ok()?),

@@ -113,8 +113,11 @@ class Watched:
         prefix = f"{self.model.base_model_prefix}."
         bare = {name.removeprefix(prefix): self.state[name] for name in stored if name.startswith(prefix)}
         names = {id(tensor): prefix + name for name, tensor in bare.items()}
-        spellings = {}
-        for old, tensor in self.saved(bare).items() if bare else ():
+        spellings, saved = {}, {}
+        # A conversion that looks its tensor up in the model cannot do without the prefix.
+        with contextlib.suppress(AttributeError):
+            saved = self.saved(bare)
+        for old, tensor in saved.items():
             name = names.get(id(tensor))
             if name and stored[name] not in (old, prefix + old) and self.loaded(old)[0] == name:
                 spellings[prefix + old] = stored[name]

@@ -23,6 +23,7 @@ LISTS = (
     "spare",
     "ignored",
 )
+EXPERTS = r"(^|\.)((moe_)?num|n)_(local_|routed_)?experts$"
 
 
 @functools.cache
@@ -121,10 +122,20 @@ class Rows:
         if steps and steps[0].startswith(("stack", "chain")):
             start, *rest = steps
             joins = [rest.pop(0)] if rest and rest[0].startswith("join") else []
-            steps = ["lift", *joins, "chain", *rest] if start == "stack" else [*joins, start, *rest]
+            steps = (
+                ["lift", *joins, self.stacking(fusion), *rest] if start == "stack" else [*joins, start, *rest]
+            )
         layer = self.spelled(".".join(keys[0][:shared]))
         sides = f"{' '.join(ends[: len(file)])} = {' '.join(ends[len(file) :])}"
         return f"fuse {layer}: {sides} : {', '.join(steps or ['unknown'])}"
+
+    def stacking(self, fusion: Observed) -> str:
+        """With the setting that counts the experts, if the model that holds them has just one."""
+        holders = sorted((name, path) for name, path, *_ in self.every("parts"))
+        paths = [path for name, path in holders if fusion["module"][0].startswith(f"{name}.")]
+        numbers = self.variants[0]["numbers"]
+        counts = [key for key in numbers if parent(key) == ["", *paths][-1] and re.search(EXPERTS, key)]
+        return f"chain? {counts[0]}" if len(counts) == 1 else "chain"
 
     def ties(self) -> Iterator[str]:
         for variant in self.variants:
@@ -233,6 +244,7 @@ def block(name: str, observed: Observed, tasks: dict[str, list[str]]) -> str:
         if re.match(r" *(fuse|tie|swapped|spare)", row)
         for word in re.split("[ ,*+]", row)
     }
+    words -= {word for word in words if re.search(EXPERTS, word)}
     head = [f"type {name}"]
     head += [
         " ".join(["class" if each["has_base"] else "bare", kind, *each["tasks"]])

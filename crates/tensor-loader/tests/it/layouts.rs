@@ -137,9 +137,11 @@ fn a_stack_that_cannot_be_made_is_refused_by_name() {
 
 #[test]
 fn a_stack_that_lacks_its_last_expert_is_refused() {
-    let fewer = model("mixtral").filtered(|name| !name.ends_with("experts.2.w2.weight")).unwrap();
-    let error = fewer.in_layout(Layout::Transformers).unwrap_err().to_string();
-    assert!(error.contains("experts.2.w2.weight"), "{error}");
+    for (lost, named) in [("experts.2.w2.", "experts.2.w2.weight"), ("experts.2.", "experts.2.w1.weight")] {
+        let fewer = model("mixtral").filtered(|name| !name.contains(lost)).unwrap();
+        let error = fewer.in_layout(Layout::Transformers).unwrap_err().to_string();
+        assert!(error.contains(named), "{error}");
+    }
 }
 
 #[test]

@@ -210,8 +210,13 @@ impl Architecture {
         }
         if self.components.is_empty() {
             let class = ModelType::named(COMMONEST.0).and_then(|its| its.class(COMMONEST.1));
-            let class = class.filter(|_| self.settings[keys::TIES] == true);
-            return class.map_or_else(Vec::new, |class| model(class, &self.settings).ties(module_names));
+            let tying = |class| Model::new(class, |path| (path == keys::TIES).then_some(Setting::Flag(true)));
+            let mut ties = class.map_or_else(Vec::new, |class| tying(class).ties(module_names.clone()));
+            // transformers 4 ties by default and then leaves the setting out, so only a missing head shows the tie.
+            let is_stored = |name: &String| module_names.clone().any(|stored| stored == name);
+            let is_implied = |tie: &Tie| self.model_type().is_some() && !tie.names.iter().all(is_stored);
+            ties.retain(|tie| self.settings[keys::TIES].as_bool().unwrap_or_else(|| is_implied(tie)));
+            return ties;
         }
         let mut within = IndexMap::<_, (&Model, Vec<_>), RandomState>::default();
         for (model, front, rest) in module_names.filter_map(|name| self.holder(name)) {

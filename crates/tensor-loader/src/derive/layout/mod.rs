@@ -1,6 +1,6 @@
 //! Takes a model from one layout to another, by the tables of `model-layouts`.
 
-// Merging asks the rest.
+// Much of `Architecture` is used only to merge adapters.
 #![cfg_attr(not(feature = "lora"), allow(dead_code, unused_imports))]
 
 mod architecture;

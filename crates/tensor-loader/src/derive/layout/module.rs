@@ -87,6 +87,9 @@ impl Gathered<'_> {
             return Err(quantized(name_of(at)));
         }
         let (width, whole) = (fusion.parts(Side::File), sibling(Side::Module, 0, 0));
+        let count = |step: &Step| if let Step::Chain(count) = step { *count } else { None };
+        let stated = steps.iter().find_map(count).filter(|_| steps.contains(&Step::Lift));
+        let last = last.max(stated.unwrap_or(0).saturating_sub(1));
         let mut wanted = (0..=last).flat_map(|number| (0..width).map(move |position| (number, position)));
         if let Some((number, position)) = wanted.find(|place| !self.places.contains_key(place)) {
             let missing = architecture.hub_name(&sibling(Side::File, position, number));
