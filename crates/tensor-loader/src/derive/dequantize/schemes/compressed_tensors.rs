@@ -249,7 +249,10 @@ fn packed_codes(parts: &mut Parts<'_>, bits: usize) -> Result<View> {
 fn group_of(weights: &Value, shape: &[usize]) -> Result<Dims> {
     let Some(outer) = shape.len().checked_sub(2) else { bail!(Malformed, "its codes are no matrix") };
     let has_groups = matches!(weights["strategy"].as_str(), Some("group" | "tensor_group"));
-    if !has_groups && weights["group_size"].as_u64().is_some_and(|size| size > 0) {
+    if !has_groups
+        && is_set(&weights["group_size"])
+        && weights["group_size"].as_i64().is_none_or(|size| size > 0)
+    {
         bail!(Malformed, "the strategy {} has no group_size", quoted(&weights["strategy"]));
     }
     let mut size = Dims::from_elem(1, outer);
