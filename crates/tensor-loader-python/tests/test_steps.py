@@ -123,3 +123,8 @@ def test_folder_takes_the_layout_of_its_module():
     target = {name: torch.zeros_like(each) for name, each in expected.items()}
     assert tensor_loader.load_into(target, folder) == ([], [])
     assert_same(target, expected)
+
+
+def test_codes_without_their_scales_come_with_a_warning():
+    with pytest.warns(UserWarning, match="bare codes"):
+        tensor_loader.load(tensor_loader.open(FIXTURES / "torch/quantized-torch2.pt").filtered("qint8".__eq__))

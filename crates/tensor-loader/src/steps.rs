@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 
 use crate::catalog::Catalog;
+use crate::hub::PIPELINE_INDEX;
 use crate::{DType, QuantizedLayer, Result, Tensor, Weights, derive};
 
 impl Weights {
@@ -57,6 +58,17 @@ impl Weights {
     /// [`subtree`](Self::subtree) and ask that for its state dict.
     pub fn state_dict(&self) -> Result<Self> {
         self.step(derive::state_dict)
+    }
+
+    /// What a folder target takes: the [state dict](Self::state_dict), unless this is one already or is a pipeline,
+    /// whose components each have their own. Take it first to filter or rename by the names that the folder will have.
+    ///
+    /// # Errors
+    ///
+    /// As `state_dict`.
+    pub fn served(&self) -> Result<Self> {
+        let is_final = self.catalog().notes.is_state_dict || self.files().get(PIPELINE_INDEX).is_some();
+        if is_final { Ok(self.clone()) } else { self.state_dict() }
     }
 
     /// The tensors and skipped entries whose names `keeps`. Metadata and side files stay, and codes still

@@ -93,8 +93,8 @@ impl Convert {
         let saving = saving.keep_integers(self.keep_integers).skip_unsupported(self.skip_unsupported);
         let saving = self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size);
 
-        let source = self.choose(&open(&self.source)?)?;
-        let merged = self.merging.apply(source, open, |other| self.choose(other))?;
+        let source = self.choose(&open(&self.source)?, &target)?;
+        let merged = self.merging.apply(source, open, |other| self.choose(other, &target))?;
         let model = self.selection.filtered(&self.selection.arranged(merged)?)?;
         let model = self.dtype.iter().try_fold(model, |model, &dtype| model.cast(dtype))?;
         let model = rename::apply(&self.rename, model)?;
@@ -110,8 +110,12 @@ impl Convert {
     }
 
     /// What the flags take of the source, or of a checkpoint that is averaged with it.
-    fn choose(&self, whole: &Weights) -> Result<Weights> {
-        let chosen = self.selection.choose(None, whole)?;
+    fn choose(&self, whole: &Weights, target: &Target) -> Result<Weights> {
+        let mut chosen = self.selection.choose(None, whole)?;
+        if matches!(target, Target::Folder(_)) {
+            // A filter or a renaming may yet pick one of several candidates. If not, saving gives the same error.
+            chosen = chosen.served().unwrap_or(chosen);
+        }
         Ok(if self.dequantize { chosen.dequantized()? } else { chosen })
     }
 

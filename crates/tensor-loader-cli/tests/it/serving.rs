@@ -140,3 +140,11 @@ fn source_without_a_configuration_says_so() {
     run(&["convert", &file, &target.path("")]).exits(0).says("no config.json");
     assert_eq!(target.names(), ["model.safetensors"]);
 }
+
+#[test]
+fn filter_and_rename_see_the_names_that_the_folder_gets() {
+    let (source, target) = (fixture("torch/mlp.pt"), Scratch::new());
+    run(&["convert", &source, &target.path(""), "--filter", "mlp.0.*", "--rename", "^=module."]).exits(0);
+    let written = tensor_loader::Weights::open(target.path("")).unwrap();
+    assert_eq!(Vec::from_iter(written.names()), ["module.mlp.0.weight", "module.mlp.0.bias"]);
+}

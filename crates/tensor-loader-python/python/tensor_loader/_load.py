@@ -59,6 +59,10 @@ def load(
         warnings.warn(f"{name!r} is left out of the state dict: {reason}", stacklevel=2)
 
     tensors = list(weights.values())
+    lacking = zip(tensors, _native.lack_scales(tensors), strict=True)
+    if bare := [tensor.name for tensor, lacks in lacking if lacks]:
+        what = f"{len(bare)} quantized tensors, such as {bare[0]!r}, come as bare codes"
+        warnings.warn(f"{what}; dequantize=True gives their values", stacklevel=2)
     ties = _native.ties(tensors)
     firsts = list(dict.fromkeys(ties))
     loaded = dict(zip(firsts, read([tensors[first] for first in firsts]), strict=True))

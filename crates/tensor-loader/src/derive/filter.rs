@@ -1,6 +1,6 @@
 //! A model without some of its tensors, metadata or side files.
 
-use super::edit;
+use super::{edit, noted_ties};
 use crate::catalog::Catalog;
 use crate::{Notice, Result};
 
@@ -18,7 +18,7 @@ pub(crate) fn tensors(catalog: &Catalog, mut keeps: impl FnMut(&str) -> bool) ->
     let mut kept = edit::tensors(catalog, |tensor| Ok(keeps(tensor.name()).then(|| tensor.clone())))?;
     kept.notes.skipped.retain(|skipped| keeps(skipped.name()));
     note(&mut kept, "tensors", left);
-    Ok(kept)
+    Ok(noted_ties::settled(&kept, true)?.unwrap_or(kept))
 }
 
 pub(crate) fn metadata(catalog: &Catalog, mut keeps: impl FnMut(&str) -> bool) -> Catalog {

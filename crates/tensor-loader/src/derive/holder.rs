@@ -18,9 +18,11 @@ const TRAINING: &[&str] =
 /// The same, where a model could have the word too, as `opt_350m` and `hyper_encoder` do.
 const PERHAPS_TRAINING: &[&str] = &["opt", "hyper", "scaler", "rng"];
 
-/// How the keys start under which Megatron saves its own state, in one flat dict with the weights.
+/// How the keys of a trainer's own state start in one flat dict with the weights. Megatron saves such a dict, and
+/// any checkpoint becomes one when it is converted.
 const FLAT_TRAINING: &[&str] = &[
-    "optimizer.state.",
+    "callbacks.EarlyStopping",
+    "callbacks.ModelCheckpoint",
     "optimizer.distributed.",
     "optimizer/shard_",
     "common_state/shard_",
@@ -52,7 +54,8 @@ pub(super) fn is_training_key(key: &str) -> bool {
 fn is_flat_training_key(key: &str) -> bool {
     // Megatron numbers several optimizers as `chained_0.`, `chained_1.`.
     let key = key.strip_prefix("chained_").and_then(|rest| rest.split_once('.')).map_or(key, |(_, key)| key);
-    FLAT_TRAINING.iter().any(|start| key.starts_with(start))
+    (key.starts_with("optim") && key.contains(".state."))
+        || FLAT_TRAINING.iter().any(|start| key.starts_with(start))
 }
 
 fn is_usual_key(key: &str) -> bool {

@@ -14,6 +14,10 @@ const COMPILED: &str = "._orig_mod";
 
 pub(crate) fn state_dict(catalog: &Catalog) -> Result<Catalog> {
     catalog.require_whole()?;
+    // Names that the caller gave to a state dict are final, even if they look like a wrapper's.
+    if catalog.notes.is_state_dict && catalog.notes.is_renamed {
+        return Ok(catalog.edited());
+    }
     let shaped = super::true_shapes::applied(catalog)?;
     let catalog = shaped.as_ref().unwrap_or(catalog);
     let tensors: Vec<_> = catalog.tensors().collect();
@@ -143,7 +147,9 @@ fn common_wrappers(mut names: Vec<&str>) -> String {
     let common = |names: &[&str]| {
         let is_common =
             |wrapper: &&str| !names.is_empty() && names.iter().all(|name| name.starts_with(wrapper));
-        ["state_dict.", "module.", "_orig_mod.", "_forward_module."].into_iter().find(is_common)
+        ["state_dict.", "model_state_dict.", "module.", "_orig_mod.", "_forward_module."]
+            .into_iter()
+            .find(is_common)
     };
     while let Some(wrapper) = common(&names) {
         names.iter_mut().for_each(|name| *name = &name[wrapper.len()..]);

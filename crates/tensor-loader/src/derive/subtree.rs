@@ -1,6 +1,7 @@
 //! What lies under one name.
 
 use super::holder::is_passed_over;
+use super::noted_ties;
 use crate::catalog::{Builder, Catalog, Entry};
 use crate::hub::{CONFIG, PIPELINE_INDEX};
 use crate::{Notice, Result, Tensor};
@@ -85,5 +86,8 @@ pub(crate) fn subtree(catalog: &Catalog, prefix: &str) -> Result<Catalog> {
         let role = tensor.entry().role.map_keys(|keys| keys.saturating_sub(dropped));
         builder.add_entry(keys.into_iter(), tensor.entry(), role)?;
     }
-    Ok(builder.finish())
+    let subtree = builder.finish();
+    // A module whose only weight is tied has nothing else to be listed by.
+    let ties = subtree.table.entries.is_empty().then(|| noted_ties::settled(&subtree, true)).transpose()?;
+    Ok(ties.flatten().unwrap_or(subtree))
 }

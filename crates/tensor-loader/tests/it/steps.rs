@@ -301,6 +301,8 @@ fn noted_tie_survives_every_step_and_the_write() {
     let cases = [
         (tied.clone(), "m.head.weight", 1.0, 2),
         (tied.filtered(|name| !name.contains("embed")).unwrap(), "m.head.weight", 1.0, 2),
+        (tied.filtered(|name| name.contains("head")).unwrap(), "m.head.weight", 1.0, 1),
+        (tied.subtree("m.head").unwrap(), "weight", 1.0, 1),
         (tied.filtered_metadata(|_| false), "m.head.weight", 1.0, 3),
         (tied.subtree("m").unwrap(), "head.weight", 1.0, 3),
         (tied.renamed(|name| name.replace("m.head.weight", "a.kernel")).unwrap(), "a.kernel", 1.0, 3),
@@ -336,4 +338,14 @@ fn renaming_does_not_push_a_tensor_out_of_the_state_dict() {
     let renamed =
         open("torch/mlp.pt").renamed(|name| name.replace("model.embed.weight", "embedding")).unwrap();
     assert_eq!(renamed.state_dict().unwrap_err().remedies(), [Remedy::StateDict]);
+}
+
+#[test]
+fn flattened_checkpoint_has_the_state_dict_of_the_nested_one() {
+    let flat =
+        ["state_dict.l.weight", "optimizer_states.0.state.0.exp_avg", "callbacks.ModelCheckpoint{}.best"];
+    let state = Weights::from_tensors(flat.map(|name| vector(name, 1.0))).unwrap().state_dict().unwrap();
+    assert_eq!(names(&state), ["l.weight"]);
+    let wrapped = state.renamed(|name| format!("module.{name}")).unwrap();
+    assert_eq!(names(&wrapped.state_dict().unwrap()), ["module.l.weight"]);
 }

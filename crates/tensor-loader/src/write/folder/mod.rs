@@ -8,6 +8,8 @@ mod ties;
 
 use std::path::Path;
 
+use foldhash::HashSet;
+
 pub(super) use self::served::Served;
 pub(super) use self::target::Target;
 use super::family::Family;
@@ -29,6 +31,10 @@ pub(super) fn draft(options: &SaveOptions, path: &Path, model: &Weights) -> Resu
         Some(index) => add_pipeline(&mut draft, options, path, model, &Config::read(PIPELINE_INDEX, index)?)?,
         None => add_model(&mut draft, options, path, model)?,
     }
+    let written: HashSet<_> = draft.files.iter().map(|file| file.path()).collect();
+    let removed = draft.superseded.iter().filter(|old| !written.contains(old.as_path()) && old.exists());
+    let names = removed.map(|old| old.strip_prefix(path).unwrap_or(old).to_string_lossy());
+    draft.notices.extend(Notice::about("removed with the earlier model", names));
     Ok(draft)
 }
 
@@ -89,7 +95,7 @@ fn add_model(draft: &mut Draft, options: &SaveOptions, path: &Path, given: &Weig
         bail!(InvalidArgument, "a folder gets safetensors or pytorch; for {format}, name a file");
     };
     refuse_unscaled_float8(given)?;
-    let mut model = if given.catalog().notes.is_state_dict { given.clone() } else { given.state_dict()? };
+    let mut model = given.served()?;
     if !format.writer()?.keeps_ties() {
         model = ties::without_copies(&model)?;
     }

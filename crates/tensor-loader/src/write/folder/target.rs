@@ -68,11 +68,8 @@ impl<'t> Target<'t> {
             FileRole::Tokenizer => brings_tokenizer,
             FileRole::Papers | FileRole::Other => false,
         };
-        let settings: Vec<_> = present.iter().filter(is_superseded).collect();
-        let removed = settings.iter().filter(|name| served.get(name).is_none());
-        draft.notices.extend(Notice::about("removed with the earlier model", removed));
-        let settings = settings.iter().map(|name| self.path.join(name));
-        let superseded: Vec<_> = self.old_weights.drain(..).chain(settings).collect();
+        let settings = present.iter().filter(is_superseded).map(|name| self.path.join(name));
+        let superseded: Vec<_> = self.old_weights.iter().cloned().chain(settings).collect();
         self.accounted_for.extend(superseded.iter().cloned());
         draft.superseded.extend(superseded);
 
