@@ -128,7 +128,7 @@ def classes_of(package: str) -> dict[str, list[Any]]:
 
 def tasks() -> dict[str, list[str]]:
     """For each class, the auto classes that choose it."""
-    found = collections.defaultdict(list)
+    found: dict[str, list[str]] = collections.defaultdict(list)
     for name, mapping in sorted(vars(modeling_auto).items()):
         if match := re.fullmatch(r"MODEL_(?:FOR_(.*)_)?MAPPING_NAMES", name):
             task = (match[1] or "base").lower().replace("_", "-")

@@ -125,7 +125,7 @@ class Watched:
 
     def overreached(self, stored: dict[str, str]) -> dict[str, str]:
         """Saving undoes a rename of `layers` in `decoder_layers` too. Published files are without that."""
-        spellings = {}
+        spellings: dict[str, str] = {}
         for rename in self.own:
             if type(rename) is core_model_loading.WeightRenaming:
                 undo = rename.reverse_transform()
