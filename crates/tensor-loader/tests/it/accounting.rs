@@ -205,6 +205,26 @@ fn no_marker_or_setting_outlives_its_codes() {
 }
 
 #[test]
+fn any_parameter_of_torchao_is_a_layer() {
+    let rename =
+        |name: &str| name.replace("up_proj._weight", "experts._up").replace("up_proj.weight", "experts.up");
+    let weights = open("quantized/torchao-int8");
+    let (name, copy) = ("model.layers.0.mlp.up_proj.weight", tempdir().unwrap());
+    let tensors =
+        Weights::from_tensors(weights.tensors().map(|part| part.codes().with_name(&rename(part.name()))))
+            .unwrap();
+    let header = weights
+        .metadata()
+        .iter()
+        .map(|(key, value)| (rename(key.trim_start_matches("__metadata__.")), value));
+    let options =
+        header.fold(SaveOptions::new(), |options, (key, value)| options.metadata(&key, value.clone()));
+    options.save_model(copy.path().join("model.safetensors"), &tensors).unwrap();
+    let expected = weights.dequantized().unwrap().tensor(name).unwrap();
+    assert_eq!(real(copy.path()).tensor(&rename(name)).unwrap().bytes().unwrap(), expected.bytes().unwrap());
+}
+
+#[test]
 fn ctranslate2_loses_its_settings_with_its_codes() {
     let config = |model: &Weights| model.files().get("config.json").unwrap().read().unwrap().to_vec();
     let stored = open("ct2/awq-gemm");

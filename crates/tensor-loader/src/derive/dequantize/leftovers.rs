@@ -99,7 +99,8 @@ fn is_weight(tensor: &Tensor) -> bool {
 pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Tensor]) -> Result<Vec<Tensor>> {
     let has_settings = !scope.settings.method.is_empty();
     let weights: HashSet<_> = layers.iter().map(QuantizedLayer::name).collect();
-    let claimed: HashSet<_> = weights.iter().map(|name| layer_of(name)).collect();
+    let mut claimed: HashSet<_> = weights.iter().map(|name| layer_of(name)).collect();
+    claimed.extend(layers.iter().filter_map(|layer| layer.codes().name().strip_suffix("_qdata")));
     // Beside a `weight`, only a bias is known to be harmless. A stack of experts has other stacks beside it.
     let modules: HashSet<_> = claimed.difference(&weights).copied().collect();
     let holding: HashSet<_> = claimed.iter().map(|layer| split(layer).0).collect();
@@ -130,6 +131,7 @@ pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Ten
         let is_near = is_in_layer || holding.contains(split(name).0);
         let is_scalar = tensor.len() == 1 && (has_settings || !layers.is_empty());
         if comfy::is_marker(tensor)
+            || (is_in_layer && key.ends_with("_input_scale"))
             || (RUNTIME_SCALES.contains(&key) && (is_near || is_scalar))
             || (RUNTIME_SCALARS.contains(&key) && is_near && is_scalar)
         {

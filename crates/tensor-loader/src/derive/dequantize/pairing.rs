@@ -114,11 +114,17 @@ fn layers_of(scheme: &Scheme, scope: &Scope<'_>, tensors: &[Tensor]) -> Result<V
         let fetched = fetch(scope, batch, scheme.read_ahead)?;
         let at_hand: HashMap<_, _> = fetched.iter().map(|tensor| (tensor.name(), tensor)).collect();
         for stem in batch {
-            let mut parts =
-                Parts { scope, stem, at_hand: &at_hand, bytes_read: &mut bytes_read, taken: Vec::new() };
+            let mut parts = Parts {
+                scope,
+                stem,
+                at_hand: &at_hand,
+                bytes_read: &mut bytes_read,
+                output: [stem, scheme.output].concat(),
+                taken: Vec::new(),
+            };
             let mut layer =
                 read(&mut parts).map_err(|error| error.at(format_args!("{} layer {stem:?}", scheme.name)))?;
-            let name = [stem, scheme.output].concat();
+            let name = parts.output;
             if scheme.puts_outputs_first
                 && layer.values.shape().len() == 2
                 && scope.orientation.is_transposed(scope.catalog, &name)?

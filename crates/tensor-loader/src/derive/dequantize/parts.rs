@@ -40,6 +40,8 @@ pub(super) struct Parts<'p> {
     pub(super) bytes_read: &'p mut u64,
     /// Every part that was asked for. A scheme asks for the codes first.
     pub(super) taken: Vec<Tensor>,
+    /// The name of the result. A scheme may change it.
+    pub(super) output: String,
 }
 
 impl<'p> Parts<'p> {

@@ -26,6 +26,10 @@ pub(super) const SCHEME: Scheme = Scheme {
         true => {
             scaled(tensor).filter(|codes| scope.part(codes, "").is_some_and(|codes| may_be_codes(&codes)))
         }
+        // transformers leaves a layer that fits no blocks as it is, beside a scale that it never sets.
+        false if scope.is_vouched("weight_scale_inv") => {
+            stem_of(tensor).filter(|codes| scope.part(codes, "").is_none_or(|codes| may_be_codes(&codes)))
+        }
         false => stem_of(tensor),
     },
     output: "",

@@ -11,6 +11,7 @@ use crate::derive::dequantize::known::{COMMON, members};
 use crate::derive::dequantize::parts::{Parts, Scope, stem_before};
 use crate::derive::dequantize::settings::{positive, require_known};
 use crate::error::{bail, error};
+use crate::kernels::{Code, Order};
 use crate::view::Grouped;
 use crate::{DType, Result};
 
@@ -19,13 +20,24 @@ pub(super) const SCHEME: Scheme = Scheme {
     methods: &["modelopt", "modelopt_fp4"],
     signs: &[],
     needs: Needs::Settings,
-    stem_of: |tensor, _| stem_before(tensor, &["_scale_2"]).or_else(|| fp8::stem_of(tensor)),
+    stem_of: |tensor, scope| {
+        let of_stack = stem_before(tensor, &STACK_SCALES).filter(|stem| scope.part(stem, "").is_some());
+        of_stack.or_else(|| stem_before(tensor, &["_scale_2"])).or_else(|| fp8::stem_of(tensor))
+    },
     output: "",
-    puts_outputs_first: false,
-    roles: &[("_scale", Role::Scales), ("_scale_2", Role::GlobalScale)],
+    puts_outputs_first: true,
+    roles: &[
+        ("_scale", Role::Scales),
+        ("_scale_2", Role::GlobalScale),
+        (STACK_SCALES[0], Role::Scales),
+        (STACK_SCALES[1], Role::GlobalScale),
+    ],
     read_ahead: &[],
     reader,
 };
+
+/// Of the experts of gpt-oss and Llama 4, which are `[E, I, O]`.
+const STACK_SCALES: [&str; 2] = ["_weight_scale", "_weight_scale_2"];
 
 const ALGORITHMS: &[&str] =
     &["FP8", "FP8_PER_CHANNEL_PER_TOKEN", "FP8_PB_WO", "MXFP8", "NVFP4", "W4A16_NVFP4"];
@@ -74,7 +86,21 @@ fn read(parts: &mut Parts<'_>, settings: &Value) -> Result<Layer> {
         Value::Null => Ok(usual),
         stated => positive(stated, "group_size"),
     };
+    let (is_stack, [scale, second]) = (parts.has(STACK_SCALES[0]), STACK_SCALES);
     match &*settings["quant_algo"].as_str().unwrap_or("FP8").to_uppercase() {
+        "NVFP4" | "W4A16_NVFP4" if is_stack => {
+            let (words, size) = (parts.typed("", DType::UInt8)?, group(16)?);
+            let &[_, pairs, _] = words.shape() else {
+                return Err(parts.misfit("", &words, "a stack of matrices"));
+            };
+            let scales = Grouped::whole(parts.float8(scale)?, &parts.scalar(second)?)?.finish()?;
+            let codes = words.unpack(1, pairs.saturating_mul(2), 4, Order::Rising)?;
+            Layer::new("modelopt nvfp4", 4, Grouped::new(codes, scales, &[1, size, 1]).table(Code::e2m1()))
+        }
+        "FP8" if is_stack => {
+            Layer::new("modelopt fp8", 8, Grouped::whole(parts.float8("")?, &parts.scalar(scale)?)?)
+        }
+        other if is_stack => bail!(Unsupported, "a stack of experts in {other} is not supported"),
         "NVFP4" | "W4A16_NVFP4" => {
             let words = parts.typed("", DType::UInt8)?;
             let scales = Grouped::whole(parts.float8("_scale")?, &parts.scalar("_scale_2")?)?.finish()?;
@@ -91,6 +117,8 @@ fn read(parts: &mut Parts<'_>, settings: &Value) -> Result<Layer> {
             let (codes, mut scales) = (parts.float8("")?, parts.float("_scale")?);
             if let &[down, 1, across, 1] = scales.shape() {
                 scales = scales.reshape(&[down, across])?;
+            } else if scales.len() == 1 {
+                scales = scales.reshape(&[1, 1])?;
             }
             Layer::new("modelopt fp8", 8, fp8::in_blocks(codes, scales, [group(128)?; 2]))
         }

@@ -1,6 +1,7 @@
 //! torchao's tensors of a byte for each weight: `(X._weight_qdata - X._weight_zero_point) * X._weight_scale`.
 //!
 //! The metadata of the safetensors file has JSON under `X.weight`, with the class and the size of a block.
+//! Any other parameter, such as a stack of experts, has its name in place of `weight`.
 
 use super::{Needs, Scheme};
 use crate::catalog::parse_json;
@@ -14,17 +15,21 @@ use crate::view::{Dims, Grouped, View, WHOLE};
 use crate::{DType, Result, Value};
 
 pub(in super::super) const NAME: &str = "torchao";
-const CODES: &str = "._weight_qdata";
-const SCALES: &str = "._weight_scale";
-const ZEROS: &str = "._weight_zero_point";
+const CODES: &str = "_qdata";
+const SCALES: &str = "_scale";
+const ZEROS: &str = "_zero_point";
 
 pub(super) const SCHEME: Scheme = Scheme {
     name: NAME,
     methods: &[NAME],
     signs: &[(CODES, SCALES)],
     needs: Needs::Nothing,
-    stem_of: |tensor, _| tensor.name().rsplit_once("._weight_").map(|(stem, _)| stem),
-    output: ".weight",
+    stem_of: |tensor, _| {
+        let name = tensor.name();
+        let of_weight = name.rfind("._weight_").map(|at| &name[..at + "._weight".len()]);
+        of_weight.or(name.strip_suffix(CODES).filter(|stem| stem.contains("._")))
+    },
+    output: "",
     puts_outputs_first: false,
     roles: &[(SCALES, Role::Scales), (ZEROS, Role::ZeroPoints)],
     read_ahead: &[],
@@ -60,7 +65,11 @@ pub(in super::super) fn is_description(name: &str, value: &Value) -> bool {
 }
 
 fn read(parts: &mut Parts<'_>) -> Result<Layer> {
-    let key = format!("{}{HEADER_PREFIX}{}.weight", parts.scope.component_prefix, parts.full_stem());
+    let (module, parameter) = parts.stem.rsplit_once("._").unwrap_or_default();
+    parts.output = format!("{module}.{parameter}");
+    let prefix = parts.scope.component_prefix;
+    let key =
+        format!("{prefix}{HEADER_PREFIX}{}", parts.output.strip_prefix(prefix).unwrap_or(&parts.output));
     let Some(text) = parts.scope.catalog.notes.metadata.get(&key).and_then(|value| value.as_str()) else {
         bail!(Malformed, "the file's metadata does not describe it");
     };
