@@ -126,5 +126,6 @@ def test_folder_takes_the_layout_of_its_module():
 
 
 def test_codes_without_their_scales_come_with_a_warning():
+    codes = tensor_loader.open(FIXTURES / "torch/quantized-torch2.pt").filtered(lambda name: name == "qint8")
     with pytest.warns(UserWarning, match="bare codes"):
-        tensor_loader.load(tensor_loader.open(FIXTURES / "torch/quantized-torch2.pt").filtered("qint8".__eq__))
+        tensor_loader.load(codes)

@@ -50,7 +50,13 @@ impl Directory {
 pub(crate) struct ZipArchive<'z> {
     pub(crate) zip: Zip<'z>,
     pub(super) region: &'z Region,
-    directory: Arc<Directory>,
+    listing: Arc<Listing>,
+}
+
+/// What the storages of one archive share.
+struct Listing {
+    directory: Directory,
+    locations: Arc<[Location]>,
 }
 
 /// Lists the zip that `region` holds, and hands it to `read`.
@@ -67,11 +73,9 @@ pub(crate) fn with_zip<T>(region: &Region, read: impl FnOnce(&ZipArchive<'_>) ->
         };
         match listed {
             Ok(zip) => {
-                return read(&ZipArchive {
-                    directory: Arc::new(Directory { bytes: directory.bytes.clone(), start: directory.start }),
-                    zip,
-                    region,
-                });
+                let directory = Directory { bytes: directory.bytes.clone(), start: directory.start };
+                let listing = Arc::new(Listing { directory, locations: zip.locations() });
+                return read(&ZipArchive { zip, region, listing });
             }
             Err(cause) if cause.kind() == zipview::ErrorKind::Incomplete && directory.start > 0 => {
                 let missing = region.len().saturating_sub(cause.offset().unwrap_or(0) as usize);
@@ -88,9 +92,8 @@ impl ZipArchive<'_> {
         let Ok(len) = usize::try_from(entry.size()) else {
             bail!(Unsupported, "entry {:?} is too large for this platform", entry.name());
         };
-        let location = entry.location();
-        let framing = EntryFraming { directory: self.directory.clone(), location };
-        Ok(Storage::framed(self.region.part(location.range()), len, framing))
+        let framing = EntryFraming { listing: self.listing.clone(), index: entry.index() };
+        Ok(Storage::framed(self.region.part(entry.location().range()), len, framing))
     }
 
     /// Says that the first bytes of these entries are about to be read, so that they are fetched together.
@@ -113,32 +116,38 @@ impl ZipArchive<'_> {
 }
 
 struct EntryFraming {
-    directory: Arc<Directory>,
-    location: Location,
+    listing: Arc<Listing>,
+    index: usize,
+}
+
+impl EntryFraming {
+    fn location(&self) -> &Location {
+        &self.listing.locations[self.index]
+    }
 }
 
 impl Framing for EntryFraming {
     fn header_len(&self, bytes: &[u8]) -> Result<usize> {
-        self.location.header_len(self.directory.tail(), bytes).map_err(Error::malformed)
+        self.location().header_len(self.listing.directory.tail(), bytes).map_err(Error::malformed)
     }
 
     fn packed_len(&self) -> Option<usize> {
-        self.location.is_compressed().then(|| self.location.packed_size() as usize)
+        self.location().is_compressed().then(|| self.location().packed_size() as usize)
     }
 
     fn unpack<'p>(&self, packed: Packed<'p>) -> Unpacked<'p> {
-        if self.location.is_compressed() {
-            Box::new(self.location.inflate(self.directory.tail(), packed))
+        if self.location().is_compressed() {
+            Box::new(self.location().inflate(self.listing.directory.tail(), packed))
         } else {
             packed
         }
     }
 
     fn has_crc(&self) -> bool {
-        self.location.has_crc()
+        self.location().has_crc()
     }
 
     fn check_crc(&self, actual: u32) -> Result<()> {
-        self.location.check_crc(self.directory.tail(), actual).map_err(Error::malformed)
+        self.location().check_crc(self.listing.directory.tail(), actual).map_err(Error::malformed)
     }
 }

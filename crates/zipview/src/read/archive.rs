@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::BuildHasher;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::directory::{Directory, Record};
+use super::directory::{Directory, Name};
 use super::{Data, Location, Reader, Tail};
 use crate::{Result, name};
 
@@ -22,7 +22,7 @@ pub struct Zip<'a> {
 
 struct NameIndex {
     hasher: RandomState,
-    indices: HashTable<usize>,
+    indices: HashTable<u32>,
 }
 
 impl<'a> Zip<'a> {
@@ -84,7 +84,7 @@ impl<'a> Zip<'a> {
 
     /// The number of entries, counting folders and each entry of a repeated name.
     pub fn len(&self) -> usize {
-        self.directory.records.len()
+        self.directory.names.len()
     }
 
     /// Whether there are no entries.
@@ -95,18 +95,25 @@ impl<'a> Zip<'a> {
     /// All entries in the directory's order, also those that a later one of the same name shadows.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry<'_, 'a>> + DoubleEndedIterator + Clone {
         let archive = self.archive;
-        self.directory.records.iter().enumerate().map(move |(index, record)| Entry { archive, record, index })
+        let listed = self.directory.names.iter().zip(self.directory.locations.iter()).enumerate();
+        listed.map(move |(index, (name, location))| Entry { archive, name, location, index })
     }
 
     /// The entry at `index` in the directory.
     pub fn get(&self, index: usize) -> Option<Entry<'_, 'a>> {
-        Some(Entry { archive: self.archive, record: self.directory.records.get(index)?, index })
+        let (name, location) = self.directory.names.get(index).zip(self.directory.locations.get(index))?;
+        Some(Entry { archive: self.archive, name, location, index })
+    }
+
+    /// The [`Entry::location`] of each entry, to keep beyond the archive without a copy.
+    pub fn locations(&self) -> Arc<[Location]> {
+        self.directory.locations.clone()
     }
 
     /// The last entry whose [`Entry::name`] is `name`. Takes constant time after the first call.
     pub fn find(&self, name: &str) -> Option<Entry<'_, 'a>> {
         let NameIndex { hasher, indices } = self.by_name();
-        self.get(*indices.find(hasher.hash_one(name), |&index| self.name_at(index) == name)?)
+        self.get(*indices.find(hasher.hash_one(name), |&index| self.name_at(index) == name)? as usize)
     }
 
     /// Whether some entry is shadowed: [`Zip::find`] gives a later one for its name.
@@ -119,17 +126,17 @@ impl<'a> Zip<'a> {
         self.directory.comment
     }
 
-    fn name_at(&self, index: usize) -> &str {
-        self.directory.records[index].name.normalized()
+    fn name_at(&self, index: u32) -> &str {
+        self.directory.names[index as usize].normalized()
     }
 
     fn by_name(&self) -> &NameIndex {
         self.by_name.get_or_init(|| {
             let hasher = RandomState::default();
-            let hash = |&index: &usize| hasher.hash_one(self.name_at(index));
+            let hash = |&index: &u32| hasher.hash_one(self.name_at(index));
             let mut indices = HashTable::with_capacity(self.len());
-            for index in 0..self.len() {
-                let same_name = |&other: &usize| self.name_at(other) == self.name_at(index);
+            for index in 0..self.len() as u32 {
+                let same_name = |&other: &u32| self.name_at(other) == self.name_at(index);
                 indices.entry(hash(&index), same_name, hash).insert(index);
             }
             NameIndex { hasher, indices }
@@ -147,7 +154,8 @@ impl fmt::Debug for Zip<'_> {
 #[derive(Clone, Copy)]
 pub struct Entry<'z, 'a> {
     archive: Tail<'a>,
-    record: &'z Record<'a>,
+    name: &'z Name<'a>,
+    location: &'z Location,
     index: usize,
 }
 
@@ -159,12 +167,12 @@ impl<'z, 'a> Entry<'z, 'a> {
 
     /// The name, with backslashes turned to slashes.
     pub fn name(&self) -> &'z str {
-        self.record.name.normalized()
+        self.name.normalized()
     }
 
     /// The name with its backslashes. It is decoded as UTF-8 if it is valid as such, else as CP437.
     pub fn raw_name(&self) -> &'z str {
-        self.record.name.raw()
+        self.name.raw()
     }
 
     /// Whether the entry stands for a folder, so that its name ends in a slash.
@@ -179,17 +187,17 @@ impl<'z, 'a> Entry<'z, 'a> {
 
     /// The uncompressed size that the directory declares.
     pub fn size(&self) -> u64 {
-        self.record.location.size()
+        self.location.size()
     }
 
     /// Whether the entry is compressed, so that its bytes cannot be borrowed.
     pub fn is_compressed(&self) -> bool {
-        self.record.location.is_compressed()
+        self.location.is_compressed()
     }
 
     /// A value that finds the entry's data again without the [`Zip`].
     pub fn location(&self) -> Location {
-        self.record.location
+        *self.location
     }
 
     /// Checks the local header and gives access to the data.
@@ -198,7 +206,7 @@ impl<'z, 'a> Entry<'z, 'a> {
     ///
     /// As [`Location::open`].
     pub fn open(&self) -> Result<Data<'a>> {
-        self.record.location.open_in(self.archive)
+        self.location.open_in(self.archive)
     }
 
     /// The entry's bytes: borrowed if it is stored, inflated and checked if it is deflated.

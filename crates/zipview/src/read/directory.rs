@@ -1,6 +1,7 @@
 //! Reads the central directory into a compact list, and checks that entries keep to their own bytes.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use zip::read::{ArchiveOffset, Config, ZipFileEntry};
 use zip::result::ZipError;
@@ -12,13 +13,9 @@ use crate::records::{self, END_SIGNATURE, LOCAL_LEN, STORED};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Directory<'a> {
-    pub(super) records: Vec<Record<'a>>,
+    pub(super) names: Vec<Name<'a>>,
+    pub(super) locations: Arc<[Location]>,
     pub(super) comment: &'a [u8],
-}
-
-pub(super) struct Record<'a> {
-    pub(super) name: Name<'a>,
-    pub(super) location: Location,
 }
 
 pub(super) enum Name<'a> {
@@ -70,15 +67,19 @@ impl<'a> Directory<'a> {
     }
 
     fn collect(tail: Tail<'a>, mut listing: ZipIterable<TailStream<'_>>) -> Result<Self> {
+        if u32::try_from(listing.len()).is_err() {
+            return Err(Error::new(ErrorKind::Malformed, "the zip has 2^32 entries or more"));
+        }
         // `zip` has checked the count against the directory's length.
-        let mut records = Vec::with_capacity(listing.len());
+        let (mut names, mut locations) =
+            (Vec::with_capacity(listing.len()), Vec::with_capacity(listing.len()));
         let mut range = 0..0;
         for entry in listing.files().map_err(malformed)? {
             let entry = entry.map_err(malformed)?;
             let central_offset = to_offset(entry.central_header_start());
             let header = records::central_header(tail.from(central_offset))
                 .ok_or_else(|| Error::new(ErrorKind::Truncated, "the central directory is truncated"))?;
-            if records.is_empty() {
+            if names.is_empty() {
                 range.start = central_offset;
             }
             range.end = central_offset + header.len;
@@ -91,18 +92,19 @@ impl<'a> Directory<'a> {
                 crc: entry.crc32(),
                 is_compressed: header.method != STORED,
             };
-            records.push(Record { name: Name::new(header.name, &entry)?, location });
+            names.push(Name::new(header.name, &entry)?);
+            locations.push(location);
         }
 
         // Too low a count would otherwise hide the remaining entries.
         let comment = records::comment_in_end_records(tail.from(range.end)).ok_or_else(|| {
-            let count = records.len();
+            let count = names.len();
             let message =
                 format!("the zip's central directory does not end after its {count} declared entries");
             Error::new(ErrorKind::Malformed, message).at(range.end as u64)
         })?;
-        confine(&mut records, range.start)?;
-        Ok(Self { records, comment })
+        confine(&names, &mut locations, range.start)?;
+        Ok(Self { names, locations: locations.into(), comment })
     }
 }
 
@@ -112,21 +114,21 @@ fn to_offset(claimed: u64) -> usize {
 }
 
 /// Limits each entry to the bytes before the next local header, without reading any of them.
-fn confine(records: &mut [Record<'_>], directory_start: usize) -> Result<()> {
-    if records.is_sorted_by_key(|record| record.location.local_offset) {
-        return confine_sorted(records.iter_mut(), directory_start);
+fn confine(names: &[Name<'_>], locations: &mut [Location], directory_start: usize) -> Result<()> {
+    if locations.is_sorted_by_key(|location| location.local_offset) {
+        return confine_sorted(names.iter().zip(locations), directory_start);
     }
-    let mut sorted: Vec<_> = records.iter_mut().collect();
-    sorted.sort_by_key(|record| record.location.local_offset);
+    let mut sorted: Vec<_> = names.iter().zip(locations).collect();
+    sorted.sort_by_key(|(_, location)| location.local_offset);
     confine_sorted(sorted.into_iter(), directory_start)
 }
 
 fn confine_sorted<'r, 'a: 'r>(
-    records: impl DoubleEndedIterator<Item = &'r mut Record<'a>>,
+    entries: impl DoubleEndedIterator<Item = (&'r Name<'a>, &'r mut Location)>,
     directory_start: usize,
 ) -> Result<()> {
     let mut limit = directory_start;
-    for Record { name, location } in records.rev() {
+    for (name, location) in entries.rev() {
         let start = location.local_offset as u64;
         let least_end = start.saturating_add(LOCAL_LEN as u64).saturating_add(location.packed_size);
         if least_end > limit as u64 {

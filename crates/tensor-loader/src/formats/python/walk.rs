@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use pickle_vm::{Dict, Id, Kind, Pairs, Value};
 
 use super::child::{Child, Key, Node, Pair};
@@ -62,8 +62,10 @@ pub(crate) struct Walker<'w, 'p> {
     /// The storage made for each byte string, so that an array under two names is tied.
     storages: HashMap<Id, Arc<Storage>>,
     stack: Vec<Frame<'p>>,
-    /// Every container and object met so far, and whether it is an ancestor of the current value.
-    seen: HashMap<Id, bool>,
+    /// Every container and object met so far.
+    seen: HashSet<Id>,
+    /// Those of them that the current value lies in.
+    ancestors: HashSet<Id>,
     deferred: Vec<(KeyPath, Node<'p>, Pass)>,
     pass: Pass,
     repeats: &'w mut Repeats,
@@ -107,7 +109,8 @@ impl<'w, 'p> Walker<'w, 'p> {
             bytes,
             storages: HashMap::default(),
             stack: Vec::new(),
-            seen: HashMap::default(),
+            seen: HashSet::default(),
+            ancestors: HashSet::default(),
             deferred: Vec::new(),
             pass: Pass::First,
             repeats,
@@ -136,7 +139,9 @@ impl<'w, 'p> Walker<'w, 'p> {
         while let Some(frame) = self.stack.last_mut() {
             self.builder.path.restore(frame.mark);
             let Some(child) = frame.children.next() else {
-                self.seen.extend(frame.id.map(|id| (id, false)));
+                if let Some(id) = frame.id {
+                    self.ancestors.remove(&id);
+                }
                 frame.start.take().map(|start| self.repeats.finish(self.builder, start)).transpose()?;
                 self.stack.pop();
                 continue;
@@ -171,14 +176,12 @@ impl<'w, 'p> Walker<'w, 'p> {
         }
         self.repeats.count_meeting();
         let mut start = None;
-        match self.seen.insert(id, false) {
+        let is_met_again = !self.seen.insert(id);
+        match is_met_again {
             // A path stops where it would enter its own ancestor.
-            Some(true) => {
-                self.seen.insert(id, true);
-                return Ok(());
-            }
-            Some(false) if self.pass != Pass::First => return Ok(()),
-            Some(false) => {
+            true if self.ancestors.contains(&id) => return Ok(()),
+            true if self.pass != Pass::First => return Ok(()),
+            true => {
                 self.is_repeat = true;
                 // Sequences in sequences are one value, such as a table, whose rows have no identity.
                 let is_row = is_item && value.index(0).is_some_and(|first| first.as_sequence().is_some());
@@ -186,8 +189,8 @@ impl<'w, 'p> Walker<'w, 'p> {
                     return Ok(());
                 }
             }
-            None if self.pass == Pass::First => start = self.repeats.start(self.builder, id),
-            None => {}
+            false if self.pass == Pass::First => start = self.repeats.start(self.builder, id),
+            false => {}
         }
         let depth = self.stack.len();
         match self.visit_contents(value, kind) {
@@ -281,8 +284,9 @@ impl<'w, 'p> Walker<'w, 'p> {
     ) -> Result<()> {
         // A large dict near the root is nearly always a state dict.
         if self.stack.len() < 2 {
-            self.builder.reserve_tensors(pairs.len().min(1 << 17));
-            self.seen.reserve(pairs.len().min(1 << 17));
+            let expected = pairs.len().min(1 << 21);
+            self.builder.reserve_tensors(expected);
+            self.seen.reserve(expected);
         }
         self.enter(id, pairs.enumerate().map(Child::entry))
     }
@@ -322,7 +326,8 @@ impl<'w, 'p> Walker<'w, 'p> {
         children: impl Iterator<Item = Child<'p>> + 'p,
     ) -> Result<()> {
         self.builder.context.check(Limit::Depth, self.stack.len() as u64 + 1)?;
-        self.seen.extend(id.map(|id| (id, true)));
+        self.seen.extend(id);
+        self.ancestors.extend(id);
         self.stack.push(Frame {
             children: Box::new(children),
             mark: self.builder.path.mark(),
@@ -358,12 +363,12 @@ impl<'w, 'p> Walker<'w, 'p> {
     }
 
     pub(super) fn has_seen(&self, value: Value<'_>) -> bool {
-        self.seen.contains_key(&value.id())
+        self.seen.contains(&value.id())
     }
 
     /// Says that `value` was read as a part of something else, so that the second pass leaves it alone.
     pub(crate) fn mark_seen(&mut self, value: Value<'_>) {
-        self.seen.entry(value.id()).or_insert(false);
+        self.seen.insert(value.id());
     }
 
     pub(crate) fn pass(&self) -> Pass {
