@@ -156,6 +156,13 @@ impl Model {
         self.class.has_head() && self.spelling.has_root(&name) && below(&name, self.base_prefix()).is_none()
     }
 
+    /// The first keys of the layers that this class adds to its base model.
+    pub fn head_layers(&self) -> impl Iterator<Item = &str> {
+        self.spelling
+            .roots()
+            .filter(|root| self.class.has_head() && !root.contains('.') && *root != self.base_prefix())
+    }
+
     /// The fusion that has this tensor on `side`. `module_name` must be in the module's spelling.
     pub fn member(&self, side: Side, module_name: &str) -> Option<Member<'_>> {
         self.fusions.iter().find_map(|fusion| fusion.member(side, module_name))

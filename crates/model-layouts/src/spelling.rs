@@ -118,6 +118,10 @@ impl Spelling {
         }
     }
 
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &str> {
+        self.roots.iter().map(Pattern::text)
+    }
+
     pub(crate) fn has_root(&self, name: &str) -> bool {
         self.roots.iter().any(|root| root.start_of(name).is_some()) || self.is_stray_member(name)
     }

@@ -101,17 +101,30 @@ fn add_inputs(merged: &mut Catalog, other: &Catalog) {
     other.notes.inputs.values().chain([&other.table.context]).for_each(|input| merged.notes.add_input(input));
 }
 
-/// A folder that holds a whole model opens as that, and its adapter's weights are then a side file.
+/// The adapter with its settings, if `given` is only its file, or a folder that opens as the whole model beside it.
 #[cfg(feature = "lora")]
-fn adapter_beside(folder: &Catalog) -> Result<Option<Catalog>> {
-    use crate::hub::weights::PEFT;
+fn adapter_beside(given: &Catalog) -> Result<Option<Catalog>> {
+    use crate::hub::ADAPTER_CONFIG;
+    use crate::hub::weights::{MLX_ADAPTER, PEFT};
 
-    let has_factors = folder.arrays().any(|(name, _)| name.contains(".lora_"));
-    let address = PEFT.iter().find_map(|name| folder.notes.files.get(name)?.address());
+    let (context, files) = (&given.table.context, &given.notes.files);
+    let with_files = |adapter: &Catalog, folder: &Catalog| {
+        let mut adapter = adapter.clone();
+        adapter.notes.files = folder.notes.files.clone();
+        adapter.notes.add_input(&folder.table.context);
+        Some(adapter)
+    };
+    let is_usual = |name: &str| PEFT.contains(&name) || name.ends_with(MLX_ADAPTER);
+    if let Some(path) = context.path.as_deref().filter(|_| files.get(ADAPTER_CONFIG).is_none())
+        && path.file_name().and_then(|name| name.to_str()).is_some_and(is_usual)
+        && path.with_file_name(ADAPTER_CONFIG).is_file()
+    {
+        return Ok(with_files(given, context.options.open(path.with_file_name("."))?.catalog()));
+    }
+    let has_factors = given.arrays().any(|(name, _)| name.contains(".lora_"));
+    let address = PEFT.iter().find_map(|name| files.get(name)?.address());
     let Some(address) = address.filter(|_| !has_factors) else { return Ok(None) };
-    let mut adapter = folder.table.context.options.open_address(address)?.catalog().clone();
-    adapter.notes.files = folder.notes.files.clone();
-    Ok(Some(adapter))
+    Ok(with_files(context.options.open_address(address)?.catalog(), given))
 }
 
 impl Weights {

@@ -82,13 +82,12 @@ class Adapter:
         merged = self.merged(name, base, folder)
         state = merged.state_dict()
         # What neither the base nor the adapter holds is random, and so differs from the trained model. If
-        # that is an adapted layer, or all of a new head, not even PEFT gets the trained model back.
+        # that is an adapted layer, or a layer of a new head, not even PEFT gets the trained model back.
         saved = safetensors.torch.load_file(folder / "adapter/adapter_model.safetensors")
         adapted = {key.removeprefix("base_model.model.").replace(".lora_A.", ".") for key in saved}
         lost = small.differing(tuned.merge_and_unload().state_dict(), state)
-        if adapted.intersection(lost) or (
-            self.load is as_classifier and all(".lora_" in key for key in saved)
-        ):
+        in_head = [key for key in lost if not key.startswith(f"{merged.base_model_prefix}.")]
+        if adapted.intersection(lost) or (self.load is as_classifier and in_head):
             raise LeftOut
         for random in lost if self.load is not as_saved else ():
             del state[random]

@@ -5,6 +5,8 @@ pub(crate) type Names = [&'static str; 2];
 pub(crate) const TRANSFORMERS: Names = ["model.safetensors", "pytorch_model.bin"];
 pub(crate) const DIFFUSERS: Names = ["diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin"];
 pub(crate) const PEFT: Names = ["adapter_model.safetensors", "adapter_model.bin"];
+/// mlx-lm keeps earlier steps beside it, each with its number in front.
+pub(crate) const MLX_ADAPTER: &str = "adapters.safetensors";
 pub(crate) const CTRANSLATE2: &str = "model.bin";
 
 pub(crate) const INDEX: &str = ".index.json";

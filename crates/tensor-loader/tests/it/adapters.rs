@@ -126,6 +126,9 @@ fn a_file_that_is_not_understood_is_refused_by_name() {
         (with("lora_unet_down.alpha", &[]), "lora_unet_down"),
         (vec![waves("lora_unet_up.hada_w1_a", &[3, 2]), waves("lora_unet_up.alpha", &[])], "hada_w1_a"),
         (kohya("lora_unet_a_b_c"), "several layers"),
+        ([pair("text.up", 3, 4), pair("vision.a.b_c", 3, 4)].concat(), "the base lacks"),
+        ([pair("transformer.up", 3, 4), pair("transformer_2.up", 3, 4)].concat(), "the base lacks"),
+        ([kohya("lora_unet_up"), kohya("lora_transformer_up")].concat(), "would change"),
         ([kohya("lora_te1_up"), kohya("lora_te2_up")].concat(), "lora_te2_up"),
         (pair("base_model.model.up", 3, 4), "adapter_config.json"),
         (vec![waves("up.lora_a", &[4, 2]), waves("up.lora_b", &[2, 3])], "adapter_config.json"),
@@ -259,6 +262,7 @@ fn a_tensor_that_the_model_cannot_hold_is_refused() {
     let base = open("lora/rslora/base");
     for (name, shape, words) in [
         ("model.layers.0.mlp.router.weight", &[2, 4][..], "replaces no tensor"),
+        ("lm_head.bias", &[9], "replaces no tensor"),
         ("value_head.weight", &[1, 4], "replaces no tensor"),
         ("model.layers.0.mlp.up_proj.weight", &[7, 4], "does not fit"),
         ("model.embed_tokens.weight", &[11, 4], "lacks the new rows of \"lm_head.weight\""),
@@ -267,7 +271,7 @@ fn a_tensor_that_the_model_cannot_hold_is_refused() {
         assert_refused(base.with_lora(&adapter("{}", &tensors).0), words);
     }
     let (headless, _folder) = edited("rslora", |tensor| vec![tensor], json!({"task_type": "SEQ_CLS"}));
-    assert_refused(base.with_lora(&headless), "LlamaForSequenceClassification, whose head");
+    assert_refused(base.with_lora(&headless), "LlamaForSequenceClassification, whose layer \"score\"");
     let (beyond, _folder) =
         edited("trained-tokens", |tensor| vec![tensor], json!({"trainable_token_indices": [1, 2, 9]}));
     assert_refused(case("trained-tokens")[0].with_lora(&beyond), "trainable_token_indices");
@@ -394,4 +398,44 @@ fn an_older_peft_named_a_trained_copy_by_any_end_of_its_name() {
         edited("tied-saved-head", |tensor| vec![tensor], json!({"modules_to_save": ["head"]}));
     let merged = base.with_lora(&older).unwrap();
     expected.names().for_each(|name| assert_close(&values(&merged, name), &values(&expected, name), name));
+}
+
+/// A copy of a fixture's folder, with these files added or replaced.
+fn copied(name: &str, files: &[(&str, &[u8])]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for file in children(&fixture(name)) {
+        fs::write(folder.path().join(file.file_name().unwrap()), fs::read(&file).unwrap()).unwrap();
+    }
+    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    folder
+}
+
+#[test]
+fn a_run_of_mlx_merges_by_its_folder_or_by_one_of_its_steps() {
+    let (name, step) = ("adapters/mlx-lora/mlx.adapter", "0000100_adapters.safetensors");
+    let run = copied(name, &[(step, &fs::read(fixture(name).join("adapters.safetensors")).unwrap())]);
+    let base = open("adapters/mlx-lora/base.safetensors");
+    let expected = base.with_lora(&open(name)).unwrap();
+    for path in [run.path().to_owned(), run.path().join(step)] {
+        let merged = base.with_lora(&Weights::open(path).unwrap()).unwrap();
+        base.names().for_each(|name| assert_eq!(values(&merged, name), values(&expected, name)));
+    }
+}
+
+#[test]
+fn a_classifier_gets_the_settings_that_it_was_trained_with() {
+    let trained = json!({"problem_type": "multi_label_classification", "pad_token_id": 7});
+    let folder = copied("lora/classifier/adapter", &[("config.json", trained.to_string().as_bytes())]);
+    let merged = open("lora/classifier/base").with_lora(&Weights::open(folder.path()).unwrap()).unwrap();
+    trained.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(config(&merged)[key], *value));
+}
+
+#[test]
+fn an_unknown_language_model_that_is_silent_on_its_ties_is_untied_too() {
+    let settings = br#"{"model_type": "mine", "architectures": ["MineForCausalLM"], "vocab_size": 9}"#;
+    let folder = copied("lora/tied-saved-head/base", &[("config.json", settings)]);
+    let base = Weights::open(folder.path()).unwrap();
+    let merged = base.with_lora(&open("lora/tied-saved-head/adapter")).unwrap();
+    assert_eq!(config(&merged)["tie_word_embeddings"], false);
+    assert_refused(base.with_lora(&open("lora/tied-saved-embedding/adapter")), "tied to is not known");
 }

@@ -129,6 +129,10 @@ impl Architecture {
         Some(self.whole.as_ref()?.class().model_type().class_for(task)?.name())
     }
 
+    pub(crate) fn head_layers(&self) -> impl Iterator<Item = &str> {
+        self.whole.iter().flat_map(|model| model.head_layers())
+    }
+
     pub(crate) fn base_prefix(&self) -> Option<&'static str> {
         Some(self.whole.as_ref()?.base_prefix()).filter(|prefix| !prefix.is_empty())
     }

@@ -88,6 +88,8 @@ fn merged(
     if added.peek().is_none() {
         return Ok(edited);
     }
+    let names = added.clone().map(|(name, _)| rename(name));
+    edited.notes.notices.extend(Notice::about("added to the base's tensors", names).map(Notice::routine));
     let (mut builder, dtype) = (Builder::editing(&edited), main_float(model).unwrap_or(DType::Float32));
     edited.tensors().try_for_each(|tensor| edit::add(&mut builder, &tensor, &tensor))?;
     for (name, array) in added {

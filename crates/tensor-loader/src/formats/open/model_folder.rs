@@ -252,6 +252,11 @@ impl Formats {
                 bail!(Malformed, "the folder holds shards such as {shard:?}, but their {INDEX} is missing")
             }
             [only] => Ok(Some((*only).to_owned())),
+            _ if found.contains(&weight_names::MLX_ADAPTER)
+                && folder.names().any(|(_, name)| name == hub::ADAPTER_CONFIG) =>
+            {
+                Ok(Some(weight_names::MLX_ADAPTER.to_owned()))
+            }
             _ => bail!(
                 Ambiguous,
                 "the folder holds {} weight files; open one: {:?}",

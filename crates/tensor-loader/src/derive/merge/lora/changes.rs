@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::adapter::{Adapter, Replacement, TrainedRows};
 use super::layer::Layer;
-use super::places::{Place, Places};
+use super::places::{Place, Places, root};
 use super::tensors::{Span, Tensors};
 use crate::context::Context;
 use crate::derive::layout::{Architecture, Role};
@@ -40,11 +40,16 @@ fn lacking(places: &Places<'_>, name: &str) -> Error {
 
 impl<'a> Changes<'a> {
     /// Adds the tensors of a new head to `tensors`.
-    pub(super) fn of(adapter: &'a Adapter, places: &mut Places<'_>, tensors: &mut Tensors) -> Result<Self> {
+    pub(super) fn of(
+        adapter: &'a Adapter,
+        places: &mut Places<'_>,
+        tensors: &mut Tensors,
+        has_new_class: bool,
+    ) -> Result<Self> {
         let mut changes = Self::default();
-        // Only a copy can show that a head is new, so those come first.
-        let (copies, others): (Vec<_>, Vec<_>) = adapter.replacements.iter().partition(|each| each.is_copy);
-        for replacement @ Replacement { name, view, is_copy } in copies.into_iter().chain(others) {
+        let kept = tensors.arrays().keys().filter(|_| !has_new_class);
+        let heads: HashSet<_> = kept.map(|name| root(name).to_owned()).collect();
+        for replacement @ Replacement { name, view, is_copy } in &adapter.replacements {
             let (layout, tensor) = match places.find(tensors, name)? {
                 Some(Place::Module(tensor)) => (&mut changes.in_module, tensor),
                 Some(Place::File(spans)) => match &*spans {
@@ -58,7 +63,7 @@ impl<'a> Changes<'a> {
                     continue;
                 }
                 None if places.architecture.is_ignored(name) => continue,
-                None if places.may_add(name, *is_copy) => {
+                None if places.may_add(name, *is_copy, &heads) => {
                     let tensor = places.architecture.module_name(name);
                     tensors.push(tensor.clone(), &widened(view)?);
                     (&mut changes.in_module, tensor)
@@ -180,10 +185,18 @@ impl InLayout<'_> {
                 .map_err(|error| error.at(format_args!("{name:?}")))?;
             tensors.write(&spans, &changed)?;
         }
-        let (squares, mut changed) = (Squares::new(self, architecture, tensors), HashSet::default());
+        let (squares, mut changed) = (Squares::new(self, architecture, tensors), HashMap::default());
+        let mut taken = HashMap::default();
         for (spans, layer) in &self.weights {
+            let Span { tensor, rows } = &spans[0];
+            if let Some(other) =
+                taken.insert((tensor, rows, spans.len()), &layer.name).filter(|&other| *other != layer.name)
+            {
+                bail!(Ambiguous, "both {other:?} and {:?} would change the base's {tensor:?}", layer.name);
+            }
             // Tied layers then have one pair of factors, which is saved under the name of each.
-            if !changed.insert(tensors.group(tensors.position(&spans[0].tensor)?)) && adapter.keeps_ties() {
+            let first = *changed.entry(tensors.group(tensors.position(tensor)?)).or_insert(tensor);
+            if first != tensor && adapter.keeps_ties() {
                 continue;
             }
             let is_transposed = || squares.is_transposed(&spans[0].tensor, layer);

@@ -49,6 +49,11 @@ impl<'a> Components<'a> {
         Self { arrays, selected, indexes: HashMap::default(), taken_for: None }
     }
 
+    /// Whether the base has no prefixes, and was taken for one of the components.
+    pub(super) fn is_lone(&self) -> bool {
+        self.taken_for.is_some()
+    }
+
     pub(super) fn find(&mut self, tensor: &str) -> Result<Option<Place>> {
         let Some((layer, key @ ("weight" | "bias"))) = tensor.rsplit_once('.') else { return Ok(None) };
         let (component, name) = Component::of_layer(layer).unwrap_or((Component::denoiser(), layer));

@@ -46,7 +46,8 @@ pub(crate) fn lora(base: &Catalog, files: &Catalog, share: f64) -> Result<Catalo
         let mut tensors = Tensors::new(module.arrays.clone());
         parameters::resolve(&mut adapter, &places, &tensors)?;
 
-        let Changes { in_module, in_file, left_out } = Changes::of(&adapter, &mut places, &mut tensors)?;
+        let Changes { in_module, in_file, left_out } =
+            Changes::of(&adapter, &mut places, &mut tensors, has_new_class)?;
         let ties = follow::join_ties(&module, &in_module, &mut tensors, &base.table.context)?;
         in_module.replace(&adapter, &mut tensors, &files.table.context)?;
         follow::vocabulary(&architecture, &module.arrays, &mut tensors, notes)?;

@@ -29,8 +29,15 @@ pub(super) struct Places<'p> {
     quantized: HashSet<String>,
     /// The first words of the stored names.
     roots: HashSet<&'p str>,
+    /// The one first word that the adapter's names may have and the base's lack. Another would be another model.
+    /// Empty if it is the prefix of a component.
+    extra_root: OnceCell<String>,
     by_module_name: OnceCell<HashMap<String, &'p str>>,
     components: Components<'p>,
+}
+
+pub(super) fn root(name: &str) -> &str {
+    name.split('.').next().unwrap_or(name)
 }
 
 impl<'p> Places<'p> {
@@ -49,6 +56,7 @@ impl<'p> Places<'p> {
                 .flat_map(|name| [name.clone(), architecture.module_name(name)])
                 .collect(),
             roots: stored.keys().filter_map(|name| Some(name.split_once('.')?.0)).collect(),
+            extra_root: OnceCell::new(),
             by_module_name: OnceCell::new(),
             components: Components::new(stored, origin),
         }
@@ -58,10 +66,13 @@ impl<'p> Places<'p> {
         !self.quantized.is_empty()
     }
 
-    /// Whether a tensor that the base lacks may be added: it belongs to a head.
-    pub(super) fn may_add(&self, name: &str, is_copy: bool) -> bool {
+    /// Whether a tensor that the base lacks may be added: it belongs to a head, which is none of `heads`.
+    pub(super) fn may_add(&self, name: &str, is_copy: bool, heads: &HashSet<String>) -> bool {
         match self.architecture.is_known() {
-            true => self.architecture.is_outside_base(name),
+            true => {
+                self.architecture.is_outside_base(name)
+                    && !heads.contains(root(&self.architecture.module_name(name)))
+            }
             false => is_copy && name.split_once('.').is_some_and(|(root, _)| !self.roots.contains(root)),
         }
     }
@@ -87,7 +98,13 @@ impl<'p> Places<'p> {
     pub(super) fn in_module(&self, tensors: &Tensors, name: &str) -> Result<Option<String>> {
         let spellings = self.spellings(name);
         spellings.iter().try_for_each(|spelling| require_values(&self.quantized, spelling))?;
-        Ok(spellings.into_iter().find(|spelling| tensors.arrays().contains_key(spelling)))
+        let found = spellings.into_iter().find(|spelling| tensors.arrays().contains_key(spelling));
+        Ok(found.filter(|found| match name.strip_suffix(found.as_str()) {
+            Some(root) if !root.is_empty() && !self.architecture.is_known() => {
+                self.extra_root.get_or_init(|| root.to_owned()) == root
+            }
+            _ => true,
+        }))
     }
 
     pub(super) fn find(&mut self, tensors: &Tensors, name: &str) -> Result<Option<Place>> {
@@ -103,6 +120,9 @@ impl<'p> Places<'p> {
         }
         let place = self.components.find(name)?;
         if let Some(Place::File(spans)) = &place {
+            if self.components.is_lone() && !self.extra_root.get_or_init(String::new).is_empty() {
+                return Ok(None);
+            }
             spans.iter().try_for_each(|span| require_values(&self.quantized, &span.tensor))?;
         }
         Ok(place)

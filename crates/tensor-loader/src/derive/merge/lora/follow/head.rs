@@ -1,6 +1,8 @@
 //! An adapter may have been trained under another head than the base's, such as a classifier.
 
-use super::set;
+use foldhash::HashSet;
+
+use super::{set, setting};
 use crate::catalog::Notes;
 use crate::derive::layout::{Architecture, Arrays};
 use crate::derive::merge::lora::adapter::Adapter;
@@ -41,20 +43,15 @@ fn trained_class(base: &Architecture, adapter: &Adapter) -> Option<Architecture>
         .then_some(trained)
 }
 
-/// PEFT saves a head only if it has one of the usual names, and the adapter means nothing without it.
-fn require_head(base: &Architecture, adapter: &Adapter, stored: &Arrays) -> Result<()> {
-    let Some(trained) = class_of_task(base, adapter).and_then(|class| base.with_class(class)) else {
-        return Ok(());
-    };
-    let brought = adapter.replacements.iter().map(|replacement| &replacement.name);
-    if trained.class() != base.class()
-        && !brought.chain(stored.keys()).any(|name| trained.is_outside_base(name))
-    {
+/// PEFT saves a layer of the head only if it has one of the usual names, and the adapter means nothing without it.
+fn require_head<'n>(trained: &Architecture, names: impl Iterator<Item = &'n String>) -> Result<()> {
+    let names: Vec<_> = names.map(|name| trained.module_name(name)).collect();
+    let ties = trained.ties(names.iter().map(String::as_str));
+    let names = names.iter().chain(ties.iter().flat_map(|tie| &tie.names));
+    let roots: HashSet<_> = names.filter_map(|name| name.split('.').next()).collect();
+    if let Some(layer) = trained.head_layers().find(|layer| !roots.contains(layer)) {
         let class = trained.class().unwrap_or_default();
-        bail!(
-            NotFound,
-            "by its task_type it was trained as {class}, whose head neither it nor the base holds"
-        );
+        bail!(NotFound, "it was trained as {class}, whose layer {layer:?} neither it nor the base holds");
     }
     Ok(())
 }
@@ -66,8 +63,17 @@ pub(crate) fn class(
     stored: &mut Arrays,
     notes: &mut Notes,
 ) -> Result<(Architecture, bool)> {
-    require_head(&base, adapter, stored)?;
-    let Some(trained) = trained_class(&base, adapter) else { return Ok((base, false)) };
+    let brought = adapter.replacements.iter().map(|replacement| &replacement.name);
+    let Some(trained) = trained_class(&base, adapter) else {
+        let of_task = class_of_task(&base, adapter).filter(|&class| Some(class) != base.class());
+        if let Some(trained) = of_task.and_then(|class| base.with_class(class)) {
+            // A base that is known to be for another task has a head for that, whatever it is called.
+            let is_stated = setting(notes, keys::ARCHITECTURES)?[0].as_str() == base.class();
+            require_head(&trained, brought.chain(stored.keys().filter(|_| !is_stated)))?;
+        }
+        return Ok((base, false));
+    };
+    require_head(&trained, brought.chain(stored.keys()))?;
     let class = trained.class().unwrap_or_default();
     set(notes, keys::ARCHITECTURES, &format!("[\"{class}\"]"), "whose head the adapter brings")?;
     let former =

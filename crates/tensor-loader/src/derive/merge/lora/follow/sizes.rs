@@ -15,6 +15,11 @@ use crate::{Notice, Result, Tensor};
 
 pub(super) const VOCABULARY: &str = "vocab_size";
 const LABELS: &str = "id2label";
+const COUNTS: [&str; 2] = ["num_labels", "_num_labels"];
+/// Says whether the scores are for one label, for several, or a regression.
+const PROBLEM: &str = "problem_type";
+/// A decoder classifies by its last token that is not this one.
+const PADDING: &str = "pad_token_id";
 /// Each label gets a name in the settings.
 const MAX_LABELS: usize = 1 << 20;
 
@@ -105,7 +110,8 @@ pub(crate) fn labels(
     notes: &mut Notes,
 ) -> Result<()> {
     const DEFAULT_LABELS: usize = 2;
-    let stated = setting(notes, LABELS)?.as_object().map_or(DEFAULT_LABELS, |labels| labels.len());
+    let named = setting(notes, LABELS)?.as_object().map(|labels| labels.len());
+    let stated = named.or(size(notes, COUNTS[0])?).or(size(notes, COUNTS[1])?).unwrap_or(DEFAULT_LABELS);
     let classifier = tensors.arrays().iter().find_map(|(name, array)| {
         let old = before.get(name).map(|old| &old.view);
         if old.is_some_and(|old| old.identity() == array.view.identity()) {
@@ -115,17 +121,33 @@ pub(crate) fn labels(
             !architecture.is_known() && old.is_some_and(|old| old.shape().first() == Some(&stated));
         let axis = architecture.label_axis(name).or(has_stated_rows.then_some(0))?;
         // A detector has one more output, for no object.
-        let extra = old.is_some_and(|old| old.shape().get(axis) == Some(&(stated + 1)));
+        let extra =
+            !has_new_class && old.is_some_and(|old| old.shape().get(axis) == Some(&stated.saturating_add(1)));
         array.view.shape().get(axis)?.checked_sub(extra.into())
     });
     let Some(count) = classifier else { return Ok(()) };
     if count > MAX_LABELS {
         bail!(Unsupported, "its classifier has {count} labels, and at most {MAX_LABELS} are supported");
     }
+    let is_other_head = has_new_class || count != stated;
+    if is_other_head {
+        notes.edit_config(CONFIG, |config| config.remove(PROBLEM))?;
+    }
+    for key in [PROBLEM, PADDING] {
+        match setting(&files.notes, key)? {
+            Value::Null => {}
+            value => set(notes, key, &value.to_string(), "as the adapter was trained with")?,
+        }
+    }
+    if has_new_class && setting(notes, PADDING)?.is_null() && setting(notes, VOCABULARY)?.is_number() {
+        let lack =
+            format!("{CONFIG} has no {PADDING}, without which a classifier cannot take padded batches");
+        notes.notices.push(Notice::new(lack));
+    }
     let saved = setting(&files.notes, LABELS)?;
     let saved: Option<Vec<_>> =
         (0..count).map(|id| saved[id.to_string()].as_str().map(str::to_owned)).collect();
-    if saved.is_none() && count == stated && !has_new_class {
+    if saved.is_none() && !is_other_head {
         return Ok(());
     }
     let what = if saved.is_some() { "which the adapter names" } else { "which the adapter has no names for" };
@@ -138,7 +160,7 @@ pub(crate) fn labels(
     let has_changed = notes.edit_config(CONFIG, |config| {
         config.set(LABELS, &object(|id, name| format!("\"{id}\": {name}")));
         config.set("label2id", &object(|id, name| format!("{name}: {id}")));
-        ["num_labels", "_num_labels", "problem_type"].into_iter().for_each(|key| config.remove(key));
+        COUNTS.into_iter().for_each(|key| config.remove(key));
     })?;
     notes.notices.extend(has_changed.then(|| Notice::new(format!("{CONFIG} gets {count} labels, {what}"))));
     Ok(())

@@ -107,10 +107,18 @@ pub(crate) fn unknown_tie(
     before: &Arrays,
     notes: &mut Notes,
 ) -> Result<()> {
-    if architecture.is_known() || adapter.keeps_ties() || setting(notes, keys::TIES)? != true {
+    if architecture.is_known() || adapter.keeps_ties() {
         return Ok(());
     }
-    let words = setting(notes, VOCABULARY)?;
+    let (words, class) = (setting(notes, VOCABULARY)?, setting(notes, keys::ARCHITECTURES)?);
+    // transformers 4 leaves the setting out when it is true. A language model then stores only one such matrix.
+    let has_head =
+        class[0].as_str().is_none_or(|class| class.contains("LM") || class.ends_with("Generation"));
+    let matrices = before.values().filter(|array| matches!(array.view.shape(), [rows, _] if words == *rows));
+    let views: HashSet<_> = matrices.map(|array| array.view.identity()).collect();
+    if !setting(notes, keys::TIES)?.as_bool().unwrap_or(has_head && views.len() == 1) {
+        return Ok(());
+    }
     let copies = changes.replacements.iter().filter(|(_, replacement)| {
         replacement.is_copy && matches!(replacement.view.shape(), [rows, _] if words == *rows)
     });

@@ -27,6 +27,8 @@ pub(super) fn read(source: &Source<'_>) -> Result<Adapter> {
     if source.has_name(|name| name.contains(MODEL)) && !source.vouched.contains("lora_alpha") {
         return Err(no_settings());
     }
+    let has_alpha = source.catalog.notes.metadata.get("__metadata__.lora_alpha").is_some();
+    source.vouched.account_for(has_alpha.then_some("lora_alpha"), &[])?;
     let mut reader = Reader::default();
     source.for_each(|name, view| {
         let Some((layer, part)) = split_ending(name, OLDER_ENDINGS) else {

@@ -14,12 +14,13 @@ use crate::derive::merge::lora::adapter::Adapter;
 use crate::derive::merge::lora::settings::Settings;
 use crate::error::bail;
 
-const KEY: &str = "__metadata__.lora_adapter_metadata";
+/// Some trainers that build on diffusers use the second.
+const KEYS: [&str; 2] = ["__metadata__.lora_adapter_metadata", "__metadata__.lora_config"];
 /// The settings of each are looked for in all of the text.
 const MAX_COMPONENTS: usize = 16;
 
 fn text<'s>(source: &Source<'s>) -> Option<&'s str> {
-    source.catalog.notes.metadata.get(KEY)?.as_str()
+    KEYS.iter().find_map(|key| source.catalog.notes.metadata.get(key)?.as_str())
 }
 
 pub(super) fn recognizes(source: &Source<'_>) -> bool {
@@ -50,7 +51,7 @@ fn settings_by_component(source: &Source<'_>) -> Result<BTreeMap<String, Rc<Sett
 }
 
 pub(super) fn read(source: &Source<'_>) -> Result<Adapter> {
-    let settings = settings_by_component(source).map_err(|error| error.at("lora_adapter_metadata"))?;
+    let settings = settings_by_component(source).map_err(|error| error.at("the settings in its header"))?;
     let mut reader = Reader::default();
     source.for_each(|name, view| {
         // A model that saves its own adapter writes no prefix, and a component without settings is not scaled.
