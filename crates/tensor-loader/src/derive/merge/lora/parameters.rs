@@ -40,7 +40,7 @@ impl Candidate<'_> {
 /// Whether PEFT took a stack for `[experts, inputs, outputs]`. `is_marked` says that the module calls it transposed.
 fn takes_for_transposed(version: Version, is_marked: bool) -> bool {
     match version {
-        [0, ..19, _] => true,
+        [0, 0..=18, _] => true,
         [0, 19, 0] => !is_marked,
         _ => is_marked,
     }
