@@ -467,3 +467,20 @@ fn ctranslate2_takes_a_group_size_of_minus_one_for_all_inputs() {
     let expected = open("quantized/awq-gemm.dequantized.safetensors").tensor("mlp.down.weight").unwrap();
     assert_eq!(floats(&real(folder.path()).tensor("w").unwrap()), floats(&expected));
 }
+
+#[test]
+fn dividing_scales_are_rounded_as_their_producer_loads_them() {
+    let (source, folder) = (fixture("quantized/fp8-inverse"), tempdir().unwrap());
+    let mut config = config_of("fp8-inverse");
+    config["dtype"] = json!("bfloat16");
+    fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+    fs::copy(source.join("model.safetensors"), folder.path().join("model.safetensors")).unwrap();
+    for layer in Weights::open(folder.path()).unwrap().quantized_layers().unwrap() {
+        let [codes, scales] = layer.stored() else { panic!("{layer:?}") };
+        let (codes, scales) = (floats(&codes.codes()), floats(&scales.cast(DType::BFloat16).unwrap()));
+        let (found, columns) = (floats(layer.dequantized()), codes.len() / scales.len());
+        for (position, (code, found)) in codes.iter().zip(&found).enumerate() {
+            assert!((code / scales[position / columns] - found).abs() <= 1e-6 * found.abs());
+        }
+    }
+}

@@ -29,6 +29,8 @@ pub(super) const WITHOUT_SETTINGS: &str =
 pub(super) struct Settings {
     pub(super) method: String,
     pub(super) json: Value,
+    /// Whether the model is loaded in `bfloat16`.
+    pub(super) is_bfloat16: bool,
 }
 
 impl Settings {
@@ -77,9 +79,14 @@ impl Settings {
             json => json,
         };
         let config = read(CONFIG)?;
+        let is_bfloat16 = keys::DTYPES.iter().any(|key| config[key] == "bfloat16");
         // MLX names no method, and may keep the section of the model that it was converted from.
         if config[keys::MLX_QUANTIZATION].get("bits").is_some() {
-            return Ok(Some(Self { method: "mlx".into(), json: config[keys::MLX_QUANTIZATION].clone() }));
+            return Ok(Some(Self {
+                method: "mlx".into(),
+                json: config[keys::MLX_QUANTIZATION].clone(),
+                is_bfloat16,
+            }));
         }
         let is_filled = |json: &&Value| json.as_object().is_some_and(|object| !object.is_empty());
         let section = [
@@ -94,7 +101,7 @@ impl Settings {
             let is_bitsandbytes = ["load_in_4bit", "load_in_8bit"].iter().any(|key| json[key] == true);
             if let Some(method) = json["quant_method"].as_str().or(is_bitsandbytes.then_some("bitsandbytes"))
             {
-                let mut settings = Self { method: method.to_lowercase(), json: json.clone() };
+                let mut settings = Self { method: method.to_lowercase(), json: json.clone(), is_bfloat16 };
                 // The producer reads its own file first, so a setting counts that stands only there.
                 for (file, part, implied) in SIDE_FILES {
                     let own = read_if_sound(file)?;
@@ -107,14 +114,14 @@ impl Settings {
         for (file, part, implied) in SIDE_FILES {
             if let Some(json) = read(file)?.pointer(part).filter(is_filled) {
                 let method = json["quant_method"].as_str().unwrap_or(implied).to_lowercase();
-                return Ok(Some(Self { method, json: json.clone() }));
+                return Ok(Some(Self { method, json: json.clone(), is_bfloat16 }));
             }
         }
         let params = read_if_sound(PARAMS)?;
         for json in [&params[keys::QUANTIZATION], &params[keys::MLX_QUANTIZATION]] {
             if let Some(method) = json["quant_method"].as_str().or(json.get("qformat_weight").map(|_| "fp8"))
             {
-                return Ok(Some(Self { method: method.to_lowercase(), json: json.clone() }));
+                return Ok(Some(Self { method: method.to_lowercase(), json: json.clone(), is_bfloat16 }));
             }
         }
         let is_named = is_filled(&&config[keys::MLX_QUANTIZATION]);

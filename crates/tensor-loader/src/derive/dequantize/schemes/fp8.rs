@@ -117,11 +117,14 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     if settings.is_null() {
         bail!(Unsupported, "some producers multiply by {:?}, and others divide", parts.name(INVERSE));
     }
-    let values = with_scales(parts, codes, INVERSE)?;
-    match ["weight_scale_semantics", "weight_scale_method"].iter().any(|key| !settings[key].is_null()) {
-        true => Layer::new("fp8 inverse", 8, values.dividing()),
-        false => Layer::new("fp8", 8, values),
+    if ["weight_scale_semantics", "weight_scale_method"].iter().all(|key| settings[key].is_null()) {
+        return Layer::new("fp8", 8, with_scales(parts, codes, INVERSE)?);
     }
+    // GPTQModel casts its scales with the model as it loads them, so these are the weights that it runs. In
+    // `float16` they can overflow, which is not worth copying.
+    let (scales, is_rounded) = (parts.float(INVERSE)?, parts.scope.settings.is_bfloat16);
+    let scales = if is_rounded { scales.cast(DType::BFloat16)? } else { scales };
+    Layer::new("fp8 inverse", 8, grouped(parts, codes, INVERSE, scales)?.dividing())
 }
 
 fn read_in_module(parts: &mut Parts<'_>) -> Result<Layer> {
@@ -139,6 +142,11 @@ fn with_scales(parts: &mut Parts<'_>, codes: View, suffix: &str) -> Result<Group
     let is_exponent =
         parts.any(suffix)?.dtype() == DType::UInt8 && (is_microscaled || settings["scale_fmt"] == "ue8m0");
     let scales = if is_exponent { parts.exponents(suffix)? } else { parts.float(suffix)? };
+    grouped(parts, codes, suffix, scales)
+}
+
+fn grouped(parts: &Parts<'_>, codes: View, suffix: &str, scales: View) -> Result<Grouped> {
+    let (settings, is_microscaled) = (parts.settings(), parts.scope.settings.method == "mxfp8");
     // The shapes cannot tell the size of a block, because those at the edges are short.
     let size = match &settings["weight_block_size"] {
         stated if stated.is_null() && is_microscaled => [1, MICROSCALED],
