@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 
 use super::adapter::{Adapter, Replacement, TrainedRows};
 use super::layer::Layer;
-use super::places::{Place, Places, root};
-use super::tensors::{Span, Tensors};
+use super::places::{Places, root};
+use super::tensors::{Place, Span, Tensors};
 use crate::context::Context;
 use crate::derive::layout::{Architecture, Role};
 use crate::error::{bail, error};

@@ -8,8 +8,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use model_layouts::image::{Component, Equivalent, equivalents};
 
-use super::places::Place;
-use super::tensors::Span;
+use super::tensors::{Place, Span};
 use crate::Result;
 use crate::derive::layout::Arrays;
 use crate::error::bail;

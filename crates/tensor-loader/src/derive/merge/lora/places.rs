@@ -5,22 +5,13 @@ use std::cell::OnceCell;
 use foldhash::{HashMap, HashSet};
 
 use super::image::{self, Components};
-use super::tensors::{Span, Tensors};
+use super::tensors::{Place, Span, Tensors};
 use crate::Result;
 use crate::derive::layout::{Architecture, Arrays};
 use crate::derive::merge::require_values;
 
 /// A base without settings has few first words, each of which is tried.
 const MAX_ROOTS: usize = 16;
-
-pub(super) enum Place {
-    /// By its name in the module of transformers.
-    Module(String),
-    /// Only the file has it: one expert of a stack, or a layer of an image model.
-    File(Vec<Span>),
-    /// The base is one component of a pipeline, and the tensor belongs to another.
-    OtherComponent,
-}
 
 pub(super) struct Places<'p> {
     pub(super) architecture: &'p Architecture,

@@ -21,6 +21,16 @@ impl Span {
     }
 }
 
+/// Where a tensor that an adapter names lies in the base.
+pub(super) enum Place {
+    /// By its name in the module of transformers.
+    Module(String),
+    /// Only the file has it: one expert of a stack, or a layer of an image model.
+    File(Vec<Span>),
+    /// The base is one component of a pipeline, and the tensor belongs to another.
+    OtherComponent,
+}
+
 pub(super) struct Tensors {
     arrays: Arrays,
     /// The number of each tensor's group.
