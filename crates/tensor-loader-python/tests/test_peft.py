@@ -62,3 +62,56 @@ def test_what_an_adapter_derived_from_the_old_base_is_missing(base, tmp_path):
     model = peft.get_peft_model(mixtral(), peft.LoraConfig(r=2, target_modules=["q_proj"], use_dora=True))
     with pytest.raises(tensor_loader.MismatchError, match=r"missing.*magnitude"):
         tensor_loader.load_into(model, tmp_path / "base")
+
+
+def test_adapter_before_its_base_says_which_comes_first(base, trained, tmp_path):
+    with pytest.raises(tensor_loader.MismatchError, match="fill the base first"):
+        tensor_loader.load_into(adapted(on_meta(base)), tmp_path / "adapter")
+
+
+@pytest.mark.parametrize(
+    "add", [lambda config, model: model.add_adapter(config), peft.inject_adapter_in_model]
+)
+def test_adapter_fills_a_model_that_no_peft_model_wraps(base, tmp_path, add):
+    config = peft.LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)
+    source = peft.get_peft_model(copy.deepcopy(base), copy.deepcopy(config)).eval()
+    source.save_pretrained(tmp_path / "adapter")
+    add(config, base)
+    assert tensor_loader.load_into(base, tmp_path / "adapter") == ([], [])
+    assert_same(logits(base.eval()), logits(source))
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+@pytest.mark.parametrize("build", [on_meta, lambda model: type(model)(model.config)])
+def test_trainable_tokens_follow_the_rows_of_the_base(tmp_path, saved, build, is_tied):
+    def with_tokens(model):
+        config = peft.LoraConfig(r=2, target_modules=["q_proj"], trainable_token_indices=[17, 3])
+        return peft.get_peft_model(model, config).eval()
+
+    base = mixtral(tie_word_embeddings=is_tied)
+    base.save_pretrained(tmp_path / "base")
+    source = with_tokens(copy.deepcopy(base))
+    for parameter in filter(lambda each: each.requires_grad, source.parameters()):
+        parameter.data.normal_()
+    source.save_pretrained(tmp_path / "adapter")
+
+    in_turn, at_once = with_tokens(build(base)), with_tokens(build(base))
+    assert tensor_loader.load_into(in_turn, tmp_path / "base") == ([], [])
+    assert_same(logits(in_turn), logits(base))
+    for model, path in ((in_turn, tmp_path / "adapter"), (at_once, saved(source.state_dict()))):
+        assert tensor_loader.load_into(model, path) == ([], [])
+        assert_same(logits(model), logits(source))
+        assert_same(dict(model.named_buffers()), dict(source.named_buffers()))
+
+
+@pytest.mark.filterwarnings("ignore:computed again")
+@pytest.mark.parametrize("garbage", [0, 0.5, torch.nan])
+def test_adapter_that_to_empty_left_without_values_is_missing(base, trained, tmp_path, garbage):
+    model = adapted(on_meta(base)).to_empty(device="cpu")
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data.fill_(garbage)
+    with pytest.raises(tensor_loader.MismatchError, match=r"(?s)missing.*lora_B.*to_empty"):
+        tensor_loader.load_into(model, tmp_path / "base")
+    tensor_loader.load_into(model, tmp_path / "base", strict=False)
+    tensor_loader.load_into(model, tmp_path / "adapter")
+    assert_same(logits(model), logits(trained))

@@ -1,3 +1,5 @@
+import copy
+
 import accelerate
 import huggingface_hub
 import pytest
@@ -165,3 +167,57 @@ def test_traced_tensor_gives_what_pytorch_gives(saved, convert, is_lazy):
     result = convert(Traced(tensor_loader.open(saved({"a": values}))["a"]))
     assert_same(torch.from_dlpack(lazy(result)), convert(values))
     assert isinstance(result, Traced) or not is_lazy
+
+
+def test_name_that_only_a_tie_supplies_is_not_unexpected(tmp_path):
+    config = transformers.T5Config(vocab_size=50, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(tmp_path)
+    expected = transformers.T5EncoderModel.from_pretrained(tmp_path)
+    model = on_meta(expected)
+    assert tensor_loader.load_into(model, tmp_path) == ([], [])
+    assert_same(model.state_dict(), expected.state_dict())
+
+
+def test_dict_gets_the_tied_names_that_the_file_leaves_out(tmp_path):
+    source = transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=2)
+    )
+    source.save_pretrained(tmp_path)
+    state = {name: torch.zeros_like(each) for name, each in source.state_dict().items()}
+    assert tensor_loader.load_into(state, tmp_path) == ([], [])
+    assert_same(state, source.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore:computed again")
+def test_new_head_is_initialized_after_to_empty_and_otherwise_kept(tied, tmp_path):
+    working = transformers.MixtralForSequenceClassification(tied.config)
+    model = on_meta(working).to_empty(device="cpu")
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data.fill_(7)
+    with pytest.warns(UserWarning, match="initialized.*score"):
+        assert tensor_loader.load_into(model, tmp_path, strict=False) == (["score.weight"], [])
+    assert 0 < model.score.weight.abs().max() < 0.2
+
+    head = working.score.weight.clone()
+    for model in (copy.deepcopy(working), working):
+        tensor_loader.load_into(model, tmp_path, strict=False)
+        assert_same(model.score.weight, head)
+
+
+def test_buffer_that_was_changed_in_a_working_model_is_kept(tied, tmp_path):
+    for model in (tied, type(tied).from_pretrained(tmp_path)):
+        rotary = model.model.rotary_emb
+        rotary.inv_freq = rotary.inv_freq / 4
+        expected = rotary.inv_freq.clone()
+        with pytest.warns(UserWarning, match="left as they are.*inv_freq"):
+            tensor_loader.load_into(model, tmp_path)
+        assert_same(rotary.inv_freq, expected)
+
+
+def test_computing_buffers_leaves_the_generator_alone(tied, tmp_path, monkeypatch):
+    model = on_meta(tied)
+    for kind in (type(tied), type(tied.model)):
+        monkeypatch.setattr(kind, "_init_weights", lambda *_: torch.rand(1))
+    before = torch.get_rng_state()
+    tensor_loader.load_into(model, tmp_path)
+    assert_same(torch.get_rng_state(), before)

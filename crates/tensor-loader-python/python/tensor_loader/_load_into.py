@@ -55,7 +55,7 @@ def load_into(
         path = _borrowing.as_model(values, target.destinations.values())
     weights = _native.silenced(as_weights(path))
 
-    match = best_match(target.destinations, target.matches, weights, rename)
+    match = best_match(target.destinations, target.matches, weights, rename, target.knows_ties)
     sources = _planning.real_values(match.sources, target.destinations)
     settings = _settings(target, match.weights, values)
     groups = target.tied_names(sources)
@@ -63,7 +63,8 @@ def load_into(
     given.update(settings, match.spared, match.failures)
     missing = [name for name in target.leaves if name not in given and not target.may_lack(name)]
     keys = IncompatibleKeys(missing, target.unexpected(match.unused))
-    _check(keys if strict else IncompatibleKeys([], []), _misshapen(target, sources, match.failures))
+    misshapen = _misshapen(target, sources, match.failures)
+    _check(keys if strict else IncompatibleKeys([], []), misshapen, match.advice)
     writes = _planning.writes(target, groups, sources, set(missing))
     warn_of_steps(weights, match.weights)
 
@@ -110,13 +111,15 @@ def _misshapen(target: Target, sources: Mapping[str, Tensor], failures: Mapping[
     }
 
 
-def _check(keys: IncompatibleKeys, misshapen: dict[str, str]) -> None:
+def _check(keys: IncompatibleKeys, misshapen: dict[str, str], advice: str) -> None:
     complaints = {
         "missing": named(keys.missing_keys),
         "unexpected": named(keys.unexpected_keys),
         "misshapen": listed(list(misshapen.values())),
     }
     if lines := [f"\n  {kind} keys: {items}" for kind, items in complaints.items() if items]:
+        if advice and keys.missing_keys:
+            lines.append(f"\n{advice}")
         error = MismatchError("the checkpoint does not fit the model" + "".join(lines))
         error.missing_keys, error.unexpected_keys, error.misshapen_keys = *keys, list(misshapen)
         raise error

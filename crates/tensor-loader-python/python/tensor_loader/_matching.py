@@ -1,10 +1,10 @@
 """Finds which part of a checkpoint, under which names, is meant for a model."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
+from . import _native
 from ._destinations import Destination
 from ._native import Tensor, Weights
 
@@ -21,6 +21,8 @@ class Match(NamedTuple):
     """The model's names whose parts in the checkpoint do not fit together, each with the cause."""
     spared: Collection[str] = ()
     """The model's names that this kind of checkpoint is not meant to have."""
+    advice: str = ""
+    """What to do about missing keys."""
 
 
 Matcher: TypeAlias = Callable[[Weights], Iterable[Match]]
@@ -35,9 +37,17 @@ def by_names(weights: Weights, names: Mapping[str, str]) -> Match:
 
 
 def best_match(
-    destinations: Mapping[str, Destination], matcher: Matcher, weights: Weights, rename: Rename | None
+    destinations: Mapping[str, Destination],
+    matcher: Matcher,
+    weights: Weights,
+    rename: Rename | None,
+    knows_ties: bool,
 ) -> Match:
-    """Takes a quantized checkpoint as it is stored, unless the model has no place for its scales."""
+    """Takes a quantized checkpoint as it is stored, unless the model has no place for its scales.
+
+    A model that `knows_ties` needs no more than a place for each tensor. For another, a later match may
+    supply the names that the file leaves out.
+    """
 
     def fitting(match: Match) -> int:
         shapes = ((destinations[name].shape, source) for name, source in match.sources.items())
@@ -55,7 +65,8 @@ def best_match(
                     return match
                 if best is None or quality(match) > quality(best):
                     best = match
-                if not match.unused and not match.failures and fitting(match) == len(match.sources):
+                is_placed = not match.unused and not match.failures
+                if knows_ties and is_placed and fitting(match) == len(match.sources):
                     break
         assert best is not None
         if failure and whole and not best.sources:
@@ -87,9 +98,20 @@ def _renamed(weights: Weights, rename: Rename) -> Weights:
     return weights.filtered(lambda name: ask(name) is not None).renamed(lambda name: ask(name) or name)
 
 
-def other_layouts(weights: Weights) -> Iterator[Weights]:
+def by_layouts(weights: Weights, names: Mapping[str, str]) -> Iterator[Match]:
     """What the library's tables make of a model's folder, for a target without rules of its own."""
     for layout in ("transformers", "hub"):
-        # Such as quantized experts, which are tried again as their real values.
-        with contextlib.suppress(ValueError):
-            yield weights.in_layout(layout)
+        try:
+            arranged = weights.in_layout(layout)
+        except ValueError:
+            # Such as quantized experts, which are tried again as their real values.
+            continue
+        yield _without_added_ties(by_names(arranged, names), weights)
+
+
+def _without_added_ties(match: Match, stored: Weights) -> Match:
+    """A name that only a tie supplies is not the checkpoint's, so it needs no place."""
+    tie_of = dict(zip(match.weights, _native.ties(list(match.weights.values())), strict=True))
+    counted = {tie for name, tie in tie_of.items() if name in stored or name not in match.unused}
+    added = {name for name, tie in tie_of.items() if tie in counted and name not in stored}
+    return match._replace(unused={key: name for key, name in match.unused.items() if key not in added})

@@ -30,13 +30,21 @@ def writes(
         else:
             lacking.append(group)
     filled += target.own_values(lacking, missing)
-    source_of = {name: source for names, source in filled for name in names}
-    for name, original in target.followers().items():
-        if name not in source_of and original in source_of:
-            filled.append(([name], source_of[original]))
+    filled += _following(target, {name: source for names, source in filled for name in names})
 
     taken: set[Hashable] = set()
     return [write for names, source in filled for write in _placed(target, names, source, taken)]
+
+
+def _following(target: Target, source_of: Mapping[str, Tensor]) -> list[tuple[list[str], Tensor]]:
+    found: dict[Hashable, tuple[list[str], Tensor]] = {}
+    for name, origin in target.followers().items():
+        if name not in source_of and origin.name in source_of:
+            source = source_of[origin.name].to(target.dtype(origin.name))
+            if origin.rows is not None:
+                source = _native.stack([source[row] for row in origin.rows], 0)
+            found.setdefault(target.destinations[name].identity(), ([], source))[0].append(name)
+    return list(found.values())
 
 
 def _by_value(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from . import _nested
 from ._destinations import Destination, destination
 from ._fill import Pair
-from ._matching import Match, by_names, other_layouts
+from ._matching import Match, by_layouts, by_names
 from ._native import Tensor, Weights
 
 _LISTED = 20
@@ -30,7 +30,17 @@ class Write(NamedTuple):
     """The names that hold another tensor so far, and are to hold this one."""
 
 
+class Origin(NamedTuple):
+    """Where in the model a tensor's values come from."""
+
+    name: str
+    rows: Sequence[int] | None = None
+
+
 class Target:
+    knows_ties = False
+    """Whether it can tell by itself which names a checkpoint leaves out as tied."""
+
     def __init__(self, state: Mapping[Any, Any]) -> None:
         self.leaves = dict(_nested.leaves(state))
         self.destinations = {
@@ -45,7 +55,7 @@ class Target:
         if all(theirs.startswith("module.") for theirs in names.values()):
             names = {name: theirs.removeprefix("module.") for name, theirs in names.items()}
         yield by_names(weights, names)
-        yield from (by_names(arranged, names) for arranged in other_layouts(weights))
+        yield from by_layouts(weights, names)
 
     def tied_names(self, sources: Mapping[str, Tensor]) -> list[list[str]]:
         """All its names, in groups that are to have one tensor."""
@@ -79,7 +89,7 @@ class Target:
         """What it computes itself. `lacking` are the groups without a source; `missing` get reported."""
         return []
 
-    def followers(self) -> dict[str, str]:
+    def followers(self) -> dict[str, Origin]:
         """Names that are to have the values of another, unless the checkpoint has their own."""
         return {}
 

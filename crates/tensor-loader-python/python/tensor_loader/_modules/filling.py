@@ -12,10 +12,13 @@ from .._destinations import Destination, TorchDestination
 from .._fill import Pair
 from .._matching import Match, by_names
 from .._native import Tensor, Weights
-from .._targets import Target, Write, named
-from . import conversion, memory, peft, transformers
+from .._targets import Origin, Target, Write, named
+from . import conversion, history, memory, peft, transformers
 from .initial import initial_values
 from .model import Model
+
+# No trained or initial weight comes near this.
+_LARGEST_WEIGHT = 1e6
 
 
 class ModuleTarget(Target):
@@ -29,31 +32,45 @@ class ModuleTarget(Target):
         self._has_computed_state = model.has_computed_state()
         self._declared_ties = transformers.declared_ties(model)
         self._untied: list[str] = []
+        self.knows_ties = transformers.is_pretrained(model.core)
 
     def matches(self, weights: Weights) -> Iterator[Match]:
         model = self._model
-        spared = peft.independent_names(model)
+        spared, doubtful = peft.independent_names(model)
+        advice = (
+            "The adapter's tensors may be garbage, as after `to_empty`. Fill the model on the meta device, "
+            "or pass `strict=False` and load the adapter next."
+            if doubtful
+            else ""
+        )
         core_names = {name: model.core_names[name] for name in self.destinations if name in model.core_names}
         is_pretrained = transformers.is_pretrained(model.core)
         # A few conversions change values under the same names, so a model's folder gets them first.
         is_folder = bool(weights.files)
         if is_pretrained and is_folder:
-            yield self._converted(weights, core_names)._replace(spared=spared)
+            yield self._converted(weights, core_names)._replace(spared=spared, advice=advice)
         yield by_names(weights, {name: name for name in self.destinations})
-        yield by_names(weights, core_names)._replace(spared=spared)
+        yield by_names(weights, core_names)._replace(spared=spared, advice=advice)
         if is_pretrained and not is_folder:
-            yield self._converted(weights, core_names)._replace(spared=spared)
-        if adapter := peft.saved_names(model):
-            # PEFT saves embeddings that it has changed under their names in the model.
-            others = {name: name for name in self.destinations if name not in adapter}
-            filled = {name for name in others if not self.destinations[name].is_meta}
-            yield by_names(weights, others | adapter)._replace(spared=filled)
+            yield self._converted(weights, core_names)._replace(spared=spared, advice=advice)
+        yield from self._as_adapter(weights)
         if base := getattr(model.core, "base_model_prefix", None):
             yield by_names(
                 weights, {name: core.removeprefix(f"{base}.") for name, core in core_names.items()}
             )
             yield by_names(weights, {name: f"{base}.{core}" for name, core in core_names.items()})
         yield from super().matches(weights)
+
+    def _as_adapter(self, weights: Weights) -> Iterator[Match]:
+        if not (adapter := peft.saved_names(self._model)):
+            return
+        # PEFT saves embeddings that it has changed under their names in the model.
+        others = {name: name for name in self.destinations if name not in adapter}
+        filled = {name for name in others if not self.destinations[name].is_meta}
+        advice = "This is an adapter: fill the base first." if len(filled) < len(others) else ""
+        for prefix in ("", peft.SAVED_PREFIX):
+            names = {name: prefix + theirs for name, theirs in (others | adapter).items()}
+            yield by_names(weights, names)._replace(spared=filled, advice=advice)
 
     def _converted(self, weights: Weights, core_names: dict[str, str]) -> Match:
         name_of = {core: name for name, core in core_names.items()}
@@ -135,17 +152,46 @@ class ModuleTarget(Target):
         groups = [group for group in (*lacking, *unsaved.values()) if is_wanted(group[0])]
         values = initial_values(model, [group[0] for group in groups])
         unknown = [group[0] for group in groups if group[0] not in values and group[0] not in missing]
-        unknown = [name for name in unknown if name not in peft.copies(model)] if unknown else []
+        if unknown:
+            kept = {name for group in lacking for name in group if not self.destinations[name].is_meta}
+            served = {name for name, origin in self.followers().items() if origin.name not in kept}
+            unknown = [name for name in unknown if name not in served]
         if unknown := [name for name in unknown if self.destinations[name].is_meta]:
             raise ValueError(
                 "these are on the meta device, and neither the checkpoint nor the model's own initialization "
                 f"gives their values; set them first: {named(unknown)}"
             )
         groups = [group for group in groups if group[0] in values and not self._holds(group[0], values)]
-        if stale := [group[0] for group in groups if not self.destinations[group[0]].is_meta]:
+        stale = [group[0] for group in groups if not self.destinations[group[0]].is_meta]
+        is_working = history.is_working(model)
+        if changed := [name for name in stale if is_working and self._is_deliberate(name)]:
+            message = f"left as they are, though not what the model's settings give: {named(changed)}"
+            warnings.warn(message, stacklevel=4)
+            groups = [group for group in groups if group[0] not in changed]
+        if stale := [name for name in stale if name not in changed]:
             message = f"computed again, as they do not hold what the model's settings give: {named(stale)}"
             warnings.warn(message, stacklevel=4)
+        if not is_working:
+            empty = [group for group in lacking if group[0] in missing and self._is_empty(group[0], stale)]
+            fresh = initial_values(model, [group[0] for group in empty if group[0] not in values])
+            if fresh:
+                warnings.warn(f"initialized, as they hold garbage: {named(list(fresh))}", stacklevel=4)
+            groups += [group for group in empty if group[0] in fresh]
+            values |= fresh
         return [(group, borrowed(group[0], TorchDestination(values[group[0]]))) for group in groups]
+
+    def _is_deliberate(self, name: str) -> bool:
+        """Whether a buffer of a working model could be its user's own."""
+        return 0 < history.magnitude(self._tensor(name)) < _LARGEST_WEIGHT
+
+    def _is_empty(self, name: str, stale: Collection[str]) -> bool:
+        """Whether `to_empty` made it, as its own values or the model's `stale` buffers show."""
+        tensor = self._tensor(name)
+        if name not in self._model.slots or tensor.is_meta or not tensor.is_floating_point():
+            return False
+        if history.was_written(tensor) or name not in self._owned:
+            return False
+        return bool(stale) or not history.magnitude(tensor) < _LARGEST_WEIGHT
 
     def _holds(self, name: str, values: Mapping[str, Any]) -> bool:
         found = self.destinations[name]
@@ -155,8 +201,8 @@ class ModuleTarget(Target):
         # Another device may have rounded otherwise.
         return bool(torch.equal(found.array, value) or torch.allclose(found.array, value, rtol=1e-5, atol=0))
 
-    def followers(self) -> dict[str, str]:
-        return peft.untrained_copies(self._model)
+    def followers(self) -> dict[str, Origin]:
+        return peft.followers(self._model)
 
     def require_replaceable(self, name: str, found: Destination) -> None:
         if obstacle := memory.obstacle(self._model, name, self._tensor(name)):

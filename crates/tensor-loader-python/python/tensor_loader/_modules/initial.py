@@ -19,7 +19,10 @@ def initial_values(model: Model, names: Collection[str]) -> dict[str, Any]:
         return {}
     wanted = {name: model.slots[name].tensor for name in names}
     of_core = {model.core_names[name]: tensor for name, tensor in wanted.items() if name in model.core_names}
-    with torch.inference_mode(False), torch.no_grad(), torch.device("cpu"):
+    # Only new parameters may move a seeded run's generator.
+    draws = any(isinstance(tensor, torch.nn.Parameter) for tensor in wanted.values())
+    generator = torch.random.fork_rng(devices=[], enabled=not draws)
+    with generator, torch.inference_mode(False), torch.no_grad(), torch.device("cpu"):
         found = _written_by(functools.partial(_initialize, names=of_core), model.core, of_core)
         for prefix, owner in transformers.outermost(model.skeleton):
             rest = [name for name in of_core if name.startswith(prefix) and name not in found]

@@ -7,9 +7,16 @@ from typing import Any
 import torch
 
 from .._destinations import TorchDestination
+from .._targets import Origin
+from .history import magnitude, was_written
 from .model import Model
 
 _FACTORS = ("lora_A", "lora_B", "lora_embedding_A", "lora_embedding_B")
+# No way to initialize a factor gives larger values.
+_LARGEST_INITIAL = 10
+
+SAVED_PREFIX = "base_model.model."
+"""What an adapter's folder puts before its names, even if no `PeftModel` was around the model."""
 
 
 def _configured(model: Model) -> tuple[str, Any] | None:
@@ -26,7 +33,12 @@ def saved_names(model: Model) -> dict[str, str]:
     if not (found := _configured(model)):
         return {}
     prefix, module = found
-    active = module.active_adapters() if callable(module.active_adapters) else module.active_adapters
+    # The layers know it also in a model that an adapter was only injected into.
+    kind = sys.modules["peft.tuners.tuners_utils"].BaseTunerLayer
+    layers = (each for each in module.modules() if isinstance(each, kind))
+    active = list({name for layer in layers for name in layer.active_adapters} or module.peft_config)
+    if isinstance(module, sys.modules["peft"].PeftModel):
+        active = module.active_adapters
     if len(active) != 1:
         return {}
     # One object for each name, by which the name is known again when tensors are tied.
@@ -68,17 +80,58 @@ def copies(model: Model) -> dict[str, str]:
     return found
 
 
-def independent_names(model: Model) -> set[str]:
-    """Those of adapters that stay right when the base is filled, unlike the magnitudes of DoRA."""
-    factors = (factor_names(prefix, layer, adapter) for prefix, layer, adapter, _ in loras(model))
-    return set(copies(model)).union(*factors)
+def _token_rows(model: Model) -> Iterator[tuple[str, str, Origin]]:
+    """For `trainable_token_indices`: the trained rows, PEFT's record of the base's, and where those lie."""
+    for prefix, layer in model.modules.items():
+        if "trainable_tokens_original" in layer._modules and not layer.merged:
+            for adapter, rows in layer.token_indices.items():
+                yield (
+                    f"{prefix}trainable_tokens_delta.{adapter}",
+                    f"{prefix}trainable_tokens_original.{adapter}",
+                    Origin(f"{prefix}base_layer.weight", rows),
+                )
 
 
-def untrained_copies(model: Model) -> dict[str, str]:
-    """Those of `copies` that have no values of their own yet."""
+def independent_names(model: Model) -> tuple[set[str], set[str]]:
+    """Those of adapters that stay right when the base is filled, unlike the magnitudes of DoRA.
+
+    Returns:
+        Those that hold values or will get them, and those that may hold garbage.
+    """
+    if not _configured(model):
+        return set(), set()
+    names = {*copies(model), *(trained for trained, _, _ in _token_rows(model))} & model.state.keys()
+    sound = names & followers(model).keys()
+    for prefix, layer, adapter, _ in loras(model):
+        factors = [name for name in factor_names(prefix, layer, adapter) if name in model.state]
+        names.update(factors)
+        if _is_new_lora([model.state[name] for name in factors]):
+            sound.update(factors)
+    sound.update(name for name in names if model.state[name].is_meta or was_written(model.state[name]))
+    return sound, names - sound
+
+
+def _is_new_lora(factors: list[Any]) -> bool:
+    """Whether one factor is zero and the other small. Two of zeros would never learn."""
+    if not factors or any(each.is_meta for each in factors):
+        return False
+    sizes = [magnitude(each) for each in factors]
+    # A rank's shard of a factor may be empty.
+    is_seen = all(TorchDestination(each).array.numel() for each in factors)
+    return 0 in sizes and all(size < _LARGEST_INITIAL for size in sizes) and (any(sizes) or not is_seen)
+
+
+def followers(model: Model) -> dict[str, Origin]:
+    """The tensors that repeat some of the base, and have no values of their own yet."""
 
     def is_untrained(*names: str) -> bool:
-        copy, original = (TorchDestination(model.state[name]).array for name in names)
+        tensors = (model.state[name] if name in model.state else model.unsaved[name] for name in names)
+        copy, original = (TorchDestination(tensor).array for tensor in tensors)
         return bool(copy.is_meta or (not original.is_meta and torch.equal(copy, original.to(copy))))
 
-    return {name: original for name, original in copies(model).items() if is_untrained(name, original)}
+    found = {name: Origin(first) for name, first in copies(model).items() if is_untrained(name, first)}
+    for trained, record, origin in _token_rows(model):
+        found[record] = origin
+        if trained in model.state and is_untrained(trained, record):
+            found[trained] = origin
+    return found
