@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::catalog::parse_json;
-use crate::derive::layout::{self, Architecture};
+use crate::derive::architecture::Architecture;
+use crate::derive::layout::{self};
 use crate::error::error;
 use crate::{Error, Result, Weights};
 

@@ -30,7 +30,7 @@ use crate::context::Context;
 use crate::error::error;
 use crate::source::{Bytes, Region};
 use crate::view::View;
-use crate::{Format, Notice, Result, Tensor};
+use crate::{Format, Notice, Result};
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
@@ -120,7 +120,7 @@ impl Notes {
 }
 
 /// Something in a file that holds data, but that cannot be given as a tensor.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Skipped {
     pub(crate) name: String,
     reason: String,
@@ -128,12 +128,18 @@ pub struct Skipped {
     pub(crate) stored: Option<SkippedBytes>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
 pub(crate) struct SkippedBytes {
-    pub(crate) bytes: Tensor,
+    pub(crate) bytes: Array,
     /// How many tensors came before it.
     pub(crate) after: usize,
+}
+
+impl std::fmt::Debug for Skipped {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Skipped").field("name", &self.name).field("reason", &self.reason).finish()
+    }
 }
 
 impl PartialEq for Skipped {

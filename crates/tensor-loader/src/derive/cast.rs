@@ -1,8 +1,8 @@
 //! Casts a model's floats, and keeps what its settings say of their type true.
 
+use super::architecture::Architecture;
 use super::dequantize::{is_in_layer, quantized_names, with_marks};
 use super::edit;
-use super::layout::Architecture;
 use super::types::update_gguf_file_type;
 use crate::catalog::Catalog;
 use crate::error::bail;

@@ -1,5 +1,6 @@
 //! Makes one catalog from another: a module for each step.
 
+pub(crate) mod architecture;
 mod cast;
 pub(crate) mod config;
 mod dequantize;

@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use foldhash::HashMap;
 
 use super::open::Formats;
+pub(super) use super::open::numbered::numbers;
 use crate::catalog::{Builder, Catalog};
 use crate::container::Folder;
 use crate::error::{bail, error};
@@ -14,18 +15,6 @@ use crate::{Error, Notice, Result};
 
 /// What a caller vouches for to accept one rank's copy of a tensor that differs between ranks.
 const FIRST_RANK: &str = "first-rank";
-
-/// The numbers that stand in `name` where `pattern` has `#`, if the rest is alike.
-pub(super) fn numbers<const N: usize>(name: &str, pattern: &str) -> Option<[usize; N]> {
-    let mut words = pattern.split('#');
-    let (mut rest, mut numbers) = (name.strip_prefix(words.next()?)?, [0; N]);
-    for (number, word) in numbers.iter_mut().zip(words) {
-        let digits;
-        (digits, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-        (*number, rest) = (digits.parse().ok()?, rest.strip_prefix(word)?);
-    }
-    rest.is_empty().then_some(numbers)
-}
 
 /// The number of ranks and the rank, if this is the model's file among those that verl or accelerate saves for a
 /// rank. Only verl's name has that number.

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,6 @@ use super::disk::DiskFile;
 use super::map::Map;
 use super::memory::{ALIGNMENT, Buffer, zeroed_vec};
 use super::ranged::{EDGE, IsStopped, LOOK_AHEAD, Ranged};
-use super::storage::Storage;
 use super::traits::Source;
 use crate::context::Context;
 use crate::error::error;
@@ -21,8 +21,9 @@ const CACHED_STEP: usize = 256 << 10;
 pub(crate) struct Region {
     owner: Arc<Owner>,
     range: Range<usize>,
-    /// The entry of an archive that it lies in, if that has a CRC.
-    entry: Option<Arc<Storage>>,
+    /// The `Arc<Storage>` of the archive's entry that it lies in, if that has a CRC. Storages are made of regions, so
+    /// the type is not named here.
+    entry: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 struct Owner {
@@ -146,12 +147,12 @@ impl Region {
         Self { owner: self.owner.clone(), range: 0..self.owner.contents.len(), entry: None }
     }
 
-    pub(super) fn within(self, entry: &Arc<Storage>) -> Self {
-        Self { entry: Some(entry.clone()), ..self }
+    pub(super) fn within(self, entry: impl Any + Send + Sync) -> Self {
+        Self { entry: Some(Arc::new(entry)), ..self }
     }
 
-    pub(super) fn entry(&self) -> Option<&Arc<Storage>> {
-        self.entry.as_ref()
+    pub(super) fn entry<T: Any>(&self) -> Option<&T> {
+        self.entry.as_deref()?.downcast_ref()
     }
 
     /// The file, if these bytes must be read from the file system.

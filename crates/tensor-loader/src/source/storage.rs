@@ -209,7 +209,7 @@ impl Storage {
 
     /// As [`region`](Self::region), for data that is a file with storages of its own. Reading those checks its CRC.
     pub(crate) fn as_file(self: &Arc<Self>) -> Result<Region> {
-        self.region().map(|data| if self.awaits_crc() { data.within(self) } else { data })
+        self.region().map(|data| if self.awaits_crc() { data.within(self.clone()) } else { data })
     }
 
     /// All of the data, for a parser, with its CRC checked.
@@ -299,7 +299,7 @@ impl Storage {
             return Some((self, 0));
         }
         let is_bare = || self.frame.len() == self.len && !self.is_packed;
-        let entry = self.frame.entry().filter(|entry| entry.awaits_crc() && is_bare())?;
+        let entry = self.frame.entry::<Arc<Self>>().filter(|entry| entry.awaits_crc() && is_bare())?;
         Some((entry, self.frame.start() - entry.frame.start() - entry.known_start()?))
     }
 

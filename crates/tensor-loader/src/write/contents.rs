@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::formats::SaveFormat;
 use super::options::SaveOptions;
+use crate::catalog::KeyPath;
 use crate::error::error;
 use crate::{DType, Error, Notice, Remedy, Result, Skipped, Tensor, Weights, bare_codes};
 
@@ -89,7 +90,9 @@ fn with_copies(model: &Weights, copied: &[&Skipped]) -> Vec<Tensor> {
     for (skipped, stored) in copied.iter().filter_map(|skipped| Some((skipped, skipped.stored.as_ref()?))) {
         all.extend(own.by_ref().take(stored.after.saturating_sub(taken)));
         taken = taken.max(stored.after);
-        all.push(stored.bytes.with_name(skipped.name()));
+        let mut path = KeyPath::default();
+        path.push(skipped.name());
+        all.push(Tensor::named(&model.catalog().table.context, &path, stored.bytes.clone()));
     }
     all.extend(own);
     all

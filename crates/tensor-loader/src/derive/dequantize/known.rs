@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
+use super::json::{is_set, members, quoted};
 use super::parts::Scope;
-use super::settings::quoted;
 use crate::Result;
 use crate::error::bail;
 
@@ -33,21 +33,6 @@ pub(super) const CALIBRATION: &[&str] = &[
     "seqlen", "static_groups", "sym", "to_quant_block_names", "tokenizer", "train_bs", "true_sequential",
     "use_cuda_fp16", "use_exllama",
 ];
-
-pub(super) fn is_set(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Bool(false) => false,
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(items) => !items.is_empty(),
-        Value::Bool(true) | Value::Number(_) => true,
-    }
-}
-
-/// The keys and values of an object. Anything else has none.
-pub(super) fn members(json: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    json.as_object().into_iter().flatten()
-}
 
 impl Scope<'_> {
     pub(super) fn is_vouched(&self, name: &str) -> bool {

@@ -1,11 +1,8 @@
 //! What a caller is told about a quantized layer.
 
-use std::ops::{Bound, RangeBounds};
-
 use super::form::{Form, Role};
-use super::{marks, self_contained, slices};
+use crate::Tensor;
 use crate::view::Dims;
-use crate::{Result, Tensor};
 
 /// A quantized weight, with the tensors that it is stored as. See
 /// [`Weights::quantized_layers`](crate::Weights::quantized_layers).
@@ -115,46 +112,9 @@ impl QuantizedLayer {
 
     fn part(&self, role: Role) -> Option<Tensor> {
         if self.roles.is_empty() {
-            return self_contained::part(self.codes(), role);
+            return own_part(self.codes(), role);
         }
         self.stored.get(self.roles.iter().position(|&its| its == role)?).cloned()
-    }
-
-    /// The layer of the values whose index along `axis` lies in `range`, still packed. This is how a rank takes
-    /// its share. Where an index scatters the groups, a share of the inputs keeps all scales.
-    ///
-    /// ```
-    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/quantized/awq-gemm");
-    /// let layers = tensor_loader::Weights::open(path)?.quantized_layers()?;
-    /// let layer = layers.iter().find(|layer| layer.name() == "mlp.up.weight").unwrap();
-    /// assert_eq!((layer.shape(), layer.bits(), layer.group()), (&[32, 96][..], 4, &[1, 32][..]));
-    /// assert_eq!(layer.narrow(1, 32..)?.codes().shape(), [64, 4]);
-    /// assert!(layer.narrow(1, 48..).is_err());
-    /// # Ok::<(), tensor_loader::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If that would cut a group, a block or a word, and for the schemes whose parts do not follow the axes of
-    /// the values: bitsandbytes' four bits, gpt-oss, ComfyUI's tiles and rotations, and CTranslate2's AWQ.
-    pub fn narrow(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&before) => before.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let values = self.values.narrow(axis, range)?;
-        let range = start..start + values.shape()[axis];
-        if range.len() == self.shape()[axis] {
-            return Ok(self.clone());
-        }
-        let narrowed = if self.roles.is_empty() {
-            self_contained::narrow(self, axis, range)
-        } else {
-            let layer = |parts| Self::new(values, self.form.clone(), parts, self.roles.clone());
-            slices::parts(self, axis, range).and_then(|parts| marks::marked_layer(layer(parts)))
-        };
-        narrowed.map_err(|error| self.values.here(error))
     }
 
     /// The size of its codes, scales and other parts together.
@@ -166,4 +126,13 @@ impl QuantizedLayer {
     pub fn bits_per_weight(&self) -> f64 {
         if self.values.is_empty() { 0.0 } else { 8.0 * self.byte_len as f64 / self.values.len() as f64 }
     }
+}
+
+fn own_part(codes: &Tensor, role: Role) -> Option<Tensor> {
+    let key = match (role, codes.blocks()) {
+        (Role::Scales, None) | (Role::GlobalScale, Some(_)) => "scale",
+        (Role::ZeroPoints, _) => "zero_point",
+        _ => return None,
+    };
+    codes.parts().into_iter().find(|part| part.path().next_back() == Some(key))
 }

@@ -3,7 +3,8 @@
 use foldhash::{HashMap, HashSet};
 
 use super::QuantizedLayer;
-use super::parts::{Scope, is_float8, may_be_codes};
+use super::codes::{is_float8, may_be_codes};
+use super::parts::Scope;
 use super::schemes::comfy;
 use super::settings::WITHOUT_SETTINGS;
 use crate::error::{bail, error};

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use foldhash::{HashMap, HashSet};
 
 use super::QuantizedLayer;
+use super::codes::may_be_codes;
 use super::leftovers::is_like_scale;
 use super::pairing::Pairing;
-use super::parts::may_be_codes;
 use crate::catalog::{Array, Builder, Catalog, Extra, Pairings};
 use crate::view::{LayerPart, Quantization, StoredLayer};
 use crate::{Error, ErrorKind, Result, Tensor};

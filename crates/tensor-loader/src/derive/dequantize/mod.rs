@@ -4,11 +4,14 @@
 //! several plain tensors, and its settings say how they belong together: `pairing` finds those, and `marks`
 //! ties what it finds to the tensors.
 
+mod codes;
 mod form;
+mod json;
 mod known;
 mod layer;
 mod leftovers;
 mod marks;
+mod narrow;
 mod orientation;
 mod pairing;
 mod parts;
@@ -25,11 +28,10 @@ pub use self::layer::QuantizedLayer;
 use self::marks::Place;
 pub(crate) use self::marks::marked_if_quantized;
 use self::schemes::{comfy, torchao};
-use self::settings::PARAMS;
 use super::config::{ConfigEditor, is_file};
 use super::{edit, true_shapes, types};
 use crate::catalog::{Array, Catalog};
-use crate::hub::{CONFIG, FileRole};
+use crate::hub::{CONFIG, FileRole, PARAMS};
 use crate::{Format, Notice, Result, Tensor};
 
 const CTRANSLATE2_SETTINGS: [&str; 3] = ["quantization_type", "quantization_bits", "quantization_group_size"];

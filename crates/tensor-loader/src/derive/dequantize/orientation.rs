@@ -7,7 +7,7 @@ use serde_json::json;
 use super::settings::WITHOUT_SETTINGS;
 use crate::Result;
 use crate::catalog::Catalog;
-use crate::derive::layout::Architecture;
+use crate::derive::architecture::Architecture;
 use crate::error::bail;
 use crate::hub::keys::MODEL_TYPE;
 

@@ -10,9 +10,10 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
+use super::codes::may_be_codes;
 use super::form::Role;
 use super::orientation::Orientation;
-use super::parts::{Parts, Scope, may_be_codes};
+use super::parts::{Parts, Scope};
 use super::schemes::{Needs, SCHEMES, Scheme, comfy};
 use super::settings::{Settings, WITHOUT_SETTINGS, component_of};
 use super::{QuantizedLayer, leftovers};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::QuantizedLayer;
-use super::form::{Form, Role};
+use super::form::Form;
 use crate::catalog::Catalog;
 use crate::error::bail;
 use crate::view::Quantization;
@@ -40,15 +40,6 @@ fn layer(codes: Tensor, listed: Vec<Tensor>) -> Result<QuantizedLayer> {
         QuantizedLayer::new(values, form, [codes].into_iter().chain(listed).collect(), Vec::new());
     layer.byte_len = byte_len;
     Ok(layer)
-}
-
-pub(super) fn part(codes: &Tensor, role: Role) -> Option<Tensor> {
-    let key = match (role, codes.blocks()) {
-        (Role::Scales, None) | (Role::GlobalScale, Some(_)) => "scale",
-        (Role::ZeroPoints, _) => "zero_point",
-        _ => return None,
-    };
-    codes.parts().into_iter().find(|part| part.path().next_back() == Some(key))
 }
 
 pub(super) fn narrow(whole: &QuantizedLayer, axis: usize, range: Range<usize>) -> Result<QuantizedLayer> {

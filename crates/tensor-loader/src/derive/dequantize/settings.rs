@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::known::{is_set, members};
-use super::parts::may_be_codes;
+use super::codes::may_be_codes;
+use super::json::{is_set, members, quoted};
 use crate::catalog::{Catalog, Config};
 use crate::error::{bail, error};
-use crate::hub::{self, CONFIG, keys};
+use crate::hub::{self, CONFIG, PARAMS, keys};
 use crate::{ErrorKind, Result};
 
 /// Where older folders keep their settings: the file, the part of it, and the method that it implies.
@@ -17,9 +17,6 @@ const SIDE_FILES: &[(&str, &str, &str)] = &[
     (hub::AWQ_CONFIG, "", "awq"),
     (hub::MODELOPT_CONFIG, "/quantization", "modelopt"),
 ];
-
-/// Mistral's own settings.
-pub(super) const PARAMS: &str = "params.json";
 
 pub(super) const WITHOUT_SETTINGS: &str =
     "no settings say how it is quantized (open a folder with its config.json)";
@@ -194,9 +191,4 @@ pub(super) fn require_known(json: &Value, key: &str, known: &[&str]) -> Result<(
         return Ok(());
     }
     bail!(Unsupported, "the {key} {} is not supported, only {}", quoted(value), known.join(", "))
-}
-
-/// Enough of a setting to recognize it in a message.
-pub(super) fn quoted(value: &Value) -> String {
-    value.to_string().chars().take(80).collect()
 }

@@ -3,7 +3,6 @@
 // Much of `Architecture` is used only to merge adapters.
 #![cfg_attr(not(feature = "lora"), allow(dead_code, unused_imports))]
 
-mod architecture;
 mod file;
 mod module;
 mod rounding;
@@ -15,8 +14,8 @@ use indexmap::IndexMap;
 use model_layouts::Model;
 pub(crate) use model_layouts::{Role, SizedAxis, Tie};
 
-pub(crate) use self::architecture::Architecture;
 pub(crate) use self::module::ModuleLayout;
+use super::architecture::Architecture;
 use super::{edit, renamed};
 use crate::catalog::{Array, Builder, Catalog};
 use crate::{Notice, Result};

@@ -12,7 +12,8 @@ use foldhash::{HashMap, HashSet};
 pub(crate) use self::average::average;
 #[cfg(feature = "lora")]
 pub(crate) use self::lora::lora;
-use super::layout::{Architecture, Arrays};
+use super::architecture::Architecture;
+use super::layout::Arrays;
 use super::types::main_float;
 use super::{edit, quantized_layers};
 use crate::catalog::{Array, Builder, Catalog, Extra};

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gguf_format::TensorType;
 
-use super::part::GgufFile;
-use crate::catalog::Array;
+use crate::catalog::{Array, Catalog};
 use crate::view::{Blocks, Quantization};
 
 fn nvfp4(array: &Array) -> Option<&Blocks> {
@@ -15,14 +14,14 @@ fn nvfp4(array: &Array) -> Option<&Blocks> {
 }
 
 /// `files` are all of a model.
-pub(super) fn complete_blocks(files: &mut [GgufFile]) {
-    let arrays = || files.iter().flat_map(|file| file.catalog.arrays());
+pub(super) fn complete_blocks(files: &mut [&mut Catalog]) {
+    let arrays = || files.iter().flat_map(|file| file.arrays());
     if arrays().all(|(_, array)| nvfp4(array).is_none()) {
         return;
     }
     let (by_name, mut completed) = (HashMap::from_iter(arrays()), Vec::new());
     for (number, file) in files.iter().enumerate() {
-        for (position, (name, array)) in file.catalog.arrays().enumerate() {
+        for (position, (name, array)) in file.arrays().enumerate() {
             let Some((layer, blocks)) = name.strip_suffix(".weight").zip(nvfp4(array)) else { continue };
             let beside = |key| Some(by_name.get(&*format!("{layer}.{key}"))?.view.clone());
             let blocks = blocks.clone().with_scales(beside("scale"), beside("input_scale"));
@@ -34,6 +33,6 @@ pub(super) fn complete_blocks(files: &mut [GgufFile]) {
         }
     }
     for (number, position, array) in completed {
-        Arc::make_mut(&mut files[number].catalog.table).entries[position].array = array;
+        Arc::make_mut(&mut files[number].table).entries[position].array = array;
     }
 }

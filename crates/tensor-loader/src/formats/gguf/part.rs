@@ -48,7 +48,7 @@ impl GgufFile {
 
     /// Adds it as a whole model.
     pub(super) fn add_alone_to(mut self, builder: &mut Builder) -> Result<()> {
-        beside::complete_blocks(std::slice::from_mut(&mut self));
+        beside::complete_blocks(&mut [&mut self.catalog]);
         self.add_to(builder)
     }
 

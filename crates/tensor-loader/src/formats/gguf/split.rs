@@ -73,7 +73,7 @@ pub(super) fn read_parts(
     parts.insert(index, opened);
     check_names(&parts, split.tensor_count())?;
 
-    beside::complete_blocks(&mut parts);
+    beside::complete_blocks(&mut Vec::from_iter(parts.iter_mut().map(|part| &mut part.catalog)));
     parts[0].add_to(builder)?;
     let mut before = parts[0].catalog.table.entries.len();
     for GgufFile { catalog, .. } in &parts[1..] {

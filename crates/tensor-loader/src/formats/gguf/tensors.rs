@@ -11,7 +11,7 @@ use crate::source::{Region, Storage};
 use crate::view::{
     BlockType, Blocks, Decode, Dims, Quantization, Stored, View, check_rank, row_major_strides,
 };
-use crate::{DType, Result, Tensor};
+use crate::{DType, Result};
 
 /// The types that are not stored in blocks.
 const PLAIN_TYPES: &[(TensorType, DType)] = &[
@@ -50,7 +50,7 @@ fn skip(builder: &mut Builder, tensor: &TensorInfo<'_>, file: &Region) -> Result
     if let Some(range) = tensor.padded_range().map(|range| range.start as usize..range.end as usize) {
         let view = View::row_major(DType::UInt8, &[range.len()], Storage::new(file.part(range)))?;
         let extra = Some(Arc::new(Extra::Foreign { type_id, shape: tensor.shape().to_vec() }));
-        let bytes = Tensor::named(&builder.context, &builder.path, Array { view, extra });
+        let bytes = Array { view, extra };
         stored = Some(SkippedBytes { bytes, after: builder.array_count() - builder.notes.skipped.len() });
     }
     let cause = match TensorType::from_id(type_id) {

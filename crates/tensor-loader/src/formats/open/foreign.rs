@@ -1,8 +1,8 @@
 //! Says what a file is when it is not ours.
 
+use super::numbered::numbers;
 use crate::catalog::without_bom;
 use crate::error::{bail, error};
-use crate::formats::ranks::numbers;
 use crate::{Error, Result};
 
 /// Offset, signature, description.

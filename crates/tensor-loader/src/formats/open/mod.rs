@@ -6,6 +6,7 @@ mod hub_cache;
 mod leftovers;
 mod marked;
 mod model_folder;
+pub(super) mod numbered;
 mod part;
 mod pipeline;
 mod row;

@@ -1,8 +1,8 @@
 //! Where a trainer keeps the weights within the folder that it calls a checkpoint.
 
+use super::numbered::numbers;
 use crate::container::Folder;
 use crate::error::{bail, error};
-use crate::formats::ranks::numbers;
 use crate::{Error, Result};
 
 /// In it Megatron keeps the number of the last step that was saved whole, or the word `release`.

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::hub::{self, FileRole};
+use crate::hub::{self, CONFIG, FileRole};
 use crate::{Result, SideFile};
 
 /// Code and settings are far smaller, and a vocabulary names no class.
@@ -14,8 +14,7 @@ pub(super) fn needed<'f>(files: &[(&'f str, &SideFile)]) -> Result<HashSet<&'f s
     if !files.iter().any(|(name, _)| name.ends_with(".py")) {
         return Ok(needed);
     }
-    let names_classes =
-        |name: &&str| FileRole::of(name) == FileRole::Settings || name.ends_with("_config.json");
+    let names_classes = |name: &&str| FileRole::of(name) == FileRole::Settings || name.ends_with(CONFIG);
     let mut unread: Vec<_> = files.iter().map(|(name, _)| *name).filter(names_classes).collect();
     while let Some(name) = unread.pop() {
         if by_name[name].size() > LARGEST_READ {

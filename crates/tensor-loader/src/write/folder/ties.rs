@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::derive::layout::Architecture;
+use crate::derive::architecture::Architecture;
 use crate::write::blocks::are_equal;
 use crate::{Notice, Result, Weights, check_expansion};
 

@@ -2,9 +2,10 @@
 
 use super::{Needs, Read, Scheme, gptq};
 use crate::derive::dequantize::form::{Arrangement, Form, Layer};
+use crate::derive::dequantize::json::quoted;
 use crate::derive::dequantize::known::{CALIBRATION, COMMON};
 use crate::derive::dequantize::parts::{Parts, Scope};
-use crate::derive::dequantize::settings::{first_of, group_size, quoted, require_known};
+use crate::derive::dequantize::settings::{first_of, group_size, require_known};
 use crate::error::bail;
 use crate::view::Awq;
 use crate::{DType, Result};

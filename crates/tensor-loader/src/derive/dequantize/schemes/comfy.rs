@@ -8,10 +8,12 @@ use serde_json::Value;
 
 use super::{Needs, Scheme, fp8, unpack_rows};
 use crate::catalog::{Catalog, parse_json};
+use crate::derive::dequantize::codes::is_float8;
 use crate::derive::dequantize::form::{Arrangement, Layer, Role};
-use crate::derive::dequantize::known::{is_set, members};
-use crate::derive::dequantize::parts::{Parts, Scope, is_float8, stem_before};
-use crate::derive::dequantize::settings::{positive, quoted};
+use crate::derive::dequantize::json::quoted;
+use crate::derive::dequantize::json::{is_set, members};
+use crate::derive::dequantize::parts::{Parts, Scope, stem_before};
+use crate::derive::dequantize::settings::positive;
 use crate::error::bail;
 use crate::kernels::{Code, Order};
 use crate::view::{Grouped, View};

@@ -9,10 +9,13 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{MICROSCALED, Needs, Read, Scheme, unpack_rows};
+use crate::derive::dequantize::codes::is_float8;
 use crate::derive::dequantize::form::{Layer, Role};
-use crate::derive::dequantize::known::{COMMON, is_set, members};
-use crate::derive::dequantize::parts::{Grouping, Parts, Scope, is_float8, stem_before};
-use crate::derive::dequantize::settings::{block, group_size, positive, quoted, require_known};
+use crate::derive::dequantize::json::quoted;
+use crate::derive::dequantize::json::{is_set, members};
+use crate::derive::dequantize::known::COMMON;
+use crate::derive::dequantize::parts::{Grouping, Parts, Scope, stem_before};
+use crate::derive::dequantize::settings::{block, group_size, positive, require_known};
 use crate::error::{bail, error};
 use crate::kernels::{Code, Order};
 use crate::view::{Dims, Grouped, View, WHOLE};

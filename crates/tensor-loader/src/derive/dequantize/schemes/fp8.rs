@@ -5,9 +5,10 @@
 //! `X.weight`, and the latter has experts of 4-bit floats in `int8`.
 
 use super::{MICROSCALED, Needs, Read, Scheme, float4};
+use crate::derive::dequantize::codes::{is_float8, may_be_codes};
 use crate::derive::dequantize::form::{Layer, Role};
 use crate::derive::dequantize::known::{CALIBRATION, COMMON};
-use crate::derive::dequantize::parts::{Parts, Scope, is_float8, may_be_codes, stem_before};
+use crate::derive::dequantize::parts::{Parts, Scope, stem_before};
 use crate::derive::dequantize::settings::{block, require_known};
 use crate::error::bail;
 use crate::view::{Dims, Grouped, View, WHOLE};

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::{Needs, Read, Scheme};
 use crate::derive::dequantize::form::{Arrangement, Form, Layer, Role};
-use crate::derive::dequantize::known::{CALIBRATION, COMMON, members};
+use crate::derive::dequantize::json::members;
+use crate::derive::dequantize::known::{CALIBRATION, COMMON};
 use crate::derive::dequantize::parts::{Grouping, Parts, Scope, stem_before};
 use crate::derive::dequantize::settings::{first_of, group_size, positive, require_known};
 use crate::error::bail;

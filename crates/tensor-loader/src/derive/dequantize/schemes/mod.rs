@@ -16,8 +16,8 @@ pub(super) mod torchao;
 use std::collections::BTreeSet;
 
 use super::form::{Layer, Role};
+use super::json::quoted;
 use super::parts::{Parts, Scope};
-use super::settings::quoted;
 use crate::error::bail;
 use crate::kernels::{Code, Order};
 use crate::view::{Grouped, View};

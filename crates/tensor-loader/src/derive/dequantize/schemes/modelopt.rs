@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{MICROSCALED, Needs, Read, Scheme, float4, fp8};
 use crate::derive::dequantize::form::{Layer, Role};
-use crate::derive::dequantize::known::{COMMON, members};
+use crate::derive::dequantize::json::members;
+use crate::derive::dequantize::known::COMMON;
 use crate::derive::dequantize::parts::{Parts, Scope, stem_before};
 use crate::derive::dequantize::settings::{positive, require_known};
 use crate::error::{bail, error};

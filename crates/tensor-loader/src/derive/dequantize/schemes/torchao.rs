@@ -6,9 +6,10 @@
 use super::{Needs, Scheme};
 use crate::catalog::parse_json;
 use crate::derive::dequantize::form::{Layer, Role};
+use crate::derive::dequantize::json::quoted;
 use crate::derive::dequantize::known::COMMON;
 use crate::derive::dequantize::parts::Parts;
-use crate::derive::dequantize::settings::{positive, quoted};
+use crate::derive::dequantize::settings::positive;
 use crate::error::bail;
 use crate::hub::keys::HEADER_PREFIX;
 use crate::view::{Dims, Grouped, View, WHOLE};

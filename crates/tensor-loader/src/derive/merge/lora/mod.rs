@@ -21,7 +21,7 @@ use self::places::Places;
 use self::tensors::Tensors;
 use super::{in_input, merged, widened};
 use crate::catalog::Catalog;
-use crate::derive::layout::Architecture;
+use crate::derive::architecture::Architecture;
 use crate::error::bail;
 use crate::hub::{ADAPTER_CONFIG, CONFIG};
 use crate::{Notice, Result};

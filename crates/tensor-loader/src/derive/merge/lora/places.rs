@@ -7,7 +7,8 @@ use foldhash::{HashMap, HashSet};
 use super::image::{self, Components};
 use super::tensors::{Place, Span, Tensors};
 use crate::Result;
-use crate::derive::layout::{Architecture, Arrays};
+use crate::derive::architecture::Architecture;
+use crate::derive::layout::Arrays;
 use crate::derive::merge::require_values;
 
 /// A base without settings has few first words, each of which is tried.

@@ -4,7 +4,8 @@ use foldhash::HashSet;
 
 use super::{set, setting};
 use crate::catalog::Notes;
-use crate::derive::layout::{Architecture, Arrays};
+use crate::derive::architecture::Architecture;
+use crate::derive::layout::Arrays;
 use crate::derive::merge::lora::adapter::Adapter;
 use crate::error::bail;
 use crate::hub::keys;

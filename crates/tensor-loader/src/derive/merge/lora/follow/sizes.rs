@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{set, setting};
 use crate::catalog::{Catalog, Notes};
-use crate::derive::layout::{Architecture, Arrays, SizedAxis};
+use crate::derive::architecture::Architecture;
+use crate::derive::layout::{Arrays, SizedAxis};
 use crate::derive::merge::lora::tensors::Tensors;
 use crate::error::bail;
 use crate::hub::CONFIG;
