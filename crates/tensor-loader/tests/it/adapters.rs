@@ -439,3 +439,28 @@ fn an_unknown_language_model_that_is_silent_on_its_ties_is_untied_too() {
     assert_eq!(config(&merged)["tie_word_embeddings"], false);
     assert_refused(base.with_lora(&open("lora/tied-saved-embedding/adapter")), "tied to is not known");
 }
+
+#[test]
+fn a_layer_that_peft_drops_as_it_loads_the_adapter_is_refused() {
+    let stored = |layer: &str| format!("model.llm.layers.1.attn.{layer}");
+    let trained = |layer: &str| format!("base_model.model.model.layers.1.self_attn.k_proj.{layer}");
+    let names = ["k_sconv.weight_proj", "wk_dv.weight"].map(stored);
+    let folder = tempfile::tempdir().unwrap();
+    let settings = json!({"model_type": "inkling2_text", "architectures": ["Inkling2ForCausalLM"]});
+    fs::write(folder.path().join("config.json"), settings.to_string()).unwrap();
+    let tensors = names.each_ref().map(|name| waves(name, &[4, 4]));
+    SaveOptions::default().save(folder.path().join("model.safetensors"), &tensors).unwrap();
+    let base = Weights::open(folder.path()).unwrap();
+
+    let (lost, _folder) = adapter("{}", &pair(&trained("sconv.weight_proj"), 4, 4));
+    assert_refused(
+        base.with_lora(&lost),
+        "drops the factors of \"model.layers.1.self_attn.k_proj.sconv.weight_proj\"",
+    );
+
+    let copy = Tensor::from_vec(&trained("sconv.weight_proj.weight"), vec![3.0f32; 16], &[4, 4]).unwrap();
+    let (kept, _folder) = adapter("{}", &[pair(&trained("linear"), 4, 4), vec![copy]].concat());
+    let merged = base.with_lora(&kept).unwrap();
+    assert_eq!(values(&merged, &names[0]), [3.0; 16]);
+    assert_ne!(values(&merged, &names[1]), values(&base, &names[1]));
+}

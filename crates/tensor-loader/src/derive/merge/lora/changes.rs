@@ -39,6 +39,13 @@ fn lacking(places: &Places<'_>, name: &str) -> Error {
     error!(NotFound, "the adapter changes {name:?}, which the base lacks{advice}")
 }
 
+/// Where a file has `x` for the module's `x.weight`, transformers' renaming also fits `x.lora_A`. PEFT applies it to
+/// an adapter as it loads it, and then has no place for the factors.
+fn is_lost_by_peft(architecture: &Architecture, tensor: &str) -> bool {
+    let key = tensor.strip_suffix(".weight").and_then(|layer| layer.rsplit('.').next());
+    key.is_some_and(|key| key != "weight" && architecture.hub_name(tensor).rsplit('.').next() == Some(key))
+}
+
 impl<'a> Changes<'a> {
     /// Adds the tensors of a new head to `tensors`.
     pub(super) fn of(
@@ -89,6 +96,16 @@ impl<'a> Changes<'a> {
             if layer.changes_bias() {
                 let found = changes.find(layer, &[".bias"], places, tensors)?;
                 found.into_iter().for_each(|(layout, spans)| layout.biases.push((spans, layer)));
+            }
+        }
+        for (spans, layer) in changes.in_module.weights.iter().filter(|_| adapter.settings.is_some()) {
+            if is_lost_by_peft(places.architecture, &spans[0].tensor) {
+                bail!(
+                    Ambiguous,
+                    "PEFT drops the factors of {:?} as it loads this adapter, so the model that it loads is not the \
+                     one that was trained; train without that layer, or with it in modules_to_save",
+                    layer.name
+                );
             }
         }
         Ok(changes)
