@@ -437,7 +437,18 @@ fn an_unknown_language_model_that_is_silent_on_its_ties_is_untied_too() {
     let base = Weights::open(folder.path()).unwrap();
     let merged = base.with_lora(&open("lora/tied-saved-head/adapter")).unwrap();
     assert_eq!(config(&merged)["tie_word_embeddings"], false);
-    assert_refused(base.with_lora(&open("lora/tied-saved-embedding/adapter")), "tied to is not known");
+    let merged = base.with_lora(&open("lora/tied-saved-embedding/adapter")).unwrap();
+    assert_eq!(config(&merged)["tie_word_embeddings"], false);
+    assert_eq!(values(&merged, "lm_head.weight"), values(&base, "model.embed_tokens.weight"));
+
+    // Only beside Llama's name for the embedding is the name of the head known.
+    let rename = respelled("embed_tokens", "words");
+    let other = tempfile::tempdir().unwrap();
+    fs::write(other.path().join("config.json"), settings).unwrap();
+    let tensors: Vec<_> = base.tensors().flat_map(&rename).collect();
+    SaveOptions::default().save(other.path().join("model.safetensors"), &tensors).unwrap();
+    let (adapter, _folder) = edited("tied-saved-embedding", rename, json!({"modules_to_save": ["words"]}));
+    assert_refused(Weights::open(other.path()).unwrap().with_lora(&adapter), "tied to is not known");
 }
 
 #[test]
