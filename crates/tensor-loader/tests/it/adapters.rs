@@ -273,7 +273,7 @@ fn a_tensor_that_the_model_cannot_hold_is_refused() {
     let (headless, _folder) = edited("rslora", |tensor| vec![tensor], json!({"task_type": "SEQ_CLS"}));
     assert_refused(base.with_lora(&headless), "LlamaForSequenceClassification, whose layer \"score\"");
     let (beyond, _folder) =
-        edited("trained-tokens", |tensor| vec![tensor], json!({"trainable_token_indices": [1, 2, 9]}));
+        edited("trained-tokens", |tensor| vec![tensor], json!({"trainable_token_indices": [1, 2, 10]}));
     assert_refused(case("trained-tokens")[0].with_lora(&beyond), "trainable_token_indices");
 }
 
@@ -474,4 +474,104 @@ fn a_layer_that_peft_drops_as_it_loads_the_adapter_is_refused() {
     let merged = base.with_lora(&kept).unwrap();
     assert_eq!(values(&merged, &names[0]), [3.0; 16]);
     assert_ne!(values(&merged, &names[1]), values(&base, &names[1]));
+}
+
+#[test]
+fn the_settings_in_a_header_also_scale_the_older_names_of_diffusers() {
+    let one = |name: &str, value: f32, shape: &[usize]| Tensor::from_vec(name, vec![value], shape).unwrap();
+    let layers = [
+        ("unet.attn1.to_q", "lora.down", "lora.up", 31.0),
+        ("unet.attn1.to_out.0", "lora.down", "lora.up", 13.0),
+        ("unet.proj_in", "lora_A", "lora_B", 13.0),
+        ("text_encoder.q_proj", "lora_linear_layer.down", "lora_linear_layer.up", 19.0),
+    ];
+    let mut base = vec![one("unet.attn1.to_q.bias", 1.0, &[1])];
+    let mut factors = vec![one("unet.attn1.to_q.lora.up.bias", 2.0, &[1])];
+    for (layer, down, up, _) in layers {
+        base.push(one(&format!("{layer}.weight"), 1.0, &[1, 1]));
+        factors.push(one(&format!("{layer}.{down}.weight"), 2.0, &[1, 1]));
+        factors.push(one(&format!("{layer}.{up}.weight"), 3.0, &[1, 1]));
+    }
+    let settings =
+        json!({"unet.lora_alpha": 2, "unet.alpha_pattern": {"to_q": 5}, "text_encoder.lora_alpha": 3});
+    let mut header = json!({"__metadata__": {"lora_adapter_metadata": settings.to_string()}});
+    for (index, tensor) in factors.iter().enumerate() {
+        header[tensor.name()] =
+            json!({"dtype": "F32", "shape": tensor.shape(), "data_offsets": [4 * index, 4 * index + 4]});
+    }
+    let header = header.to_string().into_bytes();
+    let data = factors.iter().flat_map(floats).flat_map(f32::to_le_bytes).collect();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("pytorch_lora_weights.safetensors");
+    fs::write(&path, [(header.len() as u64).to_le_bytes().to_vec(), header, data].concat()).unwrap();
+
+    let merged = model(&base).with_lora(&Weights::open(path).unwrap()).unwrap();
+    for (layer, _, _, expected) in layers {
+        assert_eq!(values(&merged, &format!("{layer}.weight")), [expected], "{layer}");
+    }
+    assert_eq!(values(&merged, "unet.attn1.to_q.bias"), [11.0]);
+}
+
+#[test]
+fn dora_on_layers_that_are_to_stay_tied_is_refused() {
+    let settings = r#"{"use_dora": true, "ensure_weight_tying": true}"#;
+    let tensors = [pair("lm_head", 9, 4), vec![waves("lm_head.lora_magnitude_vector", &[9])]].concat();
+    let (dora, _folder) = adapter(settings, &tensors);
+    assert_refused(
+        open("lora/tied-shared-lora/base").with_lora(&dora),
+        "\"lm_head\" is tied by ensure_weight_tying",
+    );
+    let untied = open("lora/rslora/base");
+    assert_ne!(
+        values(&untied.with_lora(&dora).unwrap(), "lm_head.weight"),
+        values(&untied, "lm_head.weight")
+    );
+}
+
+/// Merges trained rows, each of which is one number four times, into a fixture's base.
+fn with_trained_rows(
+    base: &str,
+    indices: Value,
+    layers: &[(&str, &[f32])],
+) -> tensor_loader::Result<Weights> {
+    let tensors = layers.iter().map(|(layer, rows)| {
+        let name = format!("base_model.model.{layer}.token_adapter.trainable_tokens_delta");
+        Tensor::from_vec(&name, rows.iter().flat_map(|&row| [row; 4]).collect(), &[rows.len(), 4]).unwrap()
+    });
+    let settings = json!({"trainable_token_indices": indices}).to_string();
+    let (adapter, _folder) = adapter(&settings, &tensors.collect::<Vec<_>>());
+    open(&format!("lora/{base}/base")).with_lora(&adapter)
+}
+
+#[test]
+fn unlisted_rows_may_only_repeat_those_of_a_tied_layer() {
+    let merge = |base: &str, head: f32| {
+        let layers = [("lm_head", &[head][..]), ("model.embed_tokens", &[5.0])];
+        with_trained_rows(base, json!({"embed_tokens": [2]}), &layers)
+    };
+    let name = "model.embed_tokens.weight";
+    let mut expected = values(&open("lora/tied-shared-lora/base"), name);
+    expected[8..12].fill(5.0);
+    assert_eq!(values(&merge("tied-shared-lora", 5.0).unwrap(), name), expected);
+    assert_refused(merge("tied-shared-lora", 6.0), "does not list the rows of \"lm_head.weight\"");
+    assert_refused(merge("rslora", 5.0), "does not list the rows of \"lm_head.weight\"");
+}
+
+#[test]
+fn trained_rows_grow_the_vocabulary_if_they_are_all_that_is_new() {
+    let merge = |embedding: [usize; 2], head: [usize; 2]| {
+        let layers = [("model.embed_tokens", &[5.0, 6.0][..]), ("lm_head", &[7.0, 8.0])];
+        with_trained_rows("rslora", json!({"embed_tokens": embedding, "lm_head": head}), &layers)
+    };
+    let (base, merged) = (open("lora/rslora/base"), merge([10, 9], [9, 10]).unwrap());
+    assert_eq!(config(&merged)["vocab_size"], 11);
+    for (name, new) in
+        [("model.embed_tokens.weight", [[6.0; 4], [5.0; 4]]), ("lm_head.weight", [[7.0; 4], [8.0; 4]])]
+    {
+        assert_eq!(values(&merged, name), [values(&base, name), new.concat()].concat());
+    }
+    assert_refused(merge([9, 11], [9, 11]), "lacks row 10");
+    assert_refused(merge([9, 10], [1, 2]), "lacks the new rows of \"lm_head.weight\"");
+    assert_refused(merge([9, 10], [9, 2]), "the vocabulary has grown");
+    assert_refused(merge([9, 2], [9, 10]), "the vocabulary has grown");
 }

@@ -30,7 +30,8 @@ pub(super) struct Replacement {
 /// Rows that take the place of some of an embedding's.
 pub(super) struct TrainedRows {
     pub(super) tensor: String,
-    pub(super) indices: Vec<usize>,
+    /// `None` if the settings do not list the layer, as with one that is only tied to a listed one.
+    pub(super) indices: Option<Vec<usize>>,
     pub(super) values: View,
 }
 

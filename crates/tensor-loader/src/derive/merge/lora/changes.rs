@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::adapter::{Adapter, Replacement, TrainedRows};
 use super::layer::Layer;
 use super::places::{Places, root};
+use super::rows;
 use super::tensors::{Place, Span, Tensors};
 use crate::context::Context;
 use crate::derive::architecture::Architecture;
@@ -29,7 +30,7 @@ pub(super) struct Changes<'a> {
 #[derive(Default)]
 pub(super) struct InLayout<'a> {
     pub(super) replacements: Vec<(String, &'a Replacement)>,
-    rows: Vec<(String, &'a TrainedRows)>,
+    pub(super) rows: Vec<(String, &'a TrainedRows)>,
     weights: Vec<(Vec<Span>, &'a Layer)>,
     biases: Vec<(Vec<Span>, &'a Layer)>,
 }
@@ -136,7 +137,7 @@ impl<'a> Changes<'a> {
     }
 }
 
-fn widened(view: &View) -> Result<View> {
+pub(super) fn widened(view: &View) -> Result<View> {
     view.require_data()?;
     if view.dtype().is_float() { view.cast(DType::Float32) } else { Ok(view.clone()) }
 }
@@ -197,12 +198,7 @@ impl InLayout<'_> {
         tensors: &mut Tensors,
         share: f64,
     ) -> Result<()> {
-        for (name, rows) in &self.rows {
-            let spans = [Span::whole(name)];
-            let changed = with_rows(&tensors.read(&spans)?, rows)
-                .map_err(|error| error.at(format_args!("{name:?}")))?;
-            tensors.write(&spans, &changed)?;
-        }
+        rows::put(&self.rows, tensors)?;
         let (squares, mut changed) = (Squares::new(self, architecture, tensors), HashMap::default());
         let mut taken = HashMap::default();
         for (spans, layer) in &self.weights {
@@ -212,8 +208,17 @@ impl InLayout<'_> {
             {
                 bail!(Ambiguous, "both {other:?} and {:?} would change the base's {tensor:?}", layer.name);
             }
+            let position = tensors.position(tensor)?;
+            if adapter.keeps_ties() && layer.has_magnitudes() && tensors.tied(position).len() > 1 {
+                bail!(
+                    Unsupported,
+                    "{:?} is tied by ensure_weight_tying, but DoRA gives each tied layer magnitudes of its own, so no \
+                     one matrix is what was trained",
+                    layer.name
+                );
+            }
             // Tied layers then have one pair of factors, which is saved under the name of each.
-            let first = *changed.entry(tensors.group(tensors.position(tensor)?)).or_insert(tensor);
+            let first = *changed.entry(tensors.group(position)).or_insert(tensor);
             if first != tensor && adapter.keeps_ties() {
                 continue;
             }
@@ -227,28 +232,6 @@ impl InLayout<'_> {
         }
         Ok(())
     }
-}
-
-fn with_rows(matrix: &View, TrainedRows { indices, values, .. }: &TrainedRows) -> Result<View> {
-    let values = widened(values)?;
-    let len = match (matrix.shape(), values.shape()) {
-        (&[len, width], shape)
-            if shape == [indices.len(), width] && indices.iter().all(|&index| index < len) =>
-        {
-            len
-        }
-        (base, shape) => bail!(
-            InvalidArgument,
-            "the trained rows of shape {shape:?}, or their trainable_token_indices, do not fit the base's {base:?}"
-        ),
-    };
-    let (mut parts, mut next) = (Vec::new(), 0);
-    for (index, row) in indices.iter().copied().zip(0..).collect::<BTreeMap<usize, usize>>() {
-        parts.extend([matrix.narrow(0, next..index)?, values.narrow(0, row..row + 1)?]);
-        next = index + 1;
-    }
-    parts.push(matrix.narrow(0, next..len)?);
-    View::concat(&parts, 0)
 }
 
 /// Tells which way round a square weight is stored, which its shape does not.

@@ -93,6 +93,10 @@ impl Layer {
         self.has_any(&[Part::A, Part::B, Part::Magnitudes, Part::BiasOfB])
     }
 
+    pub(super) fn has_magnitudes(&self) -> bool {
+        self.has_any(&[Part::Magnitudes])
+    }
+
     pub(super) fn changes_weight(&self) -> bool {
         !self.changes_bias() || self.has_product() || self.has_any(&[Part::WeightChange])
     }

@@ -13,6 +13,7 @@ mod kinds;
 mod layer;
 mod parameters;
 mod places;
+mod rows;
 mod settings;
 mod tensors;
 
@@ -50,6 +51,8 @@ pub(crate) fn lora(base: &Catalog, files: &Catalog, share: f64) -> Result<Catalo
             Changes::of(&adapter, &mut places, &mut tensors, has_new_class)?;
         let ties = follow::join_ties(&module, &in_module, &mut tensors, &base.table.context)?;
         in_module.replace(&adapter, &mut tensors, &files.table.context)?;
+        rows::require_listed(&in_module.rows, &tensors, &files.table.context)?;
+        rows::grow(&in_module.rows, &architecture, &mut tensors)?;
         follow::vocabulary(&architecture, &module.arrays, &mut tensors, notes)?;
         follow::labels(&architecture, &module.arrays, &tensors, has_new_class, files, notes)?;
         in_module.add(&adapter, &architecture, &mut tensors, share)?;

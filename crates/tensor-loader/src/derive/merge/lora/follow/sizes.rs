@@ -73,6 +73,12 @@ pub(crate) fn vocabulary(
             continue;
         };
         let (view, wanted) = (tensors.view(position), len.saturating_add(to).saturating_sub(from));
+        if view.shape()[axis] > wanted.max(len) {
+            bail!(
+                InvalidArgument,
+                "the vocabulary has grown to {to}, but the adapter has more rows of {name:?}"
+            );
+        }
         if view.shape()[axis] != wanted {
             let Some(view) = with_len(view, axis, wanted)? else {
                 bail!(

@@ -1,5 +1,5 @@
-//! A file of diffusers: PEFT's names behind a component's, and PEFT's settings as JSON in the header, with the same
-//! prefix. A file without settings is a [`bare`](super::bare) one.
+//! A file of diffusers: PEFT's names or its older ones behind a component's, and PEFT's settings as JSON in the
+//! header, with the same prefix. A file without settings is a [`bare`](super::bare) one.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -7,6 +7,7 @@ use std::rc::Rc;
 use serde_json::{Map, Value};
 
 use super::Source;
+use super::older_names::in_peft;
 use super::peft::Reader;
 use crate::Result;
 use crate::catalog::parse_json;
@@ -54,6 +55,7 @@ pub(super) fn read(source: &Source<'_>) -> Result<Adapter> {
     let settings = settings_by_component(source).map_err(|error| error.at("the settings in its header"))?;
     let mut reader = Reader::default();
     source.for_each(|name, view| {
+        let name = &*in_peft(name);
         // A model that saves its own adapter writes no prefix, and a component without settings is not scaled.
         match settings.get_key_value(component(name)).or_else(|| settings.get_key_value("")) {
             Some((prefix, settings)) => reader.add(name, view, Some(settings), prefix),

@@ -5,6 +5,7 @@ mod diffusers;
 mod gguf;
 mod kohya;
 mod mlx;
+mod older_names;
 mod peft;
 
 use super::adapter::Adapter;

@@ -8,7 +8,7 @@ use crate::catalog::without_bom;
 use crate::derive::merge::lora::adapter::{Adapter, TrainedRows};
 use crate::derive::merge::lora::layer::{Part, Scale};
 use crate::derive::merge::lora::settings::Settings;
-use crate::error::{bail, error};
+use crate::error::bail;
 use crate::hub::ADAPTER_CONFIG;
 use crate::view::View;
 
@@ -86,8 +86,7 @@ impl Reader {
             }
             ("trainable_tokens_delta", []) => {
                 let indices = settings.and_then(|settings| settings.trained_rows(&unwrapped(path)));
-                let unlisted = || error!(Malformed, "trainable_token_indices does not list its rows");
-                let (tensor, indices) = (format!("{layer}.weight"), indices.ok_or_else(unlisted)?);
+                let tensor = format!("{layer}.weight");
                 self.adapter.trained_rows.push(TrainedRows { tensor, indices, values: view.clone() });
                 return Ok(());
             }
