@@ -10,13 +10,12 @@ use super::adapter::{Adapter, Replacement, TrainedRows};
 use super::layer::Layer;
 use super::places::{Places, root};
 use super::rows;
-use super::tensors::{Place, Span, Tensors};
+use super::tensors::{Place, Span, Tensors, widened};
 use crate::context::Context;
 use crate::derive::architecture::Architecture;
 use crate::derive::layout::Role;
 use crate::error::{bail, error};
-use crate::view::View;
-use crate::{DType, Error, Result};
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Changes<'a> {
@@ -135,11 +134,6 @@ impl<'a> Changes<'a> {
         }
         Err(lacking(places, &[&layer.name, endings[0]].concat()))
     }
-}
-
-pub(super) fn widened(view: &View) -> Result<View> {
-    view.require_data()?;
-    if view.dtype().is_float() { view.cast(DType::Float32) } else { Ok(view.clone()) }
 }
 
 impl InLayout<'_> {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::adapter::TrainedRows;
-use super::changes::widened;
-use super::tensors::{Span, Tensors};
+use super::tensors::{Span, Tensors, widened};
 use crate::Result;
 use crate::context::Context;
 use crate::derive::architecture::Architecture;

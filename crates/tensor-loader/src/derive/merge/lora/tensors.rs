@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use crate::Result;
 use crate::derive::layout::Arrays;
 use crate::error::{bail, error};
 use crate::tensor::ties_of_views;
 use crate::view::View;
+use crate::{DType, Result};
 
 /// Rows of a tensor, or with `None` all of it.
 #[derive(Clone)]
@@ -29,6 +29,11 @@ pub(super) enum Place {
     File(Vec<Span>),
     /// The base is one component of a pipeline, and the tensor belongs to another.
     OtherComponent,
+}
+
+pub(super) fn widened(view: &View) -> Result<View> {
+    view.require_data()?;
+    if view.dtype().is_float() { view.cast(DType::Float32) } else { Ok(view.clone()) }
 }
 
 pub(super) struct Tensors {
