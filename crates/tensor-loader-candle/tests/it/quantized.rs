@@ -44,7 +44,7 @@ fn range_of_rows_is_a_qtensor_too() {
 fn what_is_not_whole_blocks_of_candles_is_refused_by_name() {
     let (_, stored) = quantized(GgmlDType::Q8_0);
     let other_scheme = Weights::open(fixture("torch/quantized-torch2.pt")).unwrap().tensor("qint8").unwrap();
-    let widened = stored.cast(tensor_loader::DType::Float32).unwrap();
+    let widened = stored.cast(tensor_loader::DType::Int32).unwrap();
     let big_endian = Weights::open(fixture("gguf/big-endian.gguf")).unwrap();
     let big_endian = big_endian.tensors().find(|tensor| tensor.scheme() == Some("Q8_0")).unwrap();
     for tensor in [quantized(GgmlDType::Q8K).1, other_scheme, widened, big_endian] {

@@ -4,6 +4,15 @@ use tensor_loader::{DType, Tensor, Weights, load};
 
 use crate::{cases, contents, sha256};
 
+/// Whether it holds codes that can be dequantized. Those of a subclass of the user's own are refused.
+fn has_values(tensor: &Tensor) -> bool {
+    if tensor.scheme() == Some("unknown") {
+        assert!(tensor.dequantized().is_err());
+        return false;
+    }
+    tensor.is_quantized()
+}
+
 #[test]
 fn loaded_tensors_are_those_that_python_reads() {
     for (path, expected) in cases() {
@@ -20,7 +29,7 @@ fn loaded_tensors_are_those_that_python_reads() {
                 serde_json::json!([tensor.dtype().name(), tensor.shape()]),
                 serde_json::json!([wanted["dtype"], wanted["shape"]])
             );
-            if tensor.is_quantized() {
+            if has_values(tensor) {
                 let (after, before) =
                     (tensor.dequantized().unwrap(), weights.tensor(name).unwrap().dequantized().unwrap());
                 assert_eq!(after.bytes().unwrap(), before.bytes().unwrap(), "{path:?} {name}");
@@ -87,7 +96,7 @@ fn narrowing_gives_that_part_of_the_whole() {
             Weights::open(&path).unwrap().tensors().filter(|tensor| tensor.has_data() && !tensor.is_empty())
         {
             check_narrowing(&tensor);
-            if tensor.is_quantized() {
+            if has_values(&tensor) {
                 check_narrowing(&tensor.dequantized().unwrap().cast(DType::Float16).unwrap());
             }
         }
