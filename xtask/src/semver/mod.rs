@@ -21,7 +21,6 @@ const RELEASED: &[(&str, &str)] = &[
     ("tensor-loader", "--all-features"),
     // Its features add nothing public, and take minutes to compile.
     ("tensor-loader-candle", "--default-features"),
-    ("tensor-loader-remote", "--all-features"),
     ("zipview", "--all-features"),
 ];
 /// It reads rustdoc's JSON, whose format changes with the toolchain.

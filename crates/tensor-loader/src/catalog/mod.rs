@@ -136,6 +136,10 @@ pub(crate) struct SkippedBytes {
     pub(crate) after: usize,
 }
 
+// Nothing that a caller can reach through it changes.
+impl std::panic::UnwindSafe for Skipped {}
+impl std::panic::RefUnwindSafe for Skipped {}
+
 impl std::fmt::Debug for Skipped {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Skipped").field("name", &self.name).field("reason", &self.reason).finish()

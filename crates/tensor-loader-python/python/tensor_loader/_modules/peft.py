@@ -84,11 +84,13 @@ def _token_rows(model: Model) -> Iterator[tuple[str, str, Origin]]:
     """For `trainable_token_indices`: the trained rows, PEFT's record of the base's, and where those lie."""
     for prefix, layer in model.modules.items():
         if "trainable_tokens_original" in layer._modules and not layer.merged:
+            matrix = layer.get_base_layer().weight
+            key = next(key for key, parameter in layer.named_parameters() if parameter is matrix)
             for adapter, rows in layer.token_indices.items():
                 yield (
                     f"{prefix}trainable_tokens_delta.{adapter}",
                     f"{prefix}trainable_tokens_original.{adapter}",
-                    Origin(f"{prefix}base_layer.weight", rows),
+                    Origin(prefix + key, rows),
                 )
 
 
