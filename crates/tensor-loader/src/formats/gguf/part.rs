@@ -8,7 +8,7 @@ use crate::catalog::{Builder, Catalog};
 use crate::source::{Bytes, Region};
 use crate::{Limit, Result};
 
-/// A header does not state its length, so this many times its least is asked of a far file.
+/// A header does not state its length, so this many times its least is read.
 const GROWTH: usize = 3;
 
 pub(super) struct GgufFile {
@@ -33,8 +33,14 @@ impl GgufFile {
                 },
             };
             whole.context.check(Limit::HeaderBytes, least)?;
-            let more = file.part(head.len()..(least as usize).saturating_mul(GROWTH).min(most)).load()?;
-            head = Bytes::held(&whole.context, [&*head, &*more].concat());
+            let end = (least as usize).saturating_mul(GROWTH).min(most);
+            // Reading a local head again is cheaper than the fresh memory for joining two.
+            head = match file.source() {
+                None => file.head(end)?,
+                Some(_) => {
+                    Bytes::held(&whole.context, [&*head, &*file.part(head.len()..end).load()?].concat())
+                }
+            };
         }
     }
 
