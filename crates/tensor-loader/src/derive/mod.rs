@@ -12,6 +12,7 @@ mod loose;
 pub(crate) mod merge;
 pub(crate) mod noted_ties;
 mod rename;
+mod setting;
 mod state_dict;
 mod subtree;
 mod suggest;

@@ -2,15 +2,7 @@
 
 use serde_json::Value;
 
-pub(super) fn is_set(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Bool(false) => false,
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(items) => !items.is_empty(),
-        Value::Bool(true) | Value::Number(_) => true,
-    }
-}
+pub(super) use crate::derive::setting::is_set;
 
 /// The keys and values of an object. Anything else has none.
 pub(super) fn members(json: &Value) -> impl Iterator<Item = (&String, &Value)> {

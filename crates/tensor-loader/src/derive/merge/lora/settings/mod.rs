@@ -7,19 +7,8 @@ use serde_json::Value;
 
 pub(super) use self::peft::{Settings, Version};
 use crate::Result;
+pub(super) use crate::derive::setting::is_set;
 use crate::error::bail;
-
-/// As Python tests a value, except that 0 is a value like any other.
-pub(super) fn is_set(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Bool(value) => *value,
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(entries) => !entries.is_empty(),
-        Value::String(text) => !text.is_empty(),
-        Value::Number(_) => true,
-    }
-}
 
 /// The settings that the user has declared harmless, on opening the adapter or the base.
 #[derive(Clone, Copy)]
