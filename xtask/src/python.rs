@@ -21,6 +21,8 @@ pub(crate) enum Environment {
     Quantizers,
     /// `Newest`, and timm on its import path.
     Vision,
+    /// ONNX, h5py, Keras, TensorFlow, Flax and Orbax.
+    Frameworks,
     /// maturin, pytest and the libraries that the wheel's tests meet.
     Wheel,
 }
@@ -31,6 +33,7 @@ impl Environment {
         let name = match self {
             Self::Newest | Self::Quantizers | Self::Vision => "newest",
             Self::Old => "old",
+            Self::Frameworks => "frameworks",
             Self::Wheel => "wheel",
         };
         let (folder, requirements) = folder_and_requirements(name)?;
