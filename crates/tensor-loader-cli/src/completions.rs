@@ -16,7 +16,7 @@ impl Completions {
     pub(crate) fn run(&self) -> Result<()> {
         // The generator panics if its writer fails, so it gets one that cannot.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Arguments::command(), env!("CARGO_BIN_NAME"), &mut script);
+        clap_complete::generate(self.shell, &mut Arguments::command(), crate::NAME, &mut script);
         output::data(|out| Ok(out.write_all(&script)?))
     }
 }

@@ -1,7 +1,6 @@
 //! How an error reaches the user: its message, the flag that resolves it, and the exit status.
 
 use std::fmt;
-use std::process::ExitCode;
 
 use tensor_loader::{ErrorKind, Remedy};
 
@@ -39,7 +38,14 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
+/// Also for `--help` and `--version`, which clap gives as errors.
+pub(crate) fn report_usage(error: &clap::Error) -> u8 {
+    // A reader that has seen enough is no failure.
+    let _ = error.print();
+    if error.use_stderr() { 2 } else { 0 }
+}
+
+pub(crate) fn report(error: &anyhow::Error) -> u8 {
     output::message(style::BAD, "error", format_args!("{error:#}"));
     let failure = error.downcast_ref::<Failure>();
     let hint = error.downcast_ref().and_then(hint_for);
@@ -48,7 +54,7 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     for hint in failure.iter().flat_map(|failure| &failure.hints).chain(&flags) {
         output::message(style::ACCENT, "hint", hint);
     }
-    ExitCode::from(failure.map_or(1, |failure| failure.status))
+    failure.map_or(1, |failure| failure.status)
 }
 
 /// The flag that resolves an error of the library.
