@@ -31,6 +31,8 @@ pub enum ErrorKind {
     InvalidArgument,
     /// The caller's writer failed.
     Io(io::ErrorKind),
+    /// The value with this index is NaN, infinite, or too large for the scales of the block type.
+    Unencodable(usize),
 }
 
 impl Error {

@@ -2,9 +2,14 @@
 #![forbid(unsafe_code)]
 
 mod cursor;
+#[cfg(feature = "decode")]
 mod decode;
+#[cfg(feature = "encode")]
+mod encode;
 mod error;
 mod header;
+#[cfg(feature = "encode")]
+mod importance;
 mod parse;
 mod place;
 mod split;
@@ -13,9 +18,14 @@ mod value;
 mod writer;
 
 pub use cursor::ByteOrder;
+#[cfg(feature = "decode")]
 pub use decode::Decoder;
+#[cfg(feature = "encode")]
+pub use encode::Encoder;
 pub use error::{Error, ErrorKind, Result};
 pub use header::{Header, MAGIC, TensorInfo};
+#[cfg(feature = "encode")]
+pub use importance::ImportanceMatrix;
 pub use split::{PartName, Split};
 pub use tensor_type::TensorType;
 pub use value::{Array, Bookmark, Items, Text, Value, ValueType};
