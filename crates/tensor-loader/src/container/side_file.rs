@@ -87,7 +87,7 @@ impl SideFile {
     }
 
     /// Opened in a context of its own, or each read would raise the limits of the weights.
-    fn storage_apart(&self) -> Result<Arc<Storage>> {
+    pub(super) fn storage_apart(&self) -> Result<Arc<Storage>> {
         self.storage_in(&Context::new(None, &self.context.options))
     }
 

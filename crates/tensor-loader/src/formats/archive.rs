@@ -104,10 +104,15 @@ fn read_members(
     formats: Formats,
 ) -> Result<()> {
     let mut parts = Vec::new();
-    for (position, name) in folder.unopened() {
-        if let Some(part) = read_member(builder, folder, position, &name, formats)? {
-            folder.dismiss(position)?;
-            parts.push((name, part));
+    for may_yield in [false, true] {
+        if may_yield && (has_weights || !parts.is_empty()) {
+            break;
+        }
+        for (position, name) in folder.unopened() {
+            if let Some(part) = read_member(builder, folder, position, &name, formats, may_yield)? {
+                folder.dismiss(position)?;
+                parts.push((name, part));
+            }
         }
     }
     match parts.as_slice() {
@@ -140,13 +145,17 @@ fn read_member(
     position: usize,
     name: &str,
     formats: Formats,
+    may_yield: bool,
 ) -> Result<Option<Catalog>> {
     builder.charge(STEPS_PER_MEMBER, 0)?;
     let file = folder.file(position)?;
     let head = file.head(HEAD)?;
+    let is_wanted = match may_yield {
+        true => formats.yielding(&head, || file.storage()?.as_file())?.is_some(),
+        false => formats.may_hold_weights(&head),
+    };
     // Arrays were dealt with apart.
-    if !formats.may_hold_weights(&head) || formats.signed(&head).is_some_and(|row| row.format == Format::Npy)
-    {
+    if !is_wanted || formats.signed(&head).is_some_and(|row| row.format == Format::Npy) {
         return Ok(None);
     }
     let mut part = builder.for_part();

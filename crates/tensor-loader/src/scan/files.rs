@@ -23,8 +23,13 @@ pub(super) fn search(search: &mut Search, address: &Address) -> Result<()> {
     match search.file(address, Expect::of_chosen_file(&name)) {
         Err(missing) if address.may_be_folder_after(&missing) => match address.list()? {
             Some(entries) if !entries.is_empty() => folder(search, address),
-            _ => Err(missing),
+            _ => completed(search, address, missing),
         },
+        Err(missing)
+            if missing.io_error().is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound) =>
+        {
+            completed(search, address, missing)
+        }
         Err(error) => Err(error),
         Ok(None) => Ok(()),
         Ok(Some(unknown)) => {
@@ -39,6 +44,12 @@ pub(super) fn search(search: &mut Search, address: &Address) -> Result<()> {
             if is_judged { Ok(()) } else { Err(unknown.error) }
         }
     }
+}
+
+/// Searches the file that a prefix stands for.
+fn completed(search: &mut Search, prefix: &Address, missing: Error) -> Result<()> {
+    let whole = FORMATS.completed(&Context::new(None, search.options()), prefix)?.ok_or(missing)?;
+    search.file(&whole, Expect::Weights)?.map_or(Ok(()), |unknown| Err(unknown.error))
 }
 
 /// Searches the files that an index names, and says whether it is one.

@@ -20,9 +20,32 @@ impl Formats {
         self.rows.iter().find(|row| shows(row.sign, head))
     }
 
-    /// Whether a file with this start is worth opening among others.
+    /// Whether a file with this start is worth opening among others, in a format that does not yield.
     pub(crate) fn may_hold_weights(self, head: &[u8]) -> bool {
-        self.signed(head).map_or_else(|| Codec::of(head).is_some(), |row| row.holds_data)
+        self.signed(head).map_or_else(|| Codec::of(head).is_some(), |row| row.holds_data && !row.yields)
+    }
+
+    /// The format of a file with this start, if it is one that yields. Only a probe needs the file to be opened.
+    pub(crate) fn yielding(
+        self,
+        head: &[u8],
+        open: impl Fn() -> Result<Region>,
+    ) -> Result<Option<&'static Row>> {
+        let row = match self.signed(head) {
+            None => self.probed(head, open)?,
+            signed => signed,
+        };
+        Ok(row.filter(|row| row.yields && row.holds_data && row.read_file.is_ok()))
+    }
+
+    /// Without its feature a format is taken at its hint, so that a refusal can name the feature.
+    fn probed(self, head: &[u8], open: impl Fn() -> Result<Region>) -> Result<Option<&'static Row>> {
+        for row in self.rows.iter().filter(|row| (row.hint)(head)) {
+            if row.probe.map_or(Ok(true), |probe| probe(&open()?))? {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
     }
 
     /// The refusal of a file that is of no format.
@@ -80,10 +103,14 @@ impl Formats {
             (None, Some(codec)) => {
                 return self.read(builder, codec.decompress(save)?.region()).map(|()| save.len());
             }
-            (None, None) => {
-                foreign::refuse(&head)?;
-                self.rows.iter().find(|row| shows(row.guess, &head)).ok_or_else(|| self.unknown(&head))?
-            }
+            (None, None) => match self.probed(&head[..head.len().min(HEAD)], || Ok(save.clone()))? {
+                Some(row) if row.probe.is_ok() => row,
+                hinted => {
+                    foreign::refuse(&head)?;
+                    let guessed = self.rows.iter().find(|row| shows(row.guess, &head));
+                    guessed.or(hinted).ok_or_else(|| self.unknown(&head))?
+                }
+            },
         };
         if !row.is_wrapper && builder.set_format(row.format) {
             builder.notes.file = Some(save.clone());

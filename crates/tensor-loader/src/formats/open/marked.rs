@@ -1,8 +1,10 @@
 //! Reads what consists of several files. Here names do count, since they are the folder's format.
 
+use super::numbered::sort_versions;
 use super::row::{Formats, Row};
 use crate::catalog::Builder;
 use crate::container::Folder;
+use crate::hub::weights;
 use crate::{Format, Result};
 
 /// A folder whose files are together of one format.
@@ -38,7 +40,17 @@ impl Formats {
     ///
     /// People zip a model together with its folder, so they are looked for at any depth.
     pub(crate) fn read_marked_folders(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<bool> {
-        let found = self.marked_folders(folder, |_| true)?;
+        self.read_marked_folders_of(builder, folder, |_| true)
+    }
+
+    /// As [`read_marked_folders`](Self::read_marked_folders), for some of the rows.
+    pub(super) fn read_marked_folders_of(
+        self,
+        builder: &mut Builder,
+        folder: &mut Folder<'_>,
+        is_wanted: fn(&Row) -> bool,
+    ) -> Result<bool> {
+        let found = self.marked_folders(folder, is_wanted)?;
         if found.len() > 1 {
             builder.set_format(Format::Archive);
         }
@@ -55,8 +67,12 @@ impl Formats {
 
     /// Whether the folder holds a checkpoint that is split by rank. This leaves its listing as it is.
     pub(super) fn has_ranks(self, folder: &Folder<'_>) -> Result<bool> {
-        let found = self.marked_folders(&mut folder.around(""), |row| row.is_part.is_ok())?;
-        Ok(!found.is_empty())
+        self.is_marked(folder, |row| row.is_part.is_ok())
+    }
+
+    /// Whether the folder is one of these rows. This leaves its listing as it is.
+    pub(super) fn is_marked(self, folder: &Folder<'_>, is_wanted: fn(&Row) -> bool) -> Result<bool> {
+        Ok(!self.marked_folders(&mut folder.around(""), is_wanted)?.is_empty())
     }
 
     fn marked_folders(
@@ -64,8 +80,9 @@ impl Formats {
         folder: &mut Folder<'_>,
         is_wanted: fn(&Row) -> bool,
     ) -> Result<Vec<MarkedFolder>> {
-        // Nearly all names are those of storages, which end in a digit.
-        let names = folder.names().filter(|(_, name)| !name.ends_with(|last: char| last.is_ascii_digit()));
+        // Nearly all names are those of storages, which are bare numbers.
+        let is_number = |name: &str| name.trim_end_matches(|last: char| last.is_ascii_digit()).ends_with('/');
+        let names = folder.names().filter(|(_, name)| !is_number(name));
         let mut marked = Vec::new();
         for (_, name) in names {
             for (row, format) in self.rows.iter().enumerate().filter(|(_, format)| is_wanted(format)) {
@@ -78,6 +95,12 @@ impl Formats {
                 }
             }
         }
+        let yields = |each: &MarkedFolder| self.rows[each.row].yields;
+        let is_usual =
+            |(_, name): (_, &str)| weights::single_files().any(|usual| cuts(name).any(|cut| cut.1 == usual));
+        if marked.iter().any(yields) && folder.names().any(is_usual) {
+            marked.retain(|each| !yields(each));
+        }
         let mut found = Vec::new();
         for each in marked {
             if folder.within(&each.subfolder, |folder| self.is_confirmed(each.row, folder, &each.marker))? {
@@ -85,11 +108,16 @@ impl Formats {
             }
         }
         // Whatever lies deeper belongs to the outermost, and within one folder the first row wins.
-        let depth = |each: &MarkedFolder| each.subfolder.matches('/').count();
+        let depth = |each: &MarkedFolder| (yields(each), each.subfolder.matches('/').count());
         let outermost = found.iter().map(depth).min();
         found.retain(|each| Some(depth(each)) == outermost);
         found.sort_by(|a, b| (&a.subfolder, a.row, &a.marker).cmp(&(&b.subfolder, b.row, &b.marker)));
         found.dedup_by(|a, b| a.subfolder == b.subfolder);
+        if found.iter().all(|each| self.rows[each.row].is_versioned)
+            && sort_versions(&mut found, |each| each.subfolder.trim_end_matches('/'))
+        {
+            found.truncate(1);
+        }
         Ok(found)
     }
 

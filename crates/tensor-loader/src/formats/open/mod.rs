@@ -11,6 +11,7 @@ mod part;
 mod pipeline;
 mod row;
 mod run;
+mod yielding;
 
 pub(crate) use self::file::HEAD;
 pub(crate) use self::foreign::{cut_file, hides_contents};

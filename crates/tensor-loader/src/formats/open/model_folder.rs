@@ -1,10 +1,13 @@
 //! Opens a path: a file, or the model in a folder.
 
+use std::io;
+
 use super::file::HEAD;
 use super::foreign::{cut_file, unreadable};
 use super::leftovers::{self, try_usual_names};
 use super::pipeline::{self, Component};
 use super::row::Formats;
+use super::yielding::Head;
 use super::{hub_cache, run};
 use crate::catalog::{Array, Builder, Config};
 use crate::container::Folder;
@@ -13,6 +16,9 @@ use crate::hub::weights::{self as weight_names, INDEX, Shard};
 use crate::hub::{self, CONFIG, keys};
 use crate::source::Address;
 use crate::{Error, ErrorKind, Format, Notice, Result};
+
+/// A folder with more files at its top than this is not opened all at once.
+const MOST_OPENED_AHEAD: usize = 16;
 
 /// The file that a folder's weights are read from.
 struct Choice {
@@ -99,12 +105,25 @@ impl Formats {
             // A store has no empty folders, so a folder without a file is a path that does not exist.
             Err(missing) if address.may_be_folder_after(&missing) => {
                 match self.model_folder(builder, address)? {
-                    folder if folder.len() == 0 && folder.subfolders().is_empty() => Err(missing),
+                    folder if folder.len() == 0 && folder.subfolders().is_empty() => {
+                        self.read_completed(builder, address, missing)
+                    }
                     folder => self.read_model(builder, folder),
                 }
             }
+            Err(missing)
+                if missing.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound) =>
+            {
+                self.read_completed(builder, address, missing)
+            }
             Err(error) => Err(error),
         }
+    }
+
+    fn read_completed(self, builder: &mut Builder, address: &Address, missing: Error) -> Result<()> {
+        let whole = self.completed(&builder.context, address)?.ok_or(missing)?;
+        let file = whole.open(&builder.context)?;
+        self.read_beside(builder, &file, &mut || Folder::at(file.context(), &whole.parent()).map(Some))
     }
 
     fn read_model_folder(self, builder: &mut Builder, address: &Address) -> Result<()> {
@@ -114,7 +133,12 @@ impl Formats {
 
     fn model_folder(self, builder: &mut Builder, address: &Address) -> Result<Folder<'static>> {
         let mut folder = hub_cache::current_revision(&builder.context, address)?;
-        if try_usual_names(&mut folder)? {
+        let mut is_guessed = try_usual_names(&mut folder)?;
+        if !folder.is_listed() && !weight_names::usual().any(|name| folder.has(&name)) {
+            folder.try_names(self.usual_names().map(str::to_owned))?;
+            is_guessed = folder.len() > 0;
+        }
+        if is_guessed {
             let what = "the folder cannot be listed, so only side files with the usual names are found";
             builder.notes.notices.push(Notice::new(what).routine());
         }
@@ -122,7 +146,7 @@ impl Formats {
         Ok(folder)
     }
 
-    fn read_model(self, builder: &mut Builder, mut folder: Folder<'_>) -> Result<()> {
+    pub(super) fn read_model(self, builder: &mut Builder, mut folder: Folder<'_>) -> Result<()> {
         let components = pipeline::components(&mut folder)?;
         let home = match self.read_pipeline(builder, &folder, components.as_deref().unwrap_or_default())? {
             true => Some(String::new()),
@@ -142,7 +166,7 @@ impl Formats {
     /// Gives the likeliest reason that a folder has no weights.
     fn refuse_empty(self, folder: &Folder<'_>) -> Result<()> {
         run::choice_of_steps(folder).map_or(Ok(()), Err)?;
-        let cause_in = |(name, head): &(&str, Vec<u8>)| {
+        let cause_in = |(name, head): &Head| {
             cut_file(name).or_else(|| Some(unreadable(head)?.at(format_args!("{name:?}")).to_string()))
         };
         let cause = self.heads(folder)?.iter().find_map(cause_in);
@@ -193,7 +217,7 @@ impl Formats {
             choice = None;
         }
         if choice.is_none() {
-            if self.read_marked_folders(builder, folder)? {
+            if self.read_marked_folders_of(builder, folder, |row| !row.yields)? {
                 return Ok(Some(String::new()));
             }
             if let Some(name) = run::model_subfolder(folder)? {
@@ -201,10 +225,40 @@ impl Formats {
             }
             choice = only_variant(folder)?.or_else(|| run::model_file(folder).map(Choice::from));
         }
-        if choice.is_none() {
-            choice = self.only_weight_file(folder)?.map(Choice::from);
+        match choice {
+            Some(choice) => self.read_choice(builder, folder, &choice).map(|()| Some(String::new())),
+            None => self.read_unnamed(builder, folder),
         }
-        choice.map(|choice| self.read_choice(builder, folder, &choice).map(|()| String::new())).transpose()
+    }
+
+    /// As [`read_weights`](Self::read_weights), where only the contents of the files tell.
+    fn read_unnamed(self, builder: &mut Builder, folder: &mut Folder<'_>) -> Result<Option<String>> {
+        if folder.len() <= MOST_OPENED_AHEAD && self.is_marked(folder, |row| row.yields)? {
+            // Its reader is about to ask for them again.
+            let names: Vec<_> = folder.names().map(|(_, name)| name.to_owned()).collect();
+            folder.open_ahead(names.iter().map(String::as_str))?;
+        }
+        let mut heads = self.heads(folder)?;
+        let found: Vec<_> =
+            heads.extract_if(.., |(_, head)| self.may_hold_weights(head)).map(|(name, _)| name).collect();
+        let choice = match only_weight_file(folder, &found).transpose() {
+            None => return self.read_yielding(builder, folder, &heads),
+            Some(choice) => choice.map(Choice::from),
+        };
+        let (mut other, mut untouched) = (builder.for_part(), folder.afresh());
+        other.notes = builder.notes.clone();
+        let Err(error) = choice.and_then(|choice| self.read_choice(builder, folder, &choice)) else {
+            return Ok(Some(String::new()));
+        };
+        // Raw numbers can start with a signature by chance. They are no model if another one reads them as its data.
+        if error.kind() != ErrorKind::Io
+            && let Ok(home @ Some(_)) = self.read_yielding(&mut other, &mut untouched, &heads)
+            && found.iter().all(|name| untouched.has_reached(name))
+        {
+            (*builder, *folder) = (other, untouched);
+            return Ok(home);
+        }
+        Err(error)
     }
 
     fn read_choice(self, builder: &mut Builder, folder: &mut Folder<'_>, choice: &Choice) -> Result<()> {
@@ -237,32 +291,32 @@ impl Formats {
     }
 
     /// The files that may be weights by their names, with their first bytes.
-    fn heads<'f>(self, folder: &'f Folder<'_>) -> Result<Vec<(&'f str, Vec<u8>)>> {
+    fn heads(self, folder: &Folder<'_>) -> Result<Vec<Head>> {
         let files: Vec<_> = folder.names().filter(|&(_, name)| name != hub::TRAINING_ARGUMENTS).collect();
-        folder.side_by_side(&files, |&(position, name)| Ok((name, folder.file(position)?.head(HEAD)?)))
+        folder.side_by_side(&files, |&(position, name)| {
+            Ok((name.to_owned(), folder.file(position)?.head(HEAD)?))
+        })
     }
+}
 
-    fn only_weight_file(self, folder: &Folder<'_>) -> Result<Option<String>> {
-        let heads = self.heads(folder)?;
-        let found: Vec<_> =
-            heads.iter().filter(|(_, head)| self.may_hold_weights(head)).map(|(name, _)| *name).collect();
-        match found.as_slice() {
-            [] => Ok(None),
-            [shard, ..] if found.iter().all(|name| Shard::of(name).is_some_and(|shard| shard.count > 1)) => {
-                bail!(Malformed, "the folder holds shards such as {shard:?}, but their {INDEX} is missing")
-            }
-            [only] => Ok(Some((*only).to_owned())),
-            _ if found.contains(&weight_names::MLX_ADAPTER)
-                && folder.names().any(|(_, name)| name == hub::ADAPTER_CONFIG) =>
-            {
-                Ok(Some(weight_names::MLX_ADAPTER.to_owned()))
-            }
-            _ => bail!(
-                Ambiguous,
-                "the folder holds {} weight files; open one: {:?}",
-                found.len(),
-                &found[..found.len().min(8)]
-            ),
+/// The model among the files that were `found` to hold weights.
+fn only_weight_file(folder: &Folder<'_>, found: &[String]) -> Result<Option<String>> {
+    match found {
+        [] => Ok(None),
+        [shard, ..] if found.iter().all(|name| Shard::of(name).is_some_and(|shard| shard.count > 1)) => {
+            bail!(Malformed, "the folder holds shards such as {shard:?}, but their {INDEX} is missing")
         }
+        [only] => Ok(Some(only.clone())),
+        _ if found.iter().any(|name| name == weight_names::MLX_ADAPTER)
+            && folder.names().any(|(_, name)| name == hub::ADAPTER_CONFIG) =>
+        {
+            Ok(Some(weight_names::MLX_ADAPTER.to_owned()))
+        }
+        _ => bail!(
+            Ambiguous,
+            "the folder holds {} weight files; open one: {:?}",
+            found.len(),
+            &found[..found.len().min(8)]
+        ),
     }
 }

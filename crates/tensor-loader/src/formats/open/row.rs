@@ -11,6 +11,8 @@ use crate::{Error, Format, Result};
 pub(super) type Optional<F> = std::result::Result<F, &'static str>;
 /// Judges a file by its first bytes. A name or an extension never counts.
 type Sign = fn(&[u8]) -> bool;
+/// Judges a file by any of its bytes.
+type Probe = fn(&Region) -> Result<bool>;
 type ReadFile = fn(&mut Builder, &Region, &mut Surroundings<'_, '_>) -> Result<()>;
 type ReadMember = fn(&mut Builder, &Arc<Storage>) -> Result<()>;
 /// Is given the name of the file that marked the folder.
@@ -22,10 +24,16 @@ pub(crate) struct Row {
     pub(crate) format: Format,
     pub(super) sign: Optional<Sign>,
     pub(super) guess: Optional<Sign>,
+    pub(super) hint: Sign,
+    pub(super) probe: Optional<Probe>,
     pub(super) read_file: Optional<ReadFile>,
     read_member: Optional<ReadMember>,
     pub(super) is_wrapper: bool,
     pub(super) holds_data: bool,
+    pub(super) yields: bool,
+    pub(super) is_versioned: bool,
+    pub(super) usual_names: &'static [&'static str],
+    pub(super) suffix: Option<&'static str>,
     pub(super) is_marker: fn(&str) -> bool,
     pub(super) companions: &'static [&'static [&'static str]],
     pub(super) confirm: Confirm,
@@ -33,6 +41,7 @@ pub(crate) struct Row {
     pub(super) is_part: Optional<IsPart>,
 }
 
+#[allow(dead_code, reason = "the rows that use all of it are being added")]
 impl Row {
     /// A format that nothing is taken for, until it is given a sign or a marker.
     pub(crate) const fn new(format: Format) -> Self {
@@ -41,10 +50,16 @@ impl Row {
             format,
             sign: Ok(|_| false),
             guess: Ok(|_| false),
+            hint: |_| false,
+            probe: Err(name),
             read_file: Err(name),
             read_member: Err(name),
             is_wrapper: false,
             holds_data: true,
+            yields: false,
+            is_versioned: false,
+            usual_names: &[],
+            suffix: None,
             is_marker: |_| false,
             companions: &[],
             confirm: |_, _| Ok(true),
@@ -68,6 +83,37 @@ impl Row {
         Self { guess, ..self }
     }
 
+    /// It is a file that starts with no signature. One whose first bytes give the `hint` is opened for `probe`.
+    pub(crate) const fn probed(
+        self,
+        hint: Sign,
+        probe: Optional<Probe>,
+        read_file: Optional<ReadFile>,
+    ) -> Self {
+        Self { hint, probe, read_file, ..self }
+    }
+
+    /// Models are exported to it, and the copy is left beside the original. So in a folder or an archive it counts
+    /// only if no row that does not yield finds anything.
+    pub(crate) const fn yields(self) -> Self {
+        Self { yields: true, ..self }
+    }
+
+    /// A file of one of these names wins over others that yield, and is asked for in a folder that cannot be listed.
+    pub(crate) const fn usually(self, usual_names: &'static [&'static str]) -> Self {
+        Self { usual_names, ..self }
+    }
+
+    /// Its producer names a file without this suffix, so a path that leads nowhere is tried with it.
+    pub(crate) const fn suffix(self, suffix: &'static str) -> Self {
+        Self { suffix: Some(suffix), ..self }
+    }
+
+    /// Of several that are named by a number, its producer loads the highest.
+    pub(crate) const fn versioned(self) -> Self {
+        Self { is_versioned: true, ..self }
+    }
+
     /// As [`file`](Self::file), for one that an archive can list without inflating it whole.
     pub(crate) const fn member(self, sign: Sign, read_member: Optional<ReadMember>) -> Self {
         let read_file: ReadFile =
@@ -85,7 +131,7 @@ impl Row {
         Self { holds_data: false, ..self }
     }
 
-    /// It is a folder, perhaps in an archive, with a file whose name `is_marker`. That name ends in no digit.
+    /// It is a folder, perhaps in an archive, with a file whose name `is_marker`. That name is no bare number.
     pub(crate) const fn folder(self, is_marker: fn(&str) -> bool, read_folder: Optional<ReadFolder>) -> Self {
         Self { is_marker, read_folder, ..self }
     }

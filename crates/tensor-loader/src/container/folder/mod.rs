@@ -1,10 +1,12 @@
 //! Files by name, whether they lie on the disk, in a store or in an archive.
 
-use std::path::{Component, Path};
-use std::sync::Arc;
+mod below;
 
-use foldhash::HashSet;
+use std::path::{Component, Path};
+use std::sync::{Arc, Mutex};
+
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use zipview::TarIndex;
 
@@ -13,6 +15,7 @@ use super::zip::ZipArchive;
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::source::{Address, Bytes, Region, Storage};
+use crate::threads::lock;
 use crate::{Result, threads};
 
 /// How the name of a file starts while we write it. One that a killed writer has left is no part of a model.
@@ -35,12 +38,16 @@ enum Listing<'z> {
     Files { files: Arc<IndexMap<String, SideFile, RandomState>>, home: Option<Home> },
 }
 
-/// A folder on the disk or in a store. At most its top is listed; other files join when they are asked for.
+/// A folder on the disk or in a store. Its top is listed if it can be; other files join when they are asked for.
 #[derive(Clone)]
 struct Home {
     address: Address,
     is_listed: bool,
     subfolders: Arc<[String]>,
+    /// The folders below the top that have been listed, each with its subfolders.
+    below: Arc<HashMap<String, Vec<String>>>,
+    /// The files that were opened, also through the folders [`around`](Folder::around) them.
+    reached: Arc<Mutex<HashSet<String>>>,
     /// Names that a store was asked for in vain.
     absent: HashSet<String>,
 }
@@ -48,11 +55,9 @@ struct Home {
 impl Home {
     /// Whether a name that is not in the listing may still exist.
     fn may_have(&self, name: &str) -> bool {
-        let is_covered = self.is_listed
-            && matches!(self.address, Address::Store(..))
-            && name
-                .split_once('/')
-                .is_none_or(|(top, _)| !self.subfolders.iter().any(|subfolder| subfolder == top));
+        let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let is_covered = matches!(self.address, Address::Store(..))
+            && (self.folders_in(folder).is_some() || !self.may_have_folder(folder));
         stays_inside(name) && !is_covered && !self.absent.contains(name)
     }
 
@@ -115,6 +120,8 @@ impl<'z> Folder<'z> {
             address: address.clone(),
             is_listed,
             subfolders: subfolders.into(),
+            below: Arc::default(),
+            reached: Arc::default(),
             absent: HashSet::default(),
         };
         Ok(Self::new(context, Listing::Files { files: Arc::new(files), home: Some(home) }))
@@ -127,6 +134,11 @@ impl<'z> Folder<'z> {
     /// `None` for an archive.
     pub(crate) fn address(&self) -> Option<&Address> {
         self.home().map(|home| &home.address)
+    }
+
+    /// Whether the names are all the files at its top.
+    pub(crate) fn is_listed(&self) -> bool {
+        self.home().is_none_or(|home| home.is_listed)
     }
 
     /// The folders at the top of one on the disk or in a store. The files in them are not among the names.
@@ -143,20 +155,6 @@ impl<'z> Folder<'z> {
             .filter(may_exist)
             .map(|home| Self::at(&self.context, &home.address.join(name)))
             .transpose()
-    }
-
-    /// Makes the files of `subfolder`, which ends with a slash, part of the names, if there is such a folder.
-    pub(crate) fn list_subfolder(&mut self, subfolder: &str) -> Result<()> {
-        let Listing::Files { files, home: Some(home) } = &mut self.listing else { return Ok(()) };
-        let path = normalized(&[&self.prefix, subfolder].concat());
-        if home.subfolders.contains(&path) {
-            for entry in home.address.join(&path).list()?.into_iter().flatten() {
-                let Some(size) = entry.size else { continue };
-                let file = SideFile::at(&self.context, entry.address, size);
-                Arc::make_mut(files).entry(format!("{path}/{}", entry.name)).or_insert(file);
-            }
-        }
-        Ok(())
     }
 
     /// Runs `work` on each item, several at once if that is how this folder's files are best read.
@@ -214,6 +212,27 @@ impl<'z> Folder<'z> {
     pub(crate) fn around(&self, name: &str) -> Self {
         let prefix = [&self.prefix, &name[..name.rfind('/').map_or(0, |slash| slash + 1)]].concat();
         Self { prefix, ..Self::new(&self.context, self.listing.clone()) }
+    }
+
+    /// The same folder, in which nothing counts as [reached](Self::has_reached) yet.
+    pub(crate) fn afresh(&self) -> Self {
+        let mut fresh = self.around("");
+        if let Listing::Files { home: Some(home), .. } = &mut fresh.listing {
+            home.reached = Arc::default();
+        }
+        fresh
+    }
+
+    /// Whether the file was opened, here or through a folder [`around`](Self::around) another file.
+    pub(crate) fn has_reached(&self, name: &str) -> bool {
+        self.home().is_some_and(|home| lock(&home.reached).contains(&[&self.prefix, name].concat()))
+    }
+
+    /// Counts the files that were [reached](Self::has_reached) as opened here.
+    pub(crate) fn dismiss_reached(&mut self) {
+        let reached: Vec<_> =
+            self.names().filter(|(_, name)| self.has_reached(name)).map(|(at, _)| at).collect();
+        self.dismissed.extend(reached);
     }
 
     /// Runs `read` within `subfolder`, which is empty or ends with a slash.
@@ -331,7 +350,20 @@ impl<'z> Folder<'z> {
             return Ok(storage.clone());
         }
         let storage = self.storage(position)?;
-        Ok(self.slot(position).insert(storage).clone())
+        Ok(self.note_opened(position, storage))
+    }
+
+    fn note_opened(&mut self, position: usize, storage: Arc<Storage>) -> Arc<Storage> {
+        if let Listing::Files { files, home: Some(home) } = &self.listing {
+            lock(&home.reached).extend(files.get_index(position).map(|(name, _)| name.clone()));
+        }
+        self.slot(position).insert(storage).clone()
+    }
+
+    /// Opens a file only to look at it, so that it raises no limit.
+    pub(crate) fn region_apart(&self, name: &str) -> Result<Region> {
+        let file = self.around("").get(name)?.ok_or_else(|| error!(Malformed, "{name:?} is missing"))?;
+        file.storage_apart()?.as_file()
     }
 
     /// Opens a file that may be large, and fetches none of it.
