@@ -17,6 +17,8 @@ pub enum Event {
     UsingCache(String),
     /// Signing in has failed for this reason, so only what is public can be read.
     NotSignedIn(String),
+    /// Clearing away a write's unfinished uploads has failed for this reason, so the bucket keeps their parts.
+    NotAborted(String),
 }
 
 impl fmt::Display for Event {
@@ -35,6 +37,9 @@ impl fmt::Display for Event {
                 "the Hub cannot be reached; reading what the cache has of commit {commit}, which may be old or partial"
             ),
             Self::NotSignedIn(cause) => write!(f, "going on without credentials: {cause}"),
+            Self::NotAborted(cause) => {
+                write!(f, "parts of an upload stay in the bucket, unseen, until a rule of its own deletes them: {cause}")
+            }
         }
     }
 }

@@ -1,9 +1,10 @@
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
 use object_store::ObjectStore;
-use tensor_loader::{OpenOptions, Result, Scan, Weights};
+use tensor_loader::{Notice, OpenOptions, Result, SaveOptions, Scan, Weights};
 
 use crate::event::{Event, Observer};
 use crate::net::{Cancel, Patience};
@@ -130,9 +131,36 @@ impl RemoteOptions {
         tensor_loader::scan_store(store, &path, options)
     }
 
+    /// As [`SaveOptions::save_model`], into a bucket. A URL that ends in a slash is a folder.
+    ///
+    /// ```no_run
+    /// use tensor_loader::{SaveOptions, Weights};
+    ///
+    /// let model = Weights::open("checkpoint-500")?;
+    /// tensor_loader_remote::RemoteOptions::new().save_model("s3://models/served/", &model, &SaveOptions::new())?;
+    /// # Ok::<(), tensor_loader::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`target`](Self::target) and [`SaveOptions::save_model`].
+    pub fn save_model(&self, url: &str, model: &Weights, options: &SaveOptions) -> Result<Vec<Notice>> {
+        let (options, path) = self.target(url, options.clone())?;
+        options.save_model(path, model)
+    }
+
+    /// Gives `options` for writing into the bucket of `url`, and the path within it, for any of their methods.
+    ///
+    /// # Errors
+    ///
+    /// If the URL does not begin with `s3://`, `gs://` or `az://`, or a variable is bad.
+    pub fn target(&self, url: &str, options: SaveOptions) -> Result<(SaveOptions, PathBuf)> {
+        let (store, path) = stores::connect_to_write(url, &self.settings()).map_err(about(url))?;
+        Ok((options.store(store), path.into()))
+    }
+
     fn connect(&self, url: &str) -> io::Result<Found> {
-        stores::connect(url, &self.settings())
-            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", crate::redact(url))))
+        stores::connect(url, &self.settings()).map_err(about(url))
     }
 
     fn settings(&self) -> Settings {
@@ -144,6 +172,10 @@ impl RemoteOptions {
             observer: self.observer.clone(),
         }
     }
+}
+
+fn about(url: &str) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", crate::redact(url)))
 }
 
 impl fmt::Debug for RemoteOptions {

@@ -9,21 +9,26 @@ use foldhash::{HashMap, HashSet};
 use crate::threads::lock;
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 
-/// The same for every path that leads to one file of the file system.
+/// The same for every path that leads to one file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct FileId(#[cfg(unix)] [u64; 2], #[cfg(not(unix))] PathBuf);
+pub(crate) enum FileId {
+    #[cfg(unix)]
+    Inode([u64; 2]),
+    /// A canonical path, or what a store calls the file.
+    Named(PathBuf),
+}
 
 impl FileId {
     /// `found` describes the file at `path`.
     #[cfg(unix)]
     pub(crate) fn new(_path: &Path, found: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
-        Self([found.dev(), found.ino()])
+        Self::Inode([found.dev(), found.ino()])
     }
 
     #[cfg(not(unix))]
     pub(crate) fn new(path: &Path, _found: &Metadata) -> Self {
-        Self(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+        Self::Named(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
     }
 
     /// Follows symbolic links. `None` if nothing lies there.

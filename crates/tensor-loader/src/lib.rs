@@ -67,7 +67,7 @@ pub use source::memory::OwnedBytes;
 pub use source::{Source, Store, StoreEntry};
 pub use tensor::{Index, Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes, ties};
 pub use weights::{Tensors, Weights};
-pub use write::{PlannedFile, SaveFormat, SaveOptions, SavePlan, save};
+pub use write::{PlannedFile, SaveFormat, SaveOptions, SavePlan, Uploads, WritableStore, save};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/runtime.md")]

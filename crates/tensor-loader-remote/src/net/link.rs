@@ -74,6 +74,16 @@ impl Link {
         self.wait(self.in_turn(async || timeout(self.patience.total(), question()).await?))
     }
 
+    /// As [`wait`](Self::wait), for work that a cancel must not leave half done.
+    pub(crate) fn wait_to_end<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        block_on(&|| false, work)
+    }
+
+    /// Blocks for one small change to the store, which is not cancelled.
+    pub(crate) fn insist<T>(&self, change: impl AsyncFn() -> Result<T, Fault>) -> Result<T, Fault> {
+        self.wait_to_end(self.in_turn(async || timeout(self.patience.pauses(), change()).await?))
+    }
+
     /// Runs `request` once a connection is free, and again after each pause that the server asks for.
     pub(crate) async fn in_turn<T>(
         &self,

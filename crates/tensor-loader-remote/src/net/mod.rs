@@ -3,6 +3,7 @@
 mod client;
 mod fault;
 mod link;
+mod outgoing;
 mod patience;
 mod pause;
 mod per_process;

@@ -48,6 +48,11 @@ impl Patience {
         (self.total / 4).max(self.slow_start)
     }
 
+    /// A write that makes no progress for this long is sent again. A store may take a while to join many parts.
+    pub(crate) fn write(self) -> Duration {
+        self.total / 2
+    }
+
     /// After this silence, the rest of a body is asked for again.
     pub(crate) fn stall(self) -> Duration {
         self.total / 8

@@ -26,6 +26,7 @@ use tokio::time::timeout;
 use url::{Origin, Url};
 
 use super::client::Clients;
+use super::outgoing::Outgoing;
 use super::{Fault, Patience, Refusal, pause};
 
 const MOST_REDIRECTS: usize = 10;
@@ -101,23 +102,25 @@ impl Transport {
 
     /// Sends one request to a service that issues credentials, and gives the body of its answer.
     pub(crate) async fn call_service(&self, request: &Parts, body: &Bytes) -> Result<Bytes, Fault> {
-        let response = timeout(self.patience.answer(), self.reach(request, body)).await??;
+        let body = Outgoing::new(body.clone());
+        let response = body.answered(self.patience.answer(), self.reach(request, &body)).await?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
-        Ok(self.document(response, false).await?.into_body().bytes().await.map_err(io::Error::other)?)
+        Ok(self.document(response, request).await?.into_body().bytes().await.map_err(io::Error::other)?)
     }
 
     async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
         let (request, body) = request.into_parts();
-        let body = body.as_bytes().cloned().unwrap_or_default();
-        let response = timeout(self.patience.answer(), self.reach(&request, &body)).await??;
-        // The other methods fetch credentials, and `object_store` looks at their refusals itself.
-        if !response.status().is_success() && matches!(request.method, Method::GET | Method::HEAD) {
+        let (body, is_write) = (Outgoing::of(body).await?, is_write(&request));
+        let silence = if is_write { self.patience.write() } else { self.patience.answer() };
+        let response = body.answered(silence, self.reach(&request, &body)).await?;
+        // The other requests fetch credentials, and `object_store` looks at their refusals itself.
+        if !response.status().is_success() && (is_write || request.method.is_safe()) {
             return Err(self.refusal(response).await);
         }
         if !request.headers.contains_key(RANGE) {
-            return self.document(response, request.method == Method::HEAD).await;
+            return self.document(response, &request).await;
         }
         if response.status() != StatusCode::PARTIAL_CONTENT {
             return Err(Fault::IgnoresRange(Arc::new(Mutex::new(Some(response)))));
@@ -131,7 +134,7 @@ impl Transport {
     }
 
     /// Follows redirects to the final answer.
-    async fn reach(&self, request: &Parts, body: &Bytes) -> Result<Response, Fault> {
+    async fn reach(&self, request: &Parts, body: &Outgoing) -> Result<Response, Fault> {
         let home = Url::parse(&request.uri.to_string()).map_err(Fault::invalid)?;
         let shortcut = request.extensions.get::<Shortcut>().cloned().unwrap_or_default();
         let known = shortcut.target().clone();
@@ -146,7 +149,7 @@ impl Transport {
         let mut url = home.clone();
         for _ in 0..=MOST_REDIRECTS {
             let response = self.send(request, body, &home, &url).await?;
-            let Some(next) = redirect(&response).filter(|_| body.is_empty()) else {
+            let Some(next) = redirect(&response).filter(|_| body.is_empty() && !is_write(request)) else {
                 if url != home && response.status().is_success() {
                     *shortcut.target() = Some(url);
                 }
@@ -164,10 +167,10 @@ impl Transport {
         Err(Fault::bad_answer(format_args!("the server redirects more than {MOST_REDIRECTS} times")))
     }
 
-    async fn send(&self, request: &Parts, body: &Bytes, home: &Url, url: &Url) -> Result<Response, Fault> {
+    async fn send(&self, request: &Parts, body: &Outgoing, home: &Url, url: &Url) -> Result<Response, Fault> {
         let mut builder = self.clients.get(url)?.request(request.method.clone(), url.clone());
         if url.origin() == home.origin() {
-            builder = builder.headers(request.headers.clone()).body(body.clone());
+            builder = body.attach(builder.headers(request.headers.clone()));
         } else if let Some(range) = request.headers.get(RANGE) {
             builder = builder.header(RANGE, range);
         }
@@ -194,14 +197,15 @@ impl Transport {
     }
 
     /// Read whole here, where a cut or a stall is still followed by a retry.
-    async fn document(&self, mut response: Response, is_head: bool) -> Result<HttpResponse, Fault> {
-        let body = self.read_past(&mut response, DOCUMENT).await?;
+    async fn document(&self, mut response: Response, request: &Parts) -> Result<HttpResponse, Fault> {
+        let stall = if is_write(request) { self.patience.write() } else { self.patience.stall() };
+        let body = read_past(&mut response, DOCUMENT, stall).await?;
         if body.len() > DOCUMENT {
             return Err(Fault::bad_answer(format_args!("an answer has more than {} MiB", DOCUMENT >> 20)));
         }
         let next_page = next_page(&response);
         let mut response = http::Response::from(response);
-        if !is_head {
+        if request.method != Method::HEAD {
             response.headers_mut().insert(CONTENT_LENGTH, body.len().into());
         }
         if let Some(next_page) = next_page {
@@ -211,7 +215,7 @@ impl Transport {
     }
 
     async fn refusal(&self, mut response: Response) -> Fault {
-        let body = self.read_past(&mut response, ERROR_BODY).await.unwrap_or_default();
+        let body = read_past(&mut response, ERROR_BODY, self.patience.stall()).await.unwrap_or_default();
         let body = String::from_utf8_lossy(&body);
         let code = header(&response, "x-error-code")
             .or_else(|| header(&response, "x-ms-error-code"))
@@ -225,16 +229,26 @@ impl Transport {
         refusal.pause = pause::asked_for(refusal.status, response.headers()).filter(|_| refusal.is_passing());
         Fault::Refused(refusal)
     }
+}
 
-    /// The body, or a little more than `limit` bytes of it.
-    async fn read_past(&self, response: &mut Response, limit: usize) -> Result<Vec<u8>, Fault> {
-        let mut body = Vec::new();
-        while body.len() <= limit
-            && let Some(chunk) = timeout(self.patience.stall(), response.chunk()).await??
-        {
-            body.extend_from_slice(&chunk);
-        }
-        Ok(body)
+/// The body, or a little more than `limit` bytes of it.
+async fn read_past(response: &mut Response, limit: usize, stall: Duration) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(chunk) = timeout(stall, response.chunk()).await??
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+/// Whether it changes a bucket. Services that issue credentials are asked by `POST` and `PUT` as well.
+fn is_write(request: &Parts) -> bool {
+    let mut query = request.uri.query().unwrap_or_default().split(['&', '=']);
+    match request.method {
+        Method::POST => query.any(|word| matches!(word, "uploads" | "uploadId" | "comp")),
+        Method::PUT => !request.headers.contains_key("x-aws-ec2-metadata-token-ttl-seconds"),
+        _ => request.method == Method::DELETE,
     }
 }
 

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use object_store::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tensor_loader::Store;
+use tensor_loader::{Store, WritableStore};
 use url::Url;
 
 pub(crate) use self::bucket::Bucket;
-use self::bucket::{AZURE, GCS, S3};
+use self::bucket::{AZURE, Cloud, GCS, S3, Writable};
 use self::hub::Hub;
 pub(crate) use self::hub::is_repository_name;
 use self::web::WebFolder;
@@ -32,12 +32,34 @@ pub(crate) fn split_scheme(url: &str) -> Option<(&str, &str)> {
     url.trim_start().trim_end_matches(['\r', '\n']).split_once("://").filter(|(scheme, _)| is_scheme(scheme))
 }
 
+fn cloud_of(scheme: &str) -> Option<&'static Cloud> {
+    match &*scheme.to_ascii_lowercase() {
+        "s3" | "s3a" => Some(&S3),
+        "gs" | "gcs" => Some(&GCS),
+        "az" => Some(&AZURE),
+        _ => None,
+    }
+}
+
+pub(crate) fn connect_to_write(url: &str, settings: &Settings) -> std::io::Result<(Arc<dyn WritableStore>, String)> {
+    let (scheme, rest) = split_scheme(url).unwrap_or_default();
+    let cloud = cloud_of(scheme)
+        .ok_or_else(|| Fault::invalid("a target is a local path, or begins with s3://, gs:// or az://"))?;
+    let (bucket, key) = Bucket::connect(cloud, rest, settings)?;
+    if key.starts_with('/') {
+        Err(Fault::invalid("the path has an empty part"))?;
+    }
+    checked(&key)?;
+    Ok((Arc::new(Writable(bucket)), key))
+}
+
 pub(crate) fn connect(url: &str, settings: &Settings) -> std::io::Result<Found> {
     let (scheme, rest) = split_scheme(url).unwrap_or_default();
+    if let Some(cloud) = cloud_of(scheme) {
+        let (bucket, key) = Bucket::connect(cloud, rest, settings)?;
+        return Ok((bucket, key));
+    }
     Ok(match &*scheme.to_ascii_lowercase() {
-        "s3" | "s3a" => Bucket::connect(&S3, rest, settings)?,
-        "gs" | "gcs" => Bucket::connect(&GCS, rest, settings)?,
-        "az" => Bucket::connect(&AZURE, rest, settings)?,
         "http" | "https" => match hub::location_of_link(url, &settings.variables) {
             Some(location) => Hub::connect(&location, settings)?,
             None => WebFolder::connect(url.trim_start(), settings)?,

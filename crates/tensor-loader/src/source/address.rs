@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Region, Store};
-use crate::context::Context;
+use crate::context::{Context, FileId};
 use crate::{Error, Result};
 
 /// Where a file or a folder may be: in the file system, or in the caller's [`Store`].
@@ -115,6 +115,7 @@ impl Address {
                 None => {
                     let source =
                         store.open(path).map_err(|cause| Error::io(cause).in_file(Some(&self.label())))?;
+                    context.note_opened(FileId::Named(self.label()));
                     Region::of_source(context, source, Some(self.label()))
                 }
             },

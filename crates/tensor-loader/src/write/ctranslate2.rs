@@ -7,8 +7,8 @@ use ct2_format::{Mode, Outline};
 
 use super::folder::{Served, Target};
 use super::options::SaveOptions;
+use super::place::Place;
 use super::plan::{Draft, PlannedFile, SavePlan};
-use super::{disk, sources};
 use crate::Format;
 use crate::Notice;
 use crate::error::bail;
@@ -23,7 +23,7 @@ impl SaveOptions {
     ///
     /// If `weights` was opened from a folder, or `target` ends in a separator, `target` is a folder, and gets the
     /// settings and the vocabulary of the source beside its `model.bin`. Otherwise it is a file, and nothing else is written. Files
-    /// appear as with [`save_model`](Self::save_model). Of the options, only `overwrite` and `on_progress` apply.
+    /// appear as with [`save_model`](Self::save_model). Of the options, only `overwrite`, `store` and `on_progress` apply.
     ///
     /// ```no_run
     /// use tensor_loader::{QuantizeMode, SaveOptions, Weights};
@@ -81,14 +81,15 @@ impl SaveOptions {
         let file = if file.source().is_some() { file.load()?.into() } else { file.clone() };
         let model = parse_stream(file.reader(), |headers| Outline::parse(headers, file.len()))?
             .map_err(Error::malformed)?;
-        let target = disk::without_detours(given);
+        let place = Place::of(self);
+        let target = place.target(given)?;
         // A folder in a store is no path on the disk, and only a folder or an archive has side files.
         let source = context.path.as_deref();
         let is_folder =
             source.is_some_and(|path| path.is_dir() || (!path.exists() && !weights.files().is_empty()));
-        let mut draft = Draft::default();
-        let model_path = if is_folder || disk::names_folder(given) {
-            let mut folder = Target::at(&target, None)?;
+        let mut draft = Draft::new(place.clone(), &[]);
+        let model_path = if is_folder || place.names_folder(given) {
+            let mut folder = Target::at(&place, &target, None)?;
             folder.expect(MODEL);
             folder.add_side_files(&mut draft, &Served::of(weights, |_| true)?)?;
             target.join(MODEL)
@@ -111,8 +112,7 @@ impl SaveOptions {
                 }
             }
         }));
-        let plan = draft.finish(self)?;
-        sources::protect(weights, plan.replaced()).map(|()| plan)
+        draft.finish(self)?.sparing(weights)
     }
 }
 

@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use super::place::Place;
 use crate::error::bail;
 use crate::hub::weights::{self, INDEX, Shard};
-use crate::source::folder_of;
 use crate::{Result, Weights};
 
 pub(super) struct Family {
@@ -34,26 +34,23 @@ impl Family {
     ///
     /// They can be taken away in this order without another model coming to light: an index goes before its
     /// shards, and the single file, which hides both, goes last. No name in an index chooses any of them.
-    pub(super) fn existing(&self) -> Vec<PathBuf> {
-        let entries = folder_of(&self.single).read_dir().into_iter().flatten().flatten();
-        let mut shards: Vec<_> = entries.flat_map(|entry| self.shards_like(&entry.file_name())).collect();
+    pub(super) fn existing(&self, place: &Place) -> Result<Vec<PathBuf>> {
+        let names = place.names_in(place.folder_of(&self.single))?;
+        let mut shards: Vec<_> = names.iter().flat_map(|name| self.shards_like(name)).collect();
         shards.sort();
         shards.dedup();
         let indexes = self.variant_index().into_iter().chain([self.plain_index()]);
-        let all = indexes.chain(shards).chain([self.single.clone()]);
-        all.filter(|path| path.symlink_metadata().is_ok()).collect()
+        place.existing(indexes.chain(shards).chain([self.single.clone()]))
     }
 
     /// Leaves the parts that are being merged, or the file that is being split, out of `existing`. This is for
     /// formats without an index, where a single file does not hide the shards beside it.
-    pub(super) fn spare_source(&self, existing: &mut Vec<PathBuf>, count: usize, model: &Weights) {
-        let opened = model.catalog().table.context.path.as_ref().and_then(|path| path.canonicalize().ok());
+    pub(super) fn spare_source(&self, place: &Place, existing: &mut Vec<PathBuf>, count: usize, model: &Weights) {
+        let opened = model.catalog().table.context.path.as_ref().and_then(|path| place.canonical(path));
         let Some(opened) = opened else { return };
         let is_other_form = |path: &PathBuf| (*path == self.single) != (count == 1);
         let is_source = |path: &PathBuf| {
-            [path, folder_of(path)]
-                .iter()
-                .any(|place| place.canonicalize().is_ok_and(|place| place == opened))
+            [path, place.folder_of(path)].iter().any(|each| place.canonical(each).as_ref() == Some(&opened))
         };
         if existing.iter().any(|path| is_other_form(path) && is_source(path)) {
             existing.retain(|path| !is_other_form(path));

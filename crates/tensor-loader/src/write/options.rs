@@ -1,9 +1,12 @@
 //! The settings of a write.
 
+use std::fmt;
 use std::ops::ControlFlow;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use super::formats::SaveFormat;
+use super::store::WritableStore;
 use crate::{DType, Map, Progress, ReadOptions, Value};
 
 /// How to write a model, or loose tensors.
@@ -37,6 +40,16 @@ pub struct SaveOptions {
     pub(super) keep_integers: bool,
     pub(super) skip_unsupported: bool,
     pub(super) reading: ReadOptions,
+    pub(super) store: Option<GivenStore>,
+}
+
+#[derive(Clone)]
+pub(super) struct GivenStore(pub(super) Arc<dyn WritableStore>);
+
+impl fmt::Debug for GivenStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.describe("").fmt(f)
+    }
 }
 
 // A panic in the observer leaves nothing in it half changed.
@@ -64,6 +77,18 @@ impl SaveOptions {
     #[must_use]
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
+        self
+    }
+
+    /// Writes into `store`, in place of the file system. A target is then a path within it, and nothing touches the
+    /// local disk.
+    ///
+    /// No file is shown until the store has all. A failure or a cancel up to then leaves the old model whole. A
+    /// store cannot rename, so unless one file replaces one, the old files are then deleted and the new ones shown,
+    /// the index last. A reader finds the old model, the new one or an error.
+    #[must_use]
+    pub fn store(mut self, store: Arc<dyn WritableStore>) -> Self {
+        self.store = Some(GivenStore(store));
         self
     }
 

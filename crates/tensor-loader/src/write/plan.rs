@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::disk::{self, Staging};
 use super::options::SaveOptions;
+use super::place::Place;
 use super::pump::{self, Buffered};
-use super::writer::FileLayout;
+use super::writer::{FileLayout, Output};
+use super::{disk, sources, store};
 use crate::Notice;
-use crate::error::{bail, error};
+use crate::error::bail;
 use crate::source::Address;
-use crate::{Error, ReadOptions, Result, SideFile, Tensor};
+use crate::{Error, ReadOptions, Result, SideFile, Tensor, Weights};
 
 /// What a write will do, from [`SaveOptions::plan_model`]. Nothing is written yet, and
 /// only reading the tensors and writing them can still fail.
@@ -40,11 +41,12 @@ pub struct SavePlan {
     overwrite: bool,
     notices: Vec<Notice>,
     reading: ReadOptions,
+    place: Place,
 }
 
 /// A plan while it is being put together.
-#[derive(Default)]
 pub(super) struct Draft {
+    pub(super) place: Place,
     pub(super) files: Vec<PlannedFile>,
     /// The files of an earlier model, in the order in which to remove them. Any other file that has the name of a
     /// new one is removed after these.
@@ -116,7 +118,7 @@ impl PlannedFile {
         Self { permissions, ..copy }
     }
 
-    /// Where it goes.
+    /// Where it goes. In a [store](SaveOptions::store) that begins with what the store calls its root.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -146,20 +148,19 @@ impl PlannedFile {
 }
 
 impl Draft {
+    pub(super) fn new(place: Place, notices: &[Notice]) -> Self {
+        Self { place, files: Vec::new(), superseded: Vec::new(), notices: notices.to_vec() }
+    }
+
     pub(super) fn finish(self, options: &SaveOptions) -> Result<SavePlan> {
-        let Self { files, superseded, notices } = self;
+        let Self { place, files, superseded, notices } = self;
         let namesakes = files.iter().rev().map(|file| file.path.clone());
-        let mut replaced: Vec<_> = superseded.into_iter().chain(namesakes).collect();
         let mut seen = HashSet::default();
-        replaced.retain(|path| path.symlink_metadata().is_ok() && seen.insert(path.clone()));
-        // A rename would put a file in the place of a pipe or a device.
-        if let Some(other) = replaced.iter().find(|path| path.metadata().is_ok_and(|found| !found.is_file()))
-        {
-            return Err(
-                error!(InvalidArgument, "this exists, and is not a regular file").in_file(Some(other))
-            );
-        }
+        let replaced =
+            place.existing(superseded.into_iter().chain(namesakes).filter(|path| seen.insert(path.clone())))?;
+        replaced.iter().try_for_each(|path| place.check_replaceable(path))?;
         Ok(SavePlan {
+            place,
             files,
             replaced,
             overwrite: options.overwrite,
@@ -205,7 +206,30 @@ impl SavePlan {
     /// As [`check`](Self::check), and if reading or writing fails.
     pub fn save(&self) -> Result<Vec<Notice>> {
         self.check()?;
-        let mut staging = Staging::new(self.files.iter().map(|file| file.path.clone()), &self.replaced);
+        let found = match &self.place {
+            Place::Disk => {
+                let mut staging = disk::Staging::new(self.files.iter().map(|file| file.path.clone()), &self.replaced);
+                let mut found = self.write_each(|position, file| {
+                    Ok(Box::new(staging.create(position, file.least_len(), file.permissions.as_ref())?))
+                })?;
+                found.extend(staging.commit(self.overwrite)?);
+                found
+            }
+            Place::Store(listing) => {
+                let mut staging = store::Staging::new(listing, &self.replaced);
+                let found = self.write_each(|_, file| Ok(Box::new(staging.create(&file.path, file.data_len)?)))?;
+                staging.commit(&self.waves(), self.overwrite)?;
+                found
+            }
+        };
+        Ok(self.notices.iter().cloned().chain(found).collect())
+    }
+
+    /// `create` gives the output of the file at a position. The one before is then complete.
+    fn write_each(
+        &self,
+        mut create: impl FnMut(usize, &PlannedFile) -> Result<Output<'static>>,
+    ) -> Result<Vec<Notice>> {
         let (mut targets, mut positions) = (Vec::new(), Vec::new());
         for (position, file) in self.files.iter().enumerate() {
             match &file.contents {
@@ -214,17 +238,25 @@ impl SavePlan {
                     positions.push(position);
                 }
                 Contents::Produced(produce) => {
-                    let mut out = Buffered::new(staging.create(position, 0, file.permissions.as_ref())?);
+                    let mut out = Buffered::new(create(position, file)?);
                     let written = produce(&mut out).and_then(|()| out.flush().map_err(Error::io));
                     written.map_err(|error| error.in_file(Some(&file.path)))?;
                 }
             }
         }
-        let found = pump::run(&targets, &self.reading, |nth| {
-            Ok(Box::new(staging.create(positions[nth], self.files[positions[nth]].least_len(), None)?))
-        })?;
-        let leftovers = staging.commit(self.overwrite)?;
-        Ok(self.notices.iter().cloned().chain(found).chain(leftovers).collect())
+        pump::run(&targets, &self.reading, |nth| Ok(create(positions[nth], &self.files[positions[nth]])?))
+    }
+
+    /// The files in groups whose order among themselves does not matter: side files, shards, and the last alone.
+    fn waves(&self) -> Vec<Vec<&Path>> {
+        let (others, last) = self.files.split_at(self.files.len().saturating_sub(1));
+        let waves = others.chunk_by(|a, b| a.layout().is_some() == b.layout().is_some()).chain([last]);
+        waves.map(|wave| wave.iter().map(PlannedFile::path).collect()).collect()
+    }
+
+    /// Refuses a plan that would replace a file of `model`.
+    pub(super) fn sparing(self, model: &Weights) -> Result<Self> {
+        sources::protect(&self.place, model, &self.replaced).map(|()| self)
     }
 
     /// Writes the plan's only file to `out`, which needs no buffer and is flushed. Gives what

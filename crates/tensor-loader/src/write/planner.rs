@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use super::family::Family;
 use super::formats::SaveFormat;
 use super::options::SaveOptions;
+use super::place::Place;
 use super::plan::{Draft, SavePlan};
 use super::weight_files::WeightFiles;
-use super::{disk, folder, sources};
+use super::folder;
 use crate::derive::noted_ties;
 use crate::error::{bail, error};
 use crate::{Notice, Result, Tensor, Weights};
@@ -104,8 +105,7 @@ impl SaveOptions {
     ///   or a target that is a file of the model's source.
     /// - For a folder, those of [`Weights::state_dict`].
     pub fn plan_model(&self, path: impl AsRef<Path>, model: &Weights) -> Result<SavePlan> {
-        let plan = self.plan_at(path.as_ref(), model)?;
-        sources::protect(model, plan.replaced()).map(|()| plan)
+        self.plan_at(path.as_ref(), model)?.sparing(model)
     }
 
     /// Plans what [`save`](Self::save) would write.
@@ -131,7 +131,7 @@ impl SaveOptions {
         if self.max_shard_size.is_some() {
             bail!(InvalidArgument, "a stream is one file, so it cannot be split into shards");
         }
-        let (mut draft, files) = self.without_side_files(format, &self.cast(model)?)?;
+        let (mut draft, files) = self.without_side_files(Place::Disk, format, &self.cast(model)?)?;
         draft.files = files.at(vec![PathBuf::new()]);
         draft.finish(self)
     }
@@ -150,34 +150,36 @@ impl SaveOptions {
     }
 
     fn plan_at(&self, path: &Path, model: &Weights) -> Result<SavePlan> {
-        let (target, model) = (disk::without_detours(path), self.cast(model)?);
-        let draft = if disk::names_folder(path) {
-            folder::draft(self, &target, &model)
+        let place = Place::of(self);
+        let (target, model) = (place.target(path)?, self.cast(model)?);
+        let draft = if place.names_folder(path) {
+            folder::draft(self, place, &target, &model)
         } else {
-            self.draft_file(target, &model)
+            self.draft_file(place, target.clone(), &model)
         };
-        draft.and_then(|draft| draft.finish(self)).map_err(|error| error.in_file(Some(path)))
+        let shown = if self.store.is_some() { &target } else { path };
+        draft.and_then(|draft| draft.finish(self)).map_err(|error| error.in_file(Some(shown)))
     }
 
-    fn draft_file(&self, path: PathBuf, model: &Weights) -> Result<Draft> {
+    fn draft_file(&self, place: Place, path: PathBuf, model: &Weights) -> Result<Draft> {
         let format = self.format.or_else(|| SaveFormat::from_path(&path)).ok_or_else(|| {
             let extensions = SaveFormat::usual_extensions();
             error!(InvalidArgument, "no format is chosen, and the extension is none of {extensions}")
         })?;
-        let ((mut draft, files), family) = (self.without_side_files(format, model)?, Family::of(path)?);
-        draft.superseded = family.existing();
+        let ((mut draft, files), family) = (self.without_side_files(place, format, model)?, Family::of(path)?);
+        draft.superseded = family.existing(&draft.place)?;
         if !format.writer()?.has_index() {
-            family.spare_source(&mut draft.superseded, files.len(), model);
+            family.spare_source(&draft.place, &mut draft.superseded, files.len(), model);
         }
         draft.files = files.named(&family)?;
         Ok(draft)
     }
 
-    fn without_side_files(&self, format: SaveFormat, model: &Weights) -> Result<(Draft, WeightFiles)> {
+    fn without_side_files(&self, place: Place, format: SaveFormat, model: &Weights) -> Result<(Draft, WeightFiles)> {
         let settled =
             noted_ties::settled(model.catalog(), format == SaveFormat::Safetensors)?.map(Weights::of);
         let model = settled.as_ref().unwrap_or(model);
-        let mut draft = Draft { notices: model.notices().to_vec(), ..Draft::default() };
+        let mut draft = Draft::new(place, model.notices());
         let files = WeightFiles::new(self, format, model, &mut draft.notices)?;
         draft
             .notices

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use object_store::multipart::MultipartStore;
 use object_store::{CredentialProvider, ObjectStore};
 use tokio::time::timeout;
 
@@ -22,6 +23,10 @@ use crate::variables::Variables;
 /// Outside a cloud, nothing answers at the metadata address.
 const IDENTITY_WAIT: Duration = Duration::from_secs(2);
 
+pub(super) trait CloudStore: ObjectStore + MultipartStore {}
+
+impl<S: ObjectStore + MultipartStore> CloudStore for S {}
+
 /// What tells one cloud from another.
 pub(in crate::stores) struct Cloud {
     pub(super) scheme: &'static str,
@@ -31,6 +36,8 @@ pub(in crate::stores) struct Cloud {
     pub(super) complete: fn(&mut Variables) -> Result<(), Fault>,
     pub(super) plan: fn(&Variables, &Settings) -> Result<Plan, Fault>,
     pub(super) advice: Advice,
+    /// Whether the parts of an upload outlive the deletion of an older file with its name.
+    pub(super) keeps_parts_apart: bool,
 }
 
 impl Cloud {
@@ -66,7 +73,7 @@ impl Credentials {
 }
 
 pub(super) struct Built {
-    store: Arc<dyn ObjectStore>,
+    store: Arc<dyn CloudStore>,
     /// Fetches the store's credentials.
     sign_in: BoxFuture<'static, Result<(), Fault>>,
 }
@@ -74,7 +81,7 @@ pub(super) struct Built {
 impl Built {
     pub(super) fn new<C: 'static>(
         credentials: Arc<dyn CredentialProvider<Credential = C>>,
-        store: impl ObjectStore,
+        store: impl CloudStore,
     ) -> Self {
         let sign_in = Box::pin(async move { Ok(credentials.get_credential().await.map(drop)?) });
         Self { store: Arc::new(store), sign_in }
@@ -92,7 +99,7 @@ pub(super) fn configuration<'v, Key: FromStr>(
 }
 
 pub(super) struct Access {
-    cloud: &'static Cloud,
+    pub(super) cloud: &'static Cloud,
     bucket: String,
     build: Box<Build>,
     transport: Transport,
@@ -103,7 +110,7 @@ pub(super) struct Access {
 
 struct State {
     variables: Variables,
-    store: Arc<dyn ObjectStore>,
+    store: Arc<dyn CloudStore>,
     may_sign_in: bool,
     may_move: bool,
 }
@@ -162,7 +169,7 @@ impl Access {
     pub(super) fn attempt<T>(
         &self,
         link: &Link,
-        work: impl Fn(Arc<dyn ObjectStore>) -> Result<T, Fault>,
+        work: impl Fn(Arc<dyn CloudStore>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         loop {
             let store = self.state().store.clone();

@@ -6,6 +6,7 @@ mod gcs;
 mod identity;
 mod s3;
 mod surroundings;
+mod upload;
 
 use std::io;
 use std::io::ErrorKind::{NotFound, PermissionDenied};
@@ -14,11 +15,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use object_store::ObjectStore;
 use tensor_loader::{Source, Store, StoreEntry};
 
-use self::access::{Access, Cloud};
+use self::access::{Access, CloudStore};
+pub(super) use self::access::Cloud;
 pub(super) use self::azure::AZURE;
 pub(super) use self::gcs::GCS;
 pub(super) use self::s3::S3;
-use super::{Found, checked, child, has_extension, is_plain_name};
+pub(super) use self::upload::Writable;
+use super::{checked, child, has_extension, is_plain_name};
 use crate::file;
 use crate::net::{Fault, Link};
 use crate::settings::Settings;
@@ -45,7 +48,7 @@ impl Bucket {
         cloud: &'static Cloud,
         location: &str,
         settings: &Settings,
-    ) -> Result<Found, Fault> {
+    ) -> Result<(Arc<Self>, String), Fault> {
         let (bucket, key) = location.split_once('/').unwrap_or((location, ""));
         // Azure's own containers are called `$root` and `$web`.
         if !is_plain_name(bucket.strip_prefix('$').unwrap_or(bucket)) {
@@ -79,10 +82,25 @@ impl Bucket {
 
     fn attempt<T>(&self, work: impl Fn(Arc<dyn ObjectStore>) -> Result<T, Fault>) -> io::Result<T> {
         let outcome = match &self.client {
-            Client::Ours(access) => access.attempt(&self.link, work),
+            Client::Ours(access) => access.attempt(&self.link, |store| work(store)),
             Client::Given(store) => work(store.clone()),
         };
         outcome.map_err(|fault| self.link.explain(fault))
+    }
+
+    fn attempt_to_write<T>(&self, work: impl Fn(Arc<dyn CloudStore>) -> Result<T, Fault>) -> io::Result<T> {
+        let Client::Ours(access) = &self.client else { return Err(io::ErrorKind::Unsupported.into()) };
+        access.attempt(&self.link, work).map_err(|fault| match fault.kind() {
+            PermissionDenied => {
+                let advice = "use credentials with permission to write and to delete there";
+                io::Error::new(PermissionDenied, format!("{fault}: {advice}"))
+            }
+            _ => self.link.explain(fault),
+        })
+    }
+
+    fn keeps_parts_apart(&self) -> bool {
+        matches!(&self.client, Client::Ours(access) if access.cloud.keeps_parts_apart)
     }
 
     fn found_instead(&self) -> MutexGuard<'_, Option<Vec<StoreEntry>>> {

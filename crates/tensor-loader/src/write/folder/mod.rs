@@ -15,6 +15,7 @@ pub(super) use self::target::Target;
 use super::family::Family;
 use super::formats::SaveFormat;
 use super::options::SaveOptions;
+use super::place::Place;
 use super::plan::Draft;
 use super::weight_files::WeightFiles;
 use crate::catalog::Config;
@@ -25,15 +26,16 @@ use crate::hub::weights::{DIFFUSERS, Names, PEFT, TRANSFORMERS};
 use crate::hub::{self, ADAPTER_CONFIG, CONFIG, PIPELINE_INDEX, keys};
 use crate::{DType, Notice, Remedy, Result, Weights};
 
-pub(super) fn draft(options: &SaveOptions, path: &Path, model: &Weights) -> Result<Draft> {
-    let mut draft = Draft { notices: model.notices().to_vec(), ..Draft::default() };
+pub(super) fn draft(options: &SaveOptions, place: Place, path: &Path, model: &Weights) -> Result<Draft> {
+    let mut draft = Draft::new(place, model.notices());
     match model.files().get(PIPELINE_INDEX) {
         Some(index) => add_pipeline(&mut draft, options, path, model, &Config::read(PIPELINE_INDEX, index)?)?,
         None => add_model(&mut draft, options, path, model)?,
     }
     let written: HashSet<_> = draft.files.iter().map(|file| file.path()).collect();
-    let removed = draft.superseded.iter().filter(|old| !written.contains(old.as_path()) && old.exists());
-    let names = removed.map(|old| old.strip_prefix(path).unwrap_or(old).to_string_lossy());
+    let removed = draft.superseded.iter().filter(|old| !written.contains(old.as_path()));
+    let removed = draft.place.existing(removed.cloned())?;
+    let names = removed.iter().map(|old| old.strip_prefix(path).unwrap_or(old).to_string_lossy());
     draft.notices.extend(Notice::about("removed with the earlier model", names));
     Ok(draft)
 }
@@ -69,7 +71,7 @@ fn add_pipeline(
         } else if component.files().is_empty() || component.files().get(CONFIG).is_some() {
             absent.push(name);
         } else {
-            Target::at(&path, None)?.add_side_files(draft, &Served::of(&component, |_| true)?)?;
+            Target::at(&draft.place, &path, None)?.add_side_files(draft, &Served::of(&component, |_| true)?)?;
         }
         draft.notices[before..].iter_mut().for_each(|notice| notice.place_in(name));
     }
@@ -80,7 +82,7 @@ fn add_pipeline(
         absent.iter().for_each(|name| index.set(name, "[null, null]"))
     })?;
     draft.notices.extend(Notice::about("components left out, as they have no weights", &absent));
-    let mut target = Target::at(path, None)?;
+    let mut target = Target::at(&draft.place, path, None)?;
     components.iter().filter(|name| !absent.contains(name)).for_each(|name| target.expect(name));
     target.add_side_files(draft, &Served::of(&Weights::of(top), |_| true)?)?;
     draft.files.sort_by_key(|file| file.path().ends_with(PIPELINE_INDEX));
@@ -114,7 +116,7 @@ fn add_model(draft: &mut Draft, options: &SaveOptions, path: &Path, given: &Weig
     draft.notices.extend(match config {
         Some(None) => Some(Notice::new("config.json is no JSON object, and is copied as it is")),
         None if is_adapter => None,
-        None if path.join(CONFIG).exists() => {
+        None if draft.place.has(&path.join(CONFIG))? => {
             Some(Notice::new("the source has no config.json, so the one in the folder stays as it is"))
         }
         None => Some(Notice::new(
@@ -128,7 +130,7 @@ fn add_model(draft: &mut Draft, options: &SaveOptions, path: &Path, given: &Weig
             .push(Notice::new("the adapter that lies beside the model is not merged, and is left behind"));
     }
     let weight_files = WeightFiles::new(options, format, &model, &mut draft.notices)?;
-    Target::at(path, Some(names))?.add_side_files(draft, &served)?;
+    Target::at(&draft.place, path, Some(names))?.add_side_files(draft, &served)?;
     draft.files.extend(weight_files.named(&Family::of(path.join(names[choice]))?)?);
     Ok(())
 }

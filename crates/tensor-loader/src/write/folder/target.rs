@@ -1,6 +1,5 @@
 //! What a folder holds already. An earlier model goes as a whole, and nothing else does.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
@@ -10,8 +9,9 @@ use crate::error::{bail, error};
 use crate::hub::weights::{DIFFUSERS, Names, PEFT, TRANSFORMERS};
 use crate::hub::{ADAPTER_CONFIG, CONFIG, FileRole, is_only_for_models};
 use crate::write::family::Family;
+use crate::write::place::Place;
 use crate::write::plan::{Draft, PlannedFile};
-use crate::{Notice, Remedy, Result, SideFile};
+use crate::{Notice, Remedy, Result};
 
 pub(in crate::write) struct Target<'t> {
     path: &'t Path,
@@ -26,23 +26,19 @@ pub(in crate::write) struct Target<'t> {
 }
 
 /// The weight files in `path` that a loader would prefer to the new ones, or mix with them.
-fn existing(path: &Path, names: Names) -> Result<Vec<PathBuf>> {
-    let families = names.into_iter().rev().map(|name| Family::of(path.join(name)));
-    Ok(families.collect::<Result<Vec<_>>>()?.iter().flat_map(Family::existing).collect())
-}
-
-fn is_copy(path: &Path, file: &SideFile) -> Result<bool> {
-    Ok(path.metadata().is_ok_and(|found| found.len() == file.size()) && fs::read(path)? == file.read()?)
+fn existing(place: &Place, path: &Path, names: Names) -> Result<Vec<PathBuf>> {
+    let families = names.into_iter().rev().map(|name| Family::of(path.join(name))?.existing(place));
+    Ok(families.collect::<Result<Vec<_>>>()?.concat())
 }
 
 impl<'t> Target<'t> {
     /// `names` are the file names of the weights that the folder will get. `None` if it gets only side files.
-    pub(in crate::write) fn at(path: &'t Path, names: Option<Names>) -> Result<Self> {
-        let old_weights = names.map_or(Ok(Vec::new()), |names| existing(path, names))?;
+    pub(in crate::write) fn at(place: &Place, path: &'t Path, names: Option<Names>) -> Result<Self> {
+        let old_weights = names.map_or(Ok(Vec::new()), |names| existing(place, path, names))?;
         let mut is_guest = false;
         if names == Some(PEFT) {
-            is_guest = !(existing(path, TRANSFORMERS)?.is_empty() && existing(path, DIFFUSERS)?.is_empty());
-        } else if names.is_some() && path.join(ADAPTER_CONFIG).exists() && !existing(path, PEFT)?.is_empty() {
+            is_guest = !(existing(place, path, TRANSFORMERS)?.is_empty() && existing(place, path, DIFFUSERS)?.is_empty());
+        } else if names.is_some() && place.has(&path.join(ADAPTER_CONFIG))? && !existing(place, path, PEFT)?.is_empty() {
             bail!(
                 InvalidArgument,
                 "the folder holds an adapter, which transformers would apply to the new model; move it, or choose \
@@ -59,7 +55,8 @@ impl<'t> Target<'t> {
     }
 
     pub(in crate::write) fn add_side_files(mut self, draft: &mut Draft, served: &Served) -> Result<()> {
-        let present = self.present();
+        let place = draft.place.clone();
+        let present = self.present(&place)?;
         // Old settings would be read together with new ones. Without old weights they are not known to be a model's.
         let brings_tokenizer = served.files.iter().any(|served| served.role == FileRole::Tokenizer);
         let is_superseded = |name: &&String| match FileRole::of(name) {
@@ -76,14 +73,14 @@ impl<'t> Target<'t> {
         for ServedFile { name, role, file } in &served.files {
             let path = self.path.join(name);
             let is_not_ours = *role == FileRole::Papers || (self.is_guest && name != ADAPTER_CONFIG);
-            if self.holds_no_model && !is_not_ours && path.is_file() && !is_copy(&path, file)? {
+            if self.holds_no_model && !is_not_ours && place.size(&path)?.is_some() && !place.has_copy(&path, file)? {
                 let refusal =
                     error!(InvalidArgument, "the folder holds no model to replace, but another {name:?}");
                 return Err(refusal.with_remedies([Remedy::FilterFiles]));
             }
-            if !is_not_ours || path.symlink_metadata().is_err() {
+            if !is_not_ours || !place.has(&path)? {
                 draft.files.push(PlannedFile::copy(path, file));
-            } else if !is_copy(&path, file)? {
+            } else if !place.has_copy(&path, file)? {
                 continue;
             }
             self.expect(name.split('/').next().unwrap_or(name));
@@ -99,11 +96,9 @@ impl<'t> Target<'t> {
     }
 
     /// The names in the folder, sorted.
-    fn present(&self) -> Vec<String> {
-        let entries = self.path.read_dir().into_iter().flatten().flatten();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    fn present(&self, place: &Place) -> Result<Vec<String>> {
+        let mut names: Vec<_> = place.names_in(self.path)?.iter().map(|name| name.to_string_lossy().into_owned()).collect();
         names.sort();
-        names
+        Ok(names)
     }
 }

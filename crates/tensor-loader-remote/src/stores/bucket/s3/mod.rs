@@ -16,7 +16,7 @@ use crate::settings::Settings;
 use crate::stores::endpoint;
 use crate::variables::Variables;
 
-pub(in crate::stores) const S3: Cloud = Cloud { scheme: "s3", prefix: "AWS_", complete, plan, advice };
+pub(in crate::stores) const S3: Cloud = Cloud { scheme: "s3", prefix: "AWS_", complete, plan, advice, keeps_parts_apart: true };
 
 const KEYS: &[&str] = &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 const DEFAULT_REGION: &str = "us-east-1";
@@ -39,6 +39,8 @@ fn complete(variables: &mut Variables) -> Result<(), Fault> {
     }
     variables.alias("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT");
     variables.default_to("AWS_REGION", DEFAULT_REGION);
+    // Files are deleted one by one, and not every store has the call for several.
+    variables.default_to("AWS_DISABLE_BULK_DELETE", "true");
     match profile.endpoint("s3", &given)? {
         Some(endpoint) => variables.default_to("AWS_ENDPOINT_URL_S3", &endpoint),
         None => {
