@@ -1,9 +1,9 @@
-//! What a command reads: a path, or a URL.
+//! What a command reads or writes: a path, or a URL.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use tensor_loader::{OpenOptions, Scan, Weights};
+use tensor_loader::{OpenOptions, SaveOptions, Scan, Weights};
 #[cfg(feature = "remote")]
 use tensor_loader_remote::RemoteOptions;
 
@@ -31,7 +31,21 @@ pub(crate) fn open_until(
     if let Some(url) = as_url(path) {
         return Ok(remote().cancel_when(is_stopped).open(url, options)?);
     }
-    options.open(local(path, NO_URLS)?).map_err(|error| with_suggestion(error, path))
+    options.open(local(path)?).map_err(|error| with_suggestion(error, path))
+}
+
+/// The options and the path with which to write to `target`.
+#[cfg_attr(not(feature = "remote"), allow(unused_variables))]
+pub(crate) fn aim_until(
+    target: &Path,
+    options: SaveOptions,
+    is_stopped: impl Fn() -> bool + Send + Sync + 'static,
+) -> Result<(SaveOptions, PathBuf)> {
+    #[cfg(feature = "remote")]
+    if let Some(url) = as_url(target) {
+        return Ok(remote().cancel_when(is_stopped).target(url, options)?);
+    }
+    Ok((options, local(target)?.to_owned()))
 }
 
 pub(crate) fn scan(path: &Path, options: &OpenOptions) -> Result<Scan> {
@@ -39,7 +53,7 @@ pub(crate) fn scan(path: &Path, options: &OpenOptions) -> Result<Scan> {
     if let Some(url) = as_url(path) {
         return Ok(remote().scan(url, options)?);
     }
-    tensor_loader::scan(local(path, NO_URLS)?, options).map_err(|error| with_suggestion(error, path))
+    tensor_loader::scan(local(path)?, options).map_err(|error| with_suggestion(error, path))
 }
 
 #[cfg_attr(not(feature = "remote"), allow(unused_variables))]
@@ -62,12 +76,10 @@ pub(crate) fn label(path: &Path) -> String {
     path.display().to_string()
 }
 
-const NO_URLS: &str = "a URL needs the Cargo feature `remote`, which this build of the command lacks";
-
 /// Refuses a URL, without quoting it.
-pub(crate) fn local<'p>(path: &'p Path, reason: &str) -> Result<&'p Path> {
+fn local(path: &Path) -> Result<&Path> {
     if as_url(path).is_some() {
-        bail!(Failure::usage(reason));
+        bail!(Failure::usage("a URL needs the Cargo feature `remote`, which this build of the command lacks"));
     }
     Ok(path)
 }

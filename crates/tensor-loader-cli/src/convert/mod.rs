@@ -28,7 +28,8 @@ use crate::selection::Selection;
 pub(crate) struct Convert {
     /// A weight file or a folder, by path or URL
     source: PathBuf,
-    /// The file to write, whose extension chooses the format; FOLDER/ for a folder that is ready to serve; - for stdout
+    /// The file to write, whose extension chooses the format; FOLDER/ for a folder that is ready to serve; either may be
+    /// an s3://, gs:// or az:// URL; - for stdout
     target: PathBuf,
     /// Write this format, whatever the extension
     #[arg(long, value_parser = one_of::<SaveFormat>(SaveFormat::ALL.iter().map(|format| format.name())))]
@@ -75,7 +76,7 @@ pub(crate) struct Convert {
 
 impl Convert {
     pub(crate) fn run(&self, options: OpenOptions) -> Result<()> {
-        let (watch, target) = (Watch::default(), Target::of(&self.target)?);
+        let (watch, target) = (Watch::default(), Target::of(&self.target));
         let options = options.scratch_folder(target.scratch_folder());
         let saving = SaveOptions::new().overwrite(self.force).on_progress(watch.observer());
         let open = |path: &Path| watch.open(path, &options);
@@ -83,6 +84,7 @@ impl Convert {
             let Some(path) = target.path() else {
                 bail!(Failure::usage("--quantize cannot write to stdout"))
             };
+            let (saving, path) = watch.aim(path, saving)?;
             let plan = saving.plan_requantize(&open(&self.source)?, path, mode)?;
             self.carry_out(&plan, &target, &watch)?;
             report::outcome(&format!("a model in {}", mode.name()), &plan, self.dry_run);
@@ -100,7 +102,10 @@ impl Convert {
         let model = rename::apply(&self.rename, model)?;
 
         let plan = match target.path() {
-            Some(path) => saving.plan_model(path, &model)?,
+            Some(path) => {
+                let (saving, path) = watch.aim(path, saving)?;
+                saving.plan_model(path, &model)?
+            }
             None => saving.plan_model_stream(&model)?,
         };
         self.carry_out(&plan, &target, &watch)?;

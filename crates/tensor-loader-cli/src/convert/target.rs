@@ -17,14 +17,14 @@ pub(super) enum Target {
 }
 
 impl Target {
-    pub(super) fn of(path: &Path) -> Result<Self> {
-        let text = input::local(path, "the target must be a local path, not a URL")?.to_string_lossy();
+    pub(super) fn of(path: &Path) -> Self {
+        let text = path.to_string_lossy();
         if text == "-" {
-            return Ok(Self::Stdout);
+            return Self::Stdout;
         }
         let is_folder =
             text.ends_with(path::is_separator) || (path.is_dir() && SaveFormat::from_path(path).is_none());
-        Ok(if is_folder { Self::Folder(path.join("")) } else { Self::File(path.to_owned()) })
+        if is_folder { Self::Folder(path.join("")) } else { Self::File(path.to_owned()) }
     }
 
     pub(super) fn path(&self) -> Option<&Path> {
@@ -48,9 +48,9 @@ impl Target {
             (Self::Folder(_), None) => Ok(SaveFormat::Safetensors),
             (Self::Stdout, None) => bail!(Failure::usage("writing to stdout needs a format").hint(choices)),
             (Self::File(path), None) => SaveFormat::from_path(path).ok_or_else(|| {
-                Failure::usage(format_args!("the extension of {} names no format", path.display()))
+                Failure::usage(format_args!("the extension of {} names no format", input::label(path)))
                     .hint(format!("{choices}; --quantize writes a CTranslate2 model"))
-                    .hint(format!("{} is a folder, ready to serve", path.join("").display()))
+                    .hint(format!("{} is a folder, ready to serve", input::label(&path.join(""))))
                     .into()
             }),
         }
@@ -58,7 +58,7 @@ impl Target {
 
     /// Where large inflated data goes: the nearest folder that exists, since the target's disk must have room.
     pub(super) fn scratch_folder(&self) -> PathBuf {
-        let Some(path) = self.path() else { return std::env::temp_dir() };
+        let Some(path) = self.path().filter(|path| input::as_url(path).is_none()) else { return std::env::temp_dir() };
         path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(".")).to_owned()
     }
 }

@@ -2,13 +2,13 @@
 
 use std::ffi::c_int;
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use tensor_loader::{OpenOptions, Progress, Weights};
+use tensor_loader::{OpenOptions, Progress, SaveOptions, Weights};
 
 use super::signals;
 use crate::input;
@@ -33,8 +33,16 @@ impl Watch {
     }
 
     pub(super) fn open(&self, source: &Path, options: &OpenOptions) -> Result<Weights> {
+        input::open_until(source, options, self.is_stopped())
+    }
+
+    pub(super) fn aim(&self, target: &Path, options: SaveOptions) -> Result<(SaveOptions, PathBuf)> {
+        input::aim_until(target, options, self.is_stopped())
+    }
+
+    fn is_stopped(&self) -> impl Fn() -> bool + use<> {
         let signal = self.signal.clone();
-        input::open_until(source, options, move || signal.load(Relaxed) != 0)
+        move || signal.load(Relaxed) != 0
     }
 
     /// Signals are caught only from here on, and only for a write that `leaves_files`. With nothing to clean

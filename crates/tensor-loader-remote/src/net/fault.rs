@@ -43,7 +43,8 @@ impl Refusal {
     }
 
     pub(crate) fn is_passing(&self) -> bool {
-        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..=599)
+        // S3 answers a body that stalls with 400.
+        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..=599) || self.code == "RequestTimeout"
     }
 }
 

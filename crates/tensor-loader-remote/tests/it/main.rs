@@ -9,4 +9,5 @@ mod secrets;
 mod server;
 mod sign_in;
 mod support;
+mod uploads;
 mod web;

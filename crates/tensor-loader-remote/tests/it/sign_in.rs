@@ -26,7 +26,7 @@ fn lent(action: &str) -> Reply {
 /// STS, single sign-on and a container's agent, beside a bucket that takes any signed request.
 fn amazon(shelf: &Shelf) -> Server {
     shelf.serve_with(|request, reply| match &*request.path() {
-        "" if request.body.contains("WebIdentityToken=from-file") => lent("AssumeRoleWithWebIdentity"),
+        "" if request.text().contains("WebIdentityToken=from-file") => lent("AssumeRoleWithWebIdentity"),
         "" if request.query("Action").is_some() && !scope(request).is_empty() => lent("AssumeRole"),
         "token" => Reply::new(200, json!({ "accessToken": "fresh", "expiresIn": 3600 }).to_string()),
         "federation/credentials" if request.header("x-amz-sso_bearer_token") == Some("fresh") => {
@@ -170,7 +170,7 @@ fn a_nested_setting_is_only_for_its_service() {
 fn googles_external_account_signs_in_and_spares_public_buckets() {
     let shelf = Shelf::new();
     let private = shelf.serve_with(|request, reply| match request.header("authorization") {
-        _ if request.body.contains("subject_token=valid") => {
+        _ if request.text().contains("subject_token=valid") => {
             Reply::new(200, json!({ "access_token": "traded", "expires_in": 3600 }).to_string())
         }
         Some("Bearer traded") => reply,
@@ -196,7 +196,7 @@ fn googles_external_account_signs_in_and_spares_public_buckets() {
 fn the_hubs_token_is_renewed_or_left_out_once_it_has_expired() {
     let shelf = Shelf::new();
     let server = shelf.serve_with(|request, reply| match &*request.path() {
-        "oauth/token" if request.body.contains("refresh_token=good") => Reply::new(
+        "oauth/token" if request.text().contains("refresh_token=good") => Reply::new(
             200,
             json!({ "access_token": "new", "refresh_token": "next", "expires_in": 1_000_000 }).to_string(),
         ),

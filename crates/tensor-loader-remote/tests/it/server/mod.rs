@@ -1,6 +1,7 @@
 //! An HTTP server on loopback, which answers as a closure says. The command's tests use it too.
 
 pub(crate) mod folder;
+pub(crate) mod uploads;
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -17,12 +18,16 @@ pub(crate) struct Request {
     pub(crate) target: String,
     /// By names in lower case.
     pub(crate) headers: HashMap<String, String>,
-    pub(crate) body: String,
+    pub(crate) body: Arc<Vec<u8>>,
 }
 
 impl Request {
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
     }
 
     /// Decoded, without slashes at its ends.
@@ -31,7 +36,8 @@ impl Request {
     }
 
     pub(crate) fn query(&self, name: &str) -> Option<String> {
-        let mut pairs = self.target.split_once('?')?.1.split('&').filter_map(|pair| pair.split_once('='));
+        let mut pairs =
+            self.target.split_once('?')?.1.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         pairs.find(|(key, _)| *key == name).map(|(_, value)| decoded(&value.replace('+', " ")))
     }
 }
@@ -129,9 +135,10 @@ fn serve(mut connection: &TcpStream, answer: &dyn Fn(&Request) -> Reply, log: &M
         let headers = headers.iter().filter_map(|line| line.split_once(": "));
         let headers: HashMap<_, _> =
             headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-        let mut body = String::new();
-        let len = headers.get("content-length").map_or(0, |len| len.parse().unwrap());
-        input.by_ref().take(len).read_to_string(&mut body)?;
+                let len = headers.get("content-length").map_or(0, |len| len.parse().unwrap());
+        let mut body = vec![0; len];
+        input.read_exact(&mut body)?;
+        let body = Arc::new(body);
         let request = {
             let requests = &mut log.lock().unwrap().requests;
             requests.push(Request { number: requests.len() + 1, method, target, headers, body });
