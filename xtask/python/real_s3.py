@@ -2,14 +2,15 @@
 
 usage: real_s3 COMMAND WEED [FOLDER]
 
-Each input in FOLDER, `fixtures/` by default, must give over S3 what it gives from the disk. The server
-listens only on loopback, and needs `openssl` for its certificate.
+Each input in FOLDER, `fixtures/` by default, must give over S3 what it gives from the disk, and what is
+converted into a bucket must be what a disk gets. The server listens only on loopback, and needs `openssl` for its certificate.
 """
 
 import contextlib
 import http.client
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -26,7 +27,7 @@ IDENTITIES = [
     {
         "name": "reader",
         "credentials": [{"accessKey": KEYS["AWS_ACCESS_KEY_ID"], "secretKey": KEYS["AWS_SECRET_ACCESS_KEY"]}],
-        "actions": ["Read", "List"],
+        "actions": ["Read", "List", "Write:written"],
     },
     {"name": "anonymous", "actions": ["Read:public", "List:public"]},
 ]
@@ -58,6 +59,27 @@ class Server:
     def put_all(self, prefix: str, folder: Path) -> None:
         for file in filter(Path.is_file, folder.rglob("*")):
             self.put(f"{prefix}/{file.relative_to(folder).as_posix()}", file.read_bytes())
+
+    def get(self, key: str) -> bytes:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.ports["filer.port"])) as filer:
+            filer.request("GET", urllib.parse.quote(f"/buckets/{key}"), headers={"Accept": "application/json"})
+            return filer.getresponse().read()
+
+    def names_in(self, folder: str) -> list[str]:
+        entries = json.loads(self.get(f"{folder}/") or "{}").get("Entries") or []
+        return sorted(entry["FullPath"].rpartition("/")[2] for entry in entries)
+
+
+@dataclass
+class Client:
+    command: Path
+    server: Server
+
+    def run(self, *arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
+        fixed = {"AWS_ENDPOINT_URL": self.server.url, "AWS_EC2_METADATA_DISABLED": "true", "PATH": os.defpath}
+        return subprocess.run(
+            [self.command, *arguments], env=fixed | KEYS | variables, capture_output=True, text=True, timeout=60
+        )
 
 
 def free_ports() -> dict[str, int]:
@@ -108,15 +130,12 @@ def is_ready(server: Server) -> bool:
     return True
 
 
-def check(command: Path, server: Server, inputs: Path) -> Iterator[str]:
+def check_reading(client: Client, inputs: Path) -> Iterator[str]:
     """Yields each fault."""
+    server = client.server
 
     def inspect(place: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
-        fixed = {"AWS_ENDPOINT_URL": server.url, "AWS_EC2_METADATA_DISABLED": "true", "PATH": os.defpath}
-        arguments: list[str | Path] = [command, "inspect", "--json", "--sha256", place]
-        return subprocess.run(
-            arguments, env=fixed | KEYS | variables, capture_output=True, text=True, timeout=60
-        )
+        return client.run("inspect", "--json", "--sha256", place, **variables)
 
     def contents(done: subprocess.CompletedProcess[str]) -> object:
         report = json.loads(done.stdout or "{}")
@@ -150,10 +169,61 @@ def check(command: Path, server: Server, inputs: Path) -> Iterator[str]:
             yield f"expected a refusal that says {words!r}, got exit {done.returncode}: {done.stderr.strip()}"
 
 
+def write_model(folder: Path) -> None:
+    """Large enough for several parts."""
+    size, names = 6 << 20, ["a", "b", "c"]
+    entries = {
+        name: {"dtype": "U8", "shape": [size], "data_offsets": [index * size, (index + 1) * size]}
+        for index, name in enumerate(names)
+    }
+    header = json.dumps(entries).encode()
+    folder.mkdir()
+    data = random.Random(0).randbytes(size * len(names))
+    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + data)
+    (folder / "config.json").write_text("{}")
+    (folder / "merges.txt").touch()
+
+
+def check_writing(client: Client, scratch: Path) -> Iterator[str]:
+    """Yields each fault."""
+    server, source, copy, key = client.server, scratch / "source", scratch / "copy", f"written/{AWKWARD}"
+    write_model(source)
+    server.put("written/ready", b"ready")
+    secure = {
+        "AWS_ENDPOINT_URL": f"https://127.0.0.1:{server.ports['s3.port.https']}",
+        "AWS_CA_BUNDLE": str(server.certificate),
+    }
+    # The second replaces the shards of the first.
+    for flags, variables in [(["--max-shard-size", "7MB"], {}), (["--force"], secure)]:
+        client.run("convert", source, f"{copy}/", *flags).check_returncode()
+        done = client.run("convert", source, f"s3://{key}/", *flags, **variables)
+        found = {name: server.get(f"{key}/{name}") for name in server.names_in(key)}
+        if done.returncode or found != {file.name: file.read_bytes() for file in copy.iterdir()}:
+            yield f"with {flags} the bucket gets {list(found)}, unlike the disk: {done.stderr.strip()}"
+
+    damaged = scratch / "damaged.pt"
+    client.run("convert", source, damaged).check_returncode()
+    with damaged.open("r+b") as file:
+        file.seek(-(1 << 20), os.SEEK_END)
+        file.write(bytes(16))
+    for words, done in [
+        ("CRC", client.run("convert", damaged, f"s3://{key}/model.safetensors", "--force")),
+        ("exists", client.run("convert", source, f"s3://{key}/")),
+        ("permission to write", client.run("convert", source, "s3://private/new/")),
+    ]:
+        if done.returncode != 1 or words not in done.stderr:
+            yield f"expected a refusal that says {words!r}, got exit {done.returncode}: {done.stderr.strip()}"
+    if server.get(f"{key}/model.safetensors") != (copy / "model.safetensors").read_bytes():
+        yield "a failed write has changed the old model"
+    if left := server.names_in("written/.uploads"):
+        yield f"uploads were left unfinished: {left}"
+
+
 def main() -> None:
     command, weed, inputs, *_ = (Path(each).resolve() for each in [*sys.argv[1:], str(FIXTURES)])
     with tempfile.TemporaryDirectory() as folder, start(weed, Path(folder)) as server:
-        faults = list(check(command, server, inputs))
+        client = Client(command, server)
+        faults = [*check_reading(client, inputs), *check_writing(client, Path(folder))]
     sys.exit("\n".join(faults) or None)
 
 

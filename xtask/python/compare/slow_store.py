@@ -1,7 +1,7 @@
 """Serves a folder on loopback as a distant S3 store: each answer waits, and bytes flow at a limited rate.
 
-Its subfolders are the buckets. Signatures are not checked. The server is a process of its own, so that it
-shares no interpreter lock with whoever measures.
+Its subfolders are the buckets. Signatures are not checked, and of an upload only a checksum is kept.
+The server is a process of its own, so that it shares no interpreter lock with whoever measures.
 """
 
 import contextlib
@@ -13,9 +13,11 @@ import threading
 import time
 import urllib.parse
 import urllib.request
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from xml.sax.saxutils import escape
 
 LATENCY = 0.03
@@ -45,6 +47,8 @@ class Server(http.server.ThreadingHTTPServer):
         self.folder, self.link = folder, Pace(LINK_RATE)
         # The length of each answer. Appending needs no lock.
         self.answers: list[int] = []
+        # By the file's path and the part's number.
+        self.parts: dict[str, dict[int, tuple[int, int]]] = {}
 
     def handle_error(self, *_: object) -> None:
         """Clients may hang up at any time."""
@@ -66,12 +70,47 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def send_text(self, status: int, text: str) -> None:
         self.begin(status, len(text.encode()), {})
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(text.encode())
 
-    def do_GET(self) -> None:
+    def target(self) -> tuple[str, dict[str, str]]:
         url = urllib.parse.urlsplit(self.path)
-        name, query = urllib.parse.unquote(url.path).strip("/"), dict(urllib.parse.parse_qsl(url.query))
+        return urllib.parse.unquote(url.path).strip("/"), dict(urllib.parse.parse_qsl(url.query))
+
+    def paced(self, span: range) -> Iterator[tuple[int, int]]:
+        """The offset and the length of each step, once it is due."""
+        connection = Pace(CONNECTION_RATE)
+        for offset in span[::STEP]:
+            count = min(STEP, span.stop - offset)
+            due = max(connection.reserve(count), self.server.link.reserve(count))
+            time.sleep(max(0.0, due - time.monotonic()))
+            yield offset, count
+
+    def do_POST(self) -> None:
+        """Begins or completes an upload."""
+        name, query = self.target()
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        time.sleep(LATENCY)
+        self.server.answers.append(0)
+        if "uploadId" not in query:
+            self.server.parts[name] = {}
+        self.send_text(200, "<Result><UploadId>1</UploadId><ETag>1</ETag></Result>")
+
+    def do_PUT(self) -> None:
+        name, query = self.target()
+        length, checksum = int(self.headers["Content-Length"]), 0
+        for _, count in self.paced(range(length)):
+            checksum = zlib.crc32(self.rfile.read(count), checksum)
+        time.sleep(LATENCY)
+        self.server.answers.append(length)
+        self.server.parts[name][int(query["partNumber"])] = length, checksum
+        self.begin(200, 0, {"ETag": "1"})
+
+    def do_GET(self) -> None:
+        name, query = self.target()
+        if name.startswith("_parts/"):
+            parts = self.server.parts[name.removeprefix("_parts/")]
+            return self.send_text(200, json.dumps([parts[number] for number in sorted(parts)]))
         if name == "_traffic":
             answers, self.server.answers = self.server.answers, []
             return self.send_text(200, json.dumps({"requests": len(answers), "bytes": sum(answers)}))
@@ -96,12 +135,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         sent = range(start, end) if self.command == "GET" else range(0)
         self.server.answers.append(len(sent))
         self.begin(206 if wanted else 200, end - start, headers)
-        connection = Pace(CONNECTION_RATE)
         with path.open("rb") as file:
-            for offset in sent[::STEP]:
-                count = min(STEP, end - offset)
-                due = max(connection.reserve(count), self.server.link.reserve(count))
-                time.sleep(max(0.0, due - time.monotonic()))
+            for offset, count in self.paced(sent):
                 self.connection.sendfile(file, offset, count)
 
 
@@ -140,9 +175,18 @@ class Store:
 
     def take_traffic(self) -> dict[str, int]:
         """The `requests` and `bytes` since the last call."""
+        return dict(self.ask("_traffic"))
+
+    def has_received(self, key: str, path: Path) -> bool:
+        """Whether the last upload to `key` had the bytes of the file at `path`."""
+        with path.open("rb") as file:
+            parts = self.ask(f"_parts/{key}")
+            return all(zlib.crc32(file.read(size)) == checksum for size, checksum in parts) and not file.read(1)
+
+    def ask(self, question: str) -> Any:
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with without_proxy.open(f"{self.url}/_traffic") as answer:
-            return dict(json.load(answer))
+        with without_proxy.open(f"{self.url}/{question}") as answer:
+            return json.load(answer)
 
 
 @contextlib.contextmanager

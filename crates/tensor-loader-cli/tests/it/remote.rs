@@ -7,6 +7,7 @@ mod server;
 use std::path::Path;
 use std::process::Command;
 
+use self::server::uploads::Buckets;
 use self::server::{Reply, Server, folder};
 use crate::support::{Run, Scratch, command, fixture, inspect, run, vector};
 
@@ -63,11 +64,16 @@ fn replacing_a_target_costs_no_more_requests() {
 }
 
 #[test]
-fn a_target_cannot_be_a_url() {
-    let server = serve_fixtures();
-    let arguments = ["convert", &fixture("torch/mlp.pt"), "s3://torch/new.safetensors?key=s3cr3t"];
-    let done = Run::of(&mut against(&server, &arguments)).exits(2).says("local");
-    assert!(!done.stderr.contains("s3cr3t"), "{}", done.stderr);
+fn a_target_can_be_a_bucket_and_no_other_url() {
+    let (scratch, source) = (Scratch::new(), fixture("torch/mlp.pt"));
+    let buckets = Buckets::new(Path::new(&scratch.path("")));
+    let server = Server::new(move |request| buckets.answer(request));
+    let convert = |target| Run::of(&mut against(&server, &["convert", &source, target]));
+    convert("s3://torch/new.safetensors").exits(0).says("to s3://torch/new.safetensors");
+    run(&["diff", &source, &scratch.path("torch/new.safetensors")]).exits(0);
+    convert("s3://torch/new.safetensors").exits(1).says("--force");
+    convert("hf://owner/name/").exits(1).says("s3://, gs:// or az://");
+    assert!(!convert("s3://torch/new.safetensors?key=s3cr3t").exits(2).stderr.contains("s3cr3t"));
 }
 
 #[test]
