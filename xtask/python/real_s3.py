@@ -62,7 +62,9 @@ class Server:
 
     def get(self, key: str) -> bytes:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.ports["filer.port"])) as filer:
-            filer.request("GET", urllib.parse.quote(f"/buckets/{key}"), headers={"Accept": "application/json"})
+            filer.request(
+                "GET", urllib.parse.quote(f"/buckets/{key}"), headers={"Accept": "application/json"}
+            )
             return filer.getresponse().read()
 
     def names_in(self, folder: str) -> list[str]:
@@ -78,7 +80,11 @@ class Client:
     def run(self, *arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
         fixed = {"AWS_ENDPOINT_URL": self.server.url, "AWS_EC2_METADATA_DISABLED": "true", "PATH": os.defpath}
         return subprocess.run(
-            [self.command, *arguments], env=fixed | KEYS | variables, capture_output=True, text=True, timeout=60
+            [self.command, *arguments],
+            env=fixed | KEYS | variables,
+            capture_output=True,
+            text=True,
+            timeout=60,
         )
 
 

@@ -181,7 +181,9 @@ class Store:
         """Whether the last upload to `key` had the bytes of the file at `path`."""
         with path.open("rb") as file:
             parts = self.ask(f"_parts/{key}")
-            return all(zlib.crc32(file.read(size)) == checksum for size, checksum in parts) and not file.read(1)
+            return all(zlib.crc32(file.read(size)) == checksum for size, checksum in parts) and not file.read(
+                1
+            )
 
     def ask(self, question: str) -> Any:
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))

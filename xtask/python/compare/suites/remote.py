@@ -1,4 +1,4 @@
-"""Listing, loading and converting over S3, from the store of `slow_store.py`."""
+"""Listing, loading, converting and uploading over S3, with the store of `slow_store.py`."""
 
 import json
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import torch
 from compare import models, page_cache, programs, slow_store, written
 from compare.bench import Bench, remove
 from compare.markdown import megabytes, milliseconds, paragraphs, table, times, title
-from compare.processes import Command, Failure, Figures, Process
+from compare.processes import Command, Failure, Figures, Process, time_process
 from compare.programs import COMMAND, OURS
 from compare.results import Results
 from compare.rows import Row
@@ -32,6 +32,7 @@ ROWS = [
     Row("load", "shards"),
     Row("cast", "llm.safetensors"),
     Row("convert", "llm.pt"),
+    Row("upload", "llm.pt"),
     Row("load", "many.safetensors", RUNAI),
     Row("load", "many.pt"),
     Row("eighth", "llm.safetensors"),
@@ -87,6 +88,14 @@ def measure_row(bench: Bench, store: slow_store.Store, row: Row, contestant: str
         figures |= {name: count // figures["runs"] for name, count in store.take_traffic().items()}
         found, expected = written.read_back(output), written.read_back(path.with_suffix(".safetensors"))
         remove(output)
+    elif row.workload == "upload":
+        output, key = bench.inputs / "written.safetensors", "written/model.safetensors"
+        convert: Command = [programs.path(COMMAND), "convert", path]
+        figures = bench.best_process([*with_variables, *convert, f"s3://{key}"])
+        figures |= {name: count // figures["runs"] for name, count in store.take_traffic().items()}
+        time_process([*convert, output])
+        found, expected = str(store.has_received(key, output)), str(True)
+        remove(output)
     else:
         expected = digest_on_disk(row.workload, path)
         with Process([*with_variables, *check(contestant, row.workload, url)]) as process:
@@ -110,7 +119,7 @@ def lines(results: Results) -> Iterator[list[str]]:
         ours, peer = results.get(row), results.get(row, RUNAI)
         link = ours["stored_bytes"] / slow_store.LINK_RATE
         # Other rows are bound by latency.
-        fills_link = row.workload in ("load", "cast", "convert") and link > 1
+        fills_link = row.workload in ("load", "cast", "convert", "upload") and link > 1
         yield [
             *title(row),
             milliseconds(ours["seconds"]),
@@ -124,10 +133,14 @@ def lines(results: Results) -> Iterator[list[str]]:
 
 def report(results: Results) -> str:
     header = (
-        "work|input|ours:|over the link's time:|requests:|of the bytes fetched:|Run:ai's streamer:|speed-up:"
+        "work|input|ours:|over the link's time:|requests:|of the bytes moved:|Run:ai's streamer:|speed-up:"
     )
-    peak = results.get(Row("convert", "llm.pt")).get("peak_resident_bytes")
-    memory = f"`convert` peaks at {megabytes(peak)} of resident memory." if peak else ""
+    peaks = {
+        work: results.get(Row(work, "llm.pt")).get("peak_resident_bytes") for work in ("convert", "upload")
+    }
+    memory = " ".join(
+        f"`{work}` peaks at {megabytes(peak)} of resident memory." for work, peak in peaks.items() if peak
+    )
     return paragraphs(table(header, lines(results)), memory)
 
 
