@@ -1,6 +1,5 @@
 """Flattens what PyTorch or NumPy loaded into what `tensor-loader inspect` must report for the same file."""
 
-import dataclasses
 import fractions
 import hashlib
 import math
@@ -8,24 +7,16 @@ import types
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import torch
 
-Array = npt.NDArray[Any]
-Entry = dict[str, Any]
-"""One tensor: `dtype`, `shape`, `sha256`, and `dequantized` if it is quantized."""
+from contents import Array as Array
+from contents import Contents as Contents
+from contents import Entry as Entry
+from contents import numpy_entry as numpy_entry
 
 ROOT_TENSOR = "tensor"
 ELIDED_ATTRIBUTES = ("_modules", "_parameters", "_buffers")
 SCALARS = (bool, int, float, str)
-
-
-@dataclasses.dataclass
-class Contents:
-    tensors: dict[str, Entry] = dataclasses.field(default_factory=dict)
-    metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
-    classes: dict[str, str] = dataclasses.field(default_factory=dict)
-    skipped: list[str] = dataclasses.field(default_factory=list)
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -48,14 +39,6 @@ def torch_entry(tensor: torch.Tensor) -> Entry:
         tensor = tensor.to_dense()
     digest = None if tensor.is_meta else hashlib.sha256(tensor_bytes(tensor)).hexdigest()
     return {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape), "sha256": digest}
-
-
-def numpy_entry(array: Array) -> Entry:
-    if array.dtype.kind in "mM":
-        array = array.astype("int64")
-    little = array if array.dtype.byteorder != ">" else array.astype(array.dtype.newbyteorder("<"))
-    digest = hashlib.sha256(little.tobytes()).hexdigest()
-    return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": digest}
 
 
 def short_floats(array: Array) -> list[float]:
