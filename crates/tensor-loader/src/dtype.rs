@@ -11,7 +11,8 @@ enum Family {
 
 macro_rules! dtypes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $size:literal, $family:ident;)*) => {
-        /// The type of a tensor's elements. Prints and parses by PyTorch's names, such as `bfloat16`.
+        /// The type of a tensor's elements. Prints and parses by PyTorch's names, such as `bfloat16`, and also parses
+        /// short ones such as `bf16`, `fp16` and `half`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum DType {
@@ -149,6 +150,19 @@ impl DType {
             Self::Complex128 => Self::Float64,
             real => real,
         }
+    }
+
+    /// Also by the short names of PyTorch and of training scripts, which no file uses.
+    pub(crate) fn called(name: &str) -> Option<Self> {
+        Some(match name {
+            "fp16" | "f16" | "half" => Self::Float16,
+            "bf16" => Self::BFloat16,
+            "fp32" | "f32" | "float" => Self::Float32,
+            "fp64" | "f64" | "double" => Self::Float64,
+            "short" => Self::Int16,
+            "long" => Self::Int64,
+            _ => return Self::named(name),
+        })
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {

@@ -242,7 +242,7 @@ impl std::str::FromStr for DType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Self::named(name).ok_or_else(|| {
+        Self::called(name).ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
             error!(InvalidArgument, "{name:?} is not one of the types {}", names.join(", "))
         })

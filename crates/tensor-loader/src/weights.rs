@@ -9,8 +9,8 @@ use crate::context::Context;
 use crate::formats::FORMATS;
 use crate::source::{Address, Region};
 use crate::{
-    Error, Format, Map, Notice, OpenOptions, Part, Result, SideFile, Skipped, Source, Store, Tensor, Value,
-    derive,
+    DType, Error, Format, Map, Notice, OpenOptions, Part, Result, SideFile, Skipped, Source, Store, Tensor,
+    Value, derive,
 };
 
 /// A model: its tensors by name, and all that describes them. Cheap to clone.
@@ -127,6 +127,15 @@ impl Weights {
     /// what it is, and the model only by its folder.
     pub fn part_of(&self) -> Option<&Part> {
         self.catalog.notes.part.as_ref()
+    }
+
+    /// The type of floats that its `config.json` names, which is what transformers means by `"auto"`.
+    ///
+    /// # Errors
+    ///
+    /// If that file cannot be read.
+    pub fn declared_dtype(&self) -> Result<Option<DType>> {
+        derive::declared_dtype(&self.catalog).map_err(|error| self.here(error))
     }
 
     /// The number of tensors.

@@ -3,6 +3,7 @@
 pub(crate) mod architecture;
 mod cast;
 pub(crate) mod config;
+mod declared;
 mod dequantize;
 mod edit;
 pub(crate) mod filter;
@@ -20,6 +21,7 @@ pub(crate) mod true_shapes;
 pub(crate) mod types;
 
 pub(crate) use self::cast::cast;
+pub(crate) use self::declared::declared_dtype;
 pub use self::dequantize::QuantizedLayer;
 pub(crate) use self::dequantize::{dequantized, marked_if_quantized, quantized_layers};
 pub(crate) use self::loose::{from_tensors, with_tensors};

@@ -1,8 +1,8 @@
 //! Python's basic indexing, as lazy views.
 
 use super::Tensor;
-use crate::Result;
 use crate::error::error;
+use crate::{Error, Result};
 
 /// What stands between two commas of `tensor[…]` in NumPy or PyTorch. Negative positions count from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +67,7 @@ impl Tensor {
                     view = view.every(axis, from_front(at) as usize, 1, 1)?;
                     axis += 1;
                 }
-                Index::At(at) => {
-                    let outside =
-                        error!(NotFound, "the index {at} lies outside axis {axis} of the shape {lens:?}");
-                    return Err(self.here(outside));
-                }
+                Index::At(at) => return Err(self.outside(at, axis)),
                 Index::Slice { step: 0, .. } => {
                     return Err(self.here(error!(InvalidArgument, "a step must be positive")));
                 }
@@ -87,6 +83,40 @@ impl Tensor {
         }
         shape.extend(&lens[axis..]);
         if shape == view.shape() { Ok(view) } else { view.reshape(&shape) }
+    }
+
+    /// The given positions along `axis`, in their order, as NumPy's `take` gives them. Reading it fetches only those.
+    ///
+    /// ```
+    /// let matrix = tensor_loader::Tensor::from_slice("w", &[1u8, 2, 3, 4, 5, 6], &[3, 2])?;
+    /// assert_eq!(matrix.take(0, &[-1, 0])?.to_vec::<u8>()?, [5, 6, 1, 2]);
+    /// # Ok::<(), tensor_loader::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`index`](Self::index).
+    pub fn take(&self, axis: usize, positions: &[i64]) -> Result<Self> {
+        let (nothing, lens) = (self.narrow(axis, ..0)?, self.shape());
+        let from_front = |&at: &i64| {
+            let place = i128::from(at) + if at < 0 { lens[axis] as i128 } else { 0 };
+            usize::try_from(place)
+                .ok()
+                .filter(|&place| place < lens[axis])
+                .ok_or_else(|| self.outside(at, axis))
+        };
+        let positions = positions.iter().map(from_front).collect::<Result<Vec<_>>>()?;
+        let runs =
+            positions.chunk_by(|a, b| a + 1 == *b).map(|run| self.narrow(axis, run[0]..run[0] + run.len()));
+        match &runs.collect::<Result<Vec<_>>>()?[..] {
+            [] => Ok(nothing),
+            [run] => Ok(run.clone()),
+            runs => Self::concat(runs, axis),
+        }
+    }
+
+    fn outside(&self, at: i64, axis: usize) -> Error {
+        self.here(error!(NotFound, "the index {at} lies outside axis {axis} of the shape {:?}", self.shape()))
     }
 
     /// `count` positions along `axis`, `step` apart.
