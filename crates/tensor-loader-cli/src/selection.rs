@@ -1,14 +1,13 @@
 //! The flags that choose a part of a file.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use clap::Args;
-use tensor_loader::{Layout, OpenOptions, Weights};
+use tensor_loader::{Layout, Weights};
 use wildmatch::WildMatch;
 
 use crate::choices::one_of;
-use crate::{input, output};
+use crate::failure::Failure;
+use crate::output;
 
 #[derive(Args)]
 #[command(next_help_heading = "Selection, in this order")]
@@ -46,15 +45,14 @@ impl Selection {
         Ok(self.layout.iter().try_fold(model, |model, &layout| model.in_layout(layout))?)
     }
 
-    /// Opens `path` up to the filter, and prints what was left out on the way.
-    pub(crate) fn open(
+    /// The steps up to the filter. Prints what was left out on the way.
+    pub(crate) fn unfiltered(
         &self,
-        path: &Path,
+        whole: &Weights,
         prefix: Option<&str>,
         dequantize: bool,
-        options: &OpenOptions,
     ) -> Result<Weights> {
-        let chosen = self.choose(prefix, &input::open(path, options)?)?;
+        let chosen = self.choose(prefix, whole)?;
         let chosen = self.arranged(if dequantize { chosen.dequantized()? } else { chosen })?;
         output::notes(chosen.notices());
         Ok(chosen)
@@ -71,6 +69,21 @@ impl Selection {
         filter
     }
 
+    /// The refusal of a filter that leaves no tensor.
+    pub(crate) fn no_match(&self) -> Failure {
+        Failure::refusal("no tensor matches --filter").hint(self.advice())
+    }
+
+    /// For a filter that matches nothing. Most often it was meant as a part of a name.
+    pub(crate) fn advice(&self) -> String {
+        let is_anchored =
+            |glob: &&String| !(glob.starts_with('!') || glob.starts_with('*') && glob.ends_with('*'));
+        let example =
+            self.filter.iter().find(is_anchored).map(|glob| format!("*{}*", glob.trim_matches('*')));
+        let example = example.map(|glob| format!(", as in --filter {}", output::text::quoted(&glob)));
+        format!("a filter covers the whole name, and * stands for any text{}", example.unwrap_or_default())
+    }
+
     /// The model to write. Side files are of use whatever tensors pass, so only a glob with `!` leaves one out.
     pub(crate) fn filtered(&self, weights: &Weights) -> Result<Weights> {
         if self.filter.is_empty() {
@@ -78,16 +91,19 @@ impl Selection {
         }
         let filter = self.filter();
         let kept = filter.tensors(weights)?;
-        ensure!(!kept.is_empty() || weights.is_empty(), "no tensor matches --filter");
+        ensure!(!kept.is_empty() || weights.is_empty(), self.no_match());
         Ok(kept.filtered_metadata(|name| filter.takes(name)).filtered_files(|name| !filter.excludes(name)))
     }
 }
 
 impl Filter {
+    pub(crate) fn takes_all(&self) -> bool {
+        self.included.is_empty() && self.excluded.is_empty()
+    }
+
     /// The model with only the tensors and skipped entries that pass.
     pub(crate) fn tensors(&self, weights: &Weights) -> Result<Weights> {
-        let takes_all = self.included.is_empty() && self.excluded.is_empty();
-        Ok(if takes_all { weights.clone() } else { weights.filtered(|name| self.takes(name))? })
+        Ok(if self.takes_all() { weights.clone() } else { weights.filtered(|name| self.takes(name))? })
     }
 
     pub(crate) fn takes(&self, name: &str) -> bool {

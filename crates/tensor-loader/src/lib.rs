@@ -53,7 +53,8 @@ pub use half;
 pub use layout::Layout;
 pub use limits::Limit;
 pub use measure::{
-    Change, Diff, DiffOptions, Difference, Histogram, Inventory, Number, Statistics, Totals, diff,
+    Change, Diff, DiffOptions, Difference, Fold, Histogram, Inventory, Number, Pairing, Statistics, Totals,
+    diff, natural_order,
 };
 pub use merge::Merge;
 #[cfg(feature = "ndarray")]

@@ -22,7 +22,8 @@ const LAYERS: &[&[&str]] = &[
     &["derive"],
     &["weights"],
     &["steps"],
-    &["layout", "measure"],
+    &["layout"],
+    &["measure"],
     &["merge"],
     &["write", "scan"],
 ];

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tensor_loader::{DiffOptions, OpenOptions, Skipped};
+use tensor_loader::{DiffOptions, OpenOptions, Pairing, Skipped};
 
-use crate::output;
+use crate::input;
+use crate::output::{self, style};
 use crate::selection::Selection;
 
 #[derive(Args)]
@@ -47,14 +48,13 @@ pub(crate) struct Diff {
 impl Diff {
     /// Whether the two are equal.
     pub(crate) fn run(&self, options: &OpenOptions) -> Result<bool> {
-        let open = |path, prefix: &Option<String>| {
-            self.selection.open(path, prefix.as_deref(), self.dequantize, options)
-        };
-        let (all_of_a, all_of_b) = (open(&self.a, &self.subtree_a)?, open(&self.b, &self.subtree_b)?);
+        let (whole_a, whole_b) = (input::open(&self.a, options)?, input::open(&self.b, options)?);
+        let all_of_a = self.selection.unfiltered(&whole_a, self.subtree_a.as_deref(), self.dequantize)?;
+        let all_of_b = self.selection.unfiltered(&whole_b, self.subtree_b.as_deref(), self.dequantize)?;
         let filter = self.selection.filter();
         let (a, b) = (filter.tensors(&all_of_a)?, filter.tensors(&all_of_b)?);
         let is_mistyped = a.is_empty() && b.is_empty() && !all_of_a.is_empty() && !all_of_b.is_empty();
-        ensure!(!is_mistyped, "no tensor matches --filter");
+        ensure!(!is_mistyped, self.selection.no_match());
         let diff = DiffOptions::new()
             .atol(self.atol)
             .rtol(self.rtol)
@@ -65,6 +65,13 @@ impl Diff {
             output::json::print(&json::Report(&diff))?;
         } else {
             output::text(|out| text::write(out, &diff))?;
+        }
+        // A suggestion starts from the whole files, so that its flags replace those that were given.
+        if Pairing::count(&a, &b) < a.len().max(b.len())
+            && let Some(pairing) = Pairing::suggest(&whole_a, &whole_b)
+            && pairing.pairs > Pairing::count(&all_of_a, &all_of_b)
+        {
+            output::message(style::ACCENT, "hint", text::flags_for(&pairing));
         }
         Ok(diff.is_equal())
     }

@@ -3,18 +3,19 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use tensor_loader::{Change, Diff, Difference, Tensor};
+use tensor_loader::{Change, Diff, Difference, Pairing, Tensor};
 
 use crate::output::style;
 use crate::output::table::{self, Cell};
-use crate::output::text::{counted, grouped, rounded, special_kind};
+use crate::output::text::{counted, grouped, quoted, rounded, special_kind};
 
 pub(super) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     let Diff { only_in_a, only_in_b, changed, equal_tensors, overall, .. } = diff;
     let removed = only_in_a.iter().map(|tensor| lone_row("only in A", style::BAD, tensor));
     let added = only_in_b.iter().map(|tensor| lone_row("only in B", style::GOOD, tensor));
+    let ranked = diff.ranked();
     let changes =
-        changed.iter().map(|change| row("changed", style::WARNING, change.a.name(), describe(change)));
+        ranked.iter().map(|change| row("changed", style::WARNING, change.a.name(), describe(change)));
     let unread = super::skipped(diff).map(|(side, entry)| {
         row(
             "skipped",
@@ -40,6 +41,18 @@ pub(super) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
         write!(out, "; {}", measures(overall))?;
     }
     writeln!(out)
+}
+
+pub(super) fn flags_for(pairing: &Pairing) -> String {
+    let flags = [
+        pairing.subtree_a.as_ref().map(|prefix| format!("--subtree-a {}", quoted(prefix))),
+        pairing.subtree_b.as_ref().map(|prefix| format!("--subtree-b {}", quoted(prefix))),
+        pairing.state_dict.then(|| "--state-dict".into()),
+        pairing.dequantize.then(|| "--dequantize".into()),
+        pairing.layout.map(|layout| format!("--layout {layout}")),
+    ];
+    let flags: Vec<_> = flags.into_iter().flatten().collect();
+    format!("{} would pair {}", flags.join(" "), counted(pairing.pairs, "tensor"))
 }
 
 fn row<'t>(label: &'static str, colour: Style, name: &'t str, detail: String) -> [Cell<'t>; 3] {

@@ -19,8 +19,9 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn new(weights: Weights, filter: Filter) -> Result<Self> {
+    pub(super) fn new(weights: Weights, filter: Filter, sorts: bool) -> Result<Self> {
         let inventory = Inventory::new(&filter.tensors(&weights)?);
+        let inventory = if sorts { inventory.sorted() } else { inventory };
         if let Some(error) = inventory.quantization_error() {
             output::message(style::WARNING, "note", format_args!("cannot be dequantized: {error}"));
         }
@@ -41,6 +42,13 @@ impl Listing {
 
     pub(super) fn skipped(&self) -> impl Iterator<Item = &Skipped> + Clone {
         self.weights.skipped().iter().filter(|skipped| self.filter.takes(skipped.name()))
+    }
+
+    /// Whether there is a filter, and nothing of any kind passes it.
+    pub(super) fn is_filtered_away(&self) -> bool {
+        let texts = self.section(Weights::classes).chain(self.section(Weights::references)).count();
+        let others = self.section(Weights::metadata).count() + self.section(Weights::files).count();
+        !self.filter.takes_all() && self.tensors().len() + self.skipped().count() + texts + others == 0
     }
 
     /// Reads every tensor once, for both.
@@ -84,6 +92,14 @@ impl Listing {
     pub(super) fn digest(&self, position: usize) -> Option<String> {
         let digests = self.digests.as_ref().filter(|_| self.tensors()[position].has_data())?;
         Some(hex::encode(digests[self.inventory.originals()[position]]))
+    }
+
+    /// The remarks that all of these tensors have, or else how many of them have any.
+    pub(super) fn shared_remarks(&self, positions: &[usize]) -> String {
+        let mut remarks: Vec<_> = positions.iter().map(|&position| self.remarks(position)).collect();
+        let marked = remarks.iter().filter(|remark| !remark.is_empty()).count();
+        remarks.dedup();
+        if remarks.len() == 1 { remarks.remove(0) } else { format!("{marked} with remarks of their own") }
     }
 
     /// What is unusual about a tensor, if anything.

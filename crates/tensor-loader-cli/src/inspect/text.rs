@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use tensor_loader::Weights;
+use tensor_loader::{Fold, Weights};
 
 use super::listing::Listing;
 use crate::output::style;
@@ -48,6 +48,23 @@ pub(super) fn write_tensors(out: &mut dyn Write, listing: &Listing) -> io::Resul
             infinite,
             Cell::new(listing.digest(position).unwrap_or_default()).styled(style::FAINT),
             Cell::new(listing.remarks(position)).styled(style::ACCENT),
+        ]
+    });
+    write_table(out, heading, rows)
+}
+
+pub(super) fn write_folds(out: &mut dyn Write, listing: &Listing, folds: &[Fold]) -> io::Result<()> {
+    let [name, dtype, shape] = ["name", "dtype", "shape"].map(Cell::new);
+    let heading = [name, dtype, shape, Cell::number("count"), Cell::number("size"), Cell::default()];
+    let rows = folds.iter().map(|fold| {
+        let first = &listing.tensors()[fold.positions[0]];
+        [
+            Cell::name(&fold.name),
+            Cell::new(first.dtype().name()),
+            Cell::new(format!("{:?}", first.shape())),
+            Cell::number(grouped(fold.totals.count as u64)),
+            Cell::number(size(fold.totals.bytes)),
+            Cell::new(listing.shared_remarks(&fold.positions)).styled(style::ACCENT),
         ]
     });
     write_table(out, heading, rows)

@@ -6,7 +6,7 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use tensor_loader::Totals;
+use tensor_loader::{Fold, Totals};
 
 use super::listing::Listing;
 use super::text::write_table;
@@ -19,10 +19,10 @@ const SEPARATORS: [char; 2] = ['.', '/'];
 /// Rows that lie deeper are not indented further.
 const DEEPEST_INDENT: usize = 32;
 
-/// A tensor on its way down the tree.
+/// A tensor or a fold on its way down the tree.
 #[derive(Clone, Copy)]
 struct Member<'l> {
-    position: usize,
+    positions: &'l [usize],
     rest_of_name: &'l str,
     totals: Totals,
 }
@@ -44,48 +44,61 @@ struct Row<'l> {
     branch: Branch,
     label: &'l str,
     totals: Totals,
-    /// `None` for a module.
-    position: Option<usize>,
+    /// Empty for a module.
+    positions: &'l [usize],
 }
 
-pub(super) fn write(out: &mut dyn Write, listing: &Listing, levels: usize) -> io::Result<()> {
-    let rows = rows(listing, levels);
+pub(super) fn write(
+    out: &mut dyn Write,
+    listing: &Listing,
+    folds: Option<&[Fold]>,
+    levels: usize,
+) -> io::Result<()> {
+    let positions: Vec<_> = (0..listing.tensors().len()).collect();
+    let rows =
+        if let Some(folds) = folds {
+            let members = folds.iter().map(|fold| Member {
+                positions: &fold.positions,
+                rest_of_name: &fold.name,
+                totals: fold.totals,
+            });
+            rows(members, levels)
+        } else {
+            let members = listing.tensors().iter().zip(positions.chunks(1)).map(|(tensor, positions)| {
+                Member { positions, rest_of_name: tensor.name(), totals: listing.inventory.totals_of(tensor) }
+            });
+            rows(members, levels)
+        };
     let (name, parameters) = (Cell::new("name"), Cell::number("parameters"));
     let heading =
         [name, parameters, Cell::number("size"), Cell::new("dtype"), Cell::new("shape"), Cell::default()];
     let cells = rows.iter().map(|row| {
-        let tensor = row.position.map(|position| &listing.tensors()[position]);
+        let tensor = row.positions.first().map(|&position| &listing.tensors()[position]);
         [
             Cell::new(row.branch.lines() + row.label),
             Cell::number(grouped(row.totals.parameters)),
             Cell::number(size(row.totals.bytes)),
             Cell::new(tensor.map_or("", |tensor| tensor.dtype().name())),
             Cell::new(tensor.map(|tensor| format!("{:?}", tensor.shape())).unwrap_or_default()),
-            Cell::new(row.position.map(|position| listing.remarks(position)).unwrap_or_default())
+            Cell::new(tensor.map(|_| listing.shared_remarks(row.positions)).unwrap_or_default())
                 .styled(style::ACCENT),
         ]
     });
     write_table(out, heading, cells)
 }
 
-fn rows(listing: &Listing, levels: usize) -> Vec<Row<'_>> {
-    let tensors = listing.tensors().iter().enumerate();
-    let all = tensors.map(|(position, tensor)| Member {
-        position,
-        rest_of_name: tensor.name(),
-        totals: listing.inventory.totals_of(tensor),
-    });
+fn rows<'l>(all: impl Iterator<Item = Member<'l>>, levels: usize) -> Vec<Row<'l>> {
     let mut pending: Vec<_> = children(all, Branch::default()).rev().collect();
     let mut rows = Vec::new();
     while let Some(Group { members, branch }) = pending.pop() {
         let totals = members.iter().map(|member| member.totals).sum();
-        if let [Member { position, rest_of_name, .. }] = members[..] {
-            rows.push(Row { branch, label: rest_of_name, totals, position: Some(position) });
+        if let [Member { positions, rest_of_name, .. }] = members[..] {
+            rows.push(Row { branch, label: rest_of_name, totals, positions });
             continue;
         }
         let shared = shared_parts(&members);
         // Every separator is one byte long.
-        rows.push(Row { branch, label: &shared[..shared.len() - 1], totals, position: None });
+        rows.push(Row { branch, label: &shared[..shared.len() - 1], totals, positions: &[] });
         if branch.depth + 1 < levels {
             let members = members
                 .iter()
@@ -104,15 +117,17 @@ fn children<'l>(
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for member in members {
         let part = member.rest_of_name.split_inclusive(SEPARATORS).next();
-        groups.entry(part).or_insert_with(|| Vec::with_capacity(1)).push(member);
+        // A fold can have the name of a tensor, and each is a leaf of its own.
+        let leaf = part.is_none_or(|part| !part.ends_with(SEPARATORS)).then_some(member.positions[0]);
+        groups.entry((part, leaf)).or_insert_with(|| Vec::with_capacity(1)).push(member);
     }
     let count = groups.len();
     let group = move |(index, members)| Group { members, branch: branch.continued(index + 1 < count) };
     groups.into_values().enumerate().map(group)
 }
 
-/// The whole parts that all members start with, up to and with the last separator. Names are distinct, so
-/// members that were grouped together share at least one.
+/// The whole parts that all members start with, up to and with the last separator. Members that were
+/// grouped together share at least one.
 fn shared_parts<'l>(members: &[Member<'l>]) -> &'l str {
     let first = members[0].rest_of_name;
     let is_shared = |&(at, byte): &(usize, u8)| {

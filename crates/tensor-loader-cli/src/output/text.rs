@@ -72,6 +72,12 @@ pub(crate) fn a_few<'n>(mut names: impl Iterator<Item = &'n str>) -> String {
     }
 }
 
+/// `text` as one word of a shell.
+pub(crate) fn quoted(text: &str) -> Cow<'_, str> {
+    let is_plain = text.chars().all(|character| character.is_alphanumeric() || "._-/".contains(character));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")).into() }
+}
+
 /// `value` to six significant digits, without trailing zeros.
 pub(crate) fn rounded(value: f64) -> String {
     let value = format!("{value:.5e}").parse().unwrap_or(value);

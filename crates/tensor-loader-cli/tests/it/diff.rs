@@ -32,8 +32,8 @@ fn names_shapes_types_and_values_are_reported() {
 only in A  old    uint8 [1]
 only in B  new    uint8 [1]
 changed    shape  [1] -> [2]
-changed    type   uint8 -> int64; same real values
 changed    w      1 of 2 values; max difference 1, relative 0.25
+changed    type   uint8 -> int64; same real values
 
 not equal: 0 tensors equal, 3 changed, 1 only in A, 1 only in B; max difference 1, relative 0.25
 ";

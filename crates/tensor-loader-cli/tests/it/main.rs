@@ -9,6 +9,7 @@ mod general;
 mod inspect;
 mod json_keys;
 mod layouts;
+mod looking;
 mod measures;
 mod merging;
 #[cfg(feature = "remote")]

@@ -73,6 +73,20 @@ impl Diff {
         let lone = self.only_in_a.len() + self.only_in_b.len();
         lone + self.changed.len() + self.skipped_in_a.len() + self.skipped_in_b.len() == 0
     }
+
+    /// [`changed`](Self::changed), with the greatest change first: pairs that cannot be compared, then those that
+    /// differ in a NaN or an infinity, and then all by their [relative error](Difference::relative_error).
+    pub fn ranked(&self) -> Vec<&Change> {
+        let rank = |change: &Change| {
+            change.difference.map_or((2, 0.0), |found| {
+                // The squares of huge values overflow, and their quotient is NaN.
+                (u8::from(found.max_absolute.is_infinite()), found.relative_error().abs())
+            })
+        };
+        let mut ranked: Vec<_> = self.changed.iter().map(|change| (rank(change), change)).collect();
+        ranked.sort_by(|(a, _), (b, _)| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
+        ranked.into_iter().map(|(_, change)| change).collect()
+    }
 }
 
 impl DiffOptions {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::natural_order;
 use crate::{Error, QuantizedLayer, Tensor, Weights, ties};
 
 /// The size of a model or of a part of it. Tied tensors count once, and a quantized layer has the parameters of
@@ -75,7 +76,14 @@ impl Inventory {
         Self { originals: ties(&tensors), tensors, layers, real }
     }
 
-    /// The tensors, in file order.
+    /// The same with its tensors in the [`natural_order`] of their names.
+    #[must_use]
+    pub fn sorted(mut self) -> Self {
+        self.tensors.sort_by(|a, b| natural_order(a.name(), b.name()));
+        Self { originals: ties(&self.tensors), ..self }
+    }
+
+    /// The tensors, in file order unless they were [`sorted`](Self::sorted).
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors
     }
