@@ -79,7 +79,9 @@ pub(crate) fn label(path: &Path) -> String {
 /// Refuses a URL, without quoting it.
 fn local(path: &Path) -> Result<&Path> {
     if as_url(path).is_some() {
-        bail!(Failure::usage("a URL needs the Cargo feature `remote`, which this build of the command lacks"));
+        bail!(Failure::usage(
+            "a URL needs the Cargo feature `remote`, which this build of the command lacks"
+        ));
     }
     Ok(path)
 }

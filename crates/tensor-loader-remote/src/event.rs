@@ -38,7 +38,10 @@ impl fmt::Display for Event {
             ),
             Self::NotSignedIn(cause) => write!(f, "going on without credentials: {cause}"),
             Self::NotAborted(cause) => {
-                write!(f, "parts of an upload stay in the bucket, unseen, until a rule of its own deletes them: {cause}")
+                write!(
+                    f,
+                    "parts of an upload stay in the bucket, unseen, until a rule of its own deletes them: {cause}"
+                )
             }
         }
     }

@@ -68,7 +68,9 @@ pub use source::memory::OwnedBytes;
 pub use source::{Source, Store, StoreEntry};
 pub use tensor::{Index, Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes, ties};
 pub use weights::{Tensors, Weights};
-pub use write::{PlannedFile, SaveFormat, SaveOptions, SavePlan, Uploads, WritableStore, save};
+pub use write::{
+    PlannedFile, SaveFormat, SaveOptions, SavePlan, Uploads, WritableStore, is_folder_target, save,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/runtime.md")]

@@ -1,10 +1,10 @@
 //! What the target's path asks for: a file, a folder or stdout, and in which format.
 
 use std::io::{self, IsTerminal};
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use tensor_loader::SaveFormat;
+use tensor_loader::{SaveFormat, is_folder_target};
 
 use crate::failure::Failure;
 use crate::input;
@@ -18,13 +18,10 @@ pub(super) enum Target {
 
 impl Target {
     pub(super) fn of(path: &Path) -> Self {
-        let text = path.to_string_lossy();
-        if text == "-" {
+        if path.as_os_str() == "-" {
             return Self::Stdout;
         }
-        let is_folder =
-            text.ends_with(path::is_separator) || (path.is_dir() && SaveFormat::from_path(path).is_none());
-        if is_folder { Self::Folder(path.join("")) } else { Self::File(path.to_owned()) }
+        if is_folder_target(path) { Self::Folder(path.join("")) } else { Self::File(path.to_owned()) }
     }
 
     pub(super) fn path(&self) -> Option<&Path> {
@@ -58,7 +55,9 @@ impl Target {
 
     /// Where large inflated data goes: the nearest folder that exists, since the target's disk must have room.
     pub(super) fn scratch_folder(&self) -> PathBuf {
-        let Some(path) = self.path().filter(|path| input::as_url(path).is_none()) else { return std::env::temp_dir() };
+        let Some(path) = self.path().filter(|path| input::as_url(path).is_none()) else {
+            return std::env::temp_dir();
+        };
         path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(".")).to_owned()
     }
 }

@@ -41,7 +41,10 @@ fn cloud_of(scheme: &str) -> Option<&'static Cloud> {
     }
 }
 
-pub(crate) fn connect_to_write(url: &str, settings: &Settings) -> std::io::Result<(Arc<dyn WritableStore>, String)> {
+pub(crate) fn connect_to_write(
+    url: &str,
+    settings: &Settings,
+) -> std::io::Result<(Arc<dyn WritableStore>, String)> {
     let (scheme, rest) = split_scheme(url).unwrap_or_default();
     let cloud = cloud_of(scheme)
         .ok_or_else(|| Fault::invalid("a target is a local path, or begins with s3://, gs:// or az://"))?;

@@ -45,7 +45,13 @@ impl Family {
 
     /// Leaves the parts that are being merged, or the file that is being split, out of `existing`. This is for
     /// formats without an index, where a single file does not hide the shards beside it.
-    pub(super) fn spare_source(&self, place: &Place, existing: &mut Vec<PathBuf>, count: usize, model: &Weights) {
+    pub(super) fn spare_source(
+        &self,
+        place: &Place,
+        existing: &mut Vec<PathBuf>,
+        count: usize,
+        model: &Weights,
+    ) {
         let opened = model.catalog().table.context.path.as_ref().and_then(|path| place.canonical(path));
         let Some(opened) = opened else { return };
         let is_other_form = |path: &PathBuf| (*path == self.single) != (count == 1);

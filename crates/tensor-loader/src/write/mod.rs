@@ -28,6 +28,7 @@ mod writer;
 
 pub use self::formats::SaveFormat;
 pub use self::options::SaveOptions;
+pub use self::place::is_folder_target;
 pub use self::plan::{PlannedFile, SavePlan};
 pub use self::planner::save;
 pub use self::store::{Uploads, WritableStore};

@@ -6,12 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::disk;
+use super::formats::SaveFormat;
 use super::options::SaveOptions;
 use super::store::Listing;
 use crate::context::FileId;
 use crate::error::error;
 use crate::source::folder_of;
 use crate::{Result, SideFile};
+
+/// Whether a write to the local `path` makes a folder that is ready to serve: if it ends in a separator, or is a
+/// folder already and has no format's extension.
+pub fn is_folder_target(path: impl AsRef<Path>) -> bool {
+    let path = path.as_ref();
+    disk::names_folder(path) || (path.is_dir() && SaveFormat::from_path(path).is_none())
+}
 
 #[derive(Clone)]
 pub(super) enum Place {
@@ -21,7 +29,10 @@ pub(super) enum Place {
 
 impl Place {
     pub(super) fn of(options: &SaveOptions) -> Self {
-        options.store.as_ref().map_or(Self::Disk, |store| Self::Store(Arc::new(Listing::new(store.0.clone()))))
+        options
+            .store
+            .as_ref()
+            .map_or(Self::Disk, |store| Self::Store(Arc::new(Listing::new(store.0.clone()))))
     }
 
     /// The path that the other methods take for the one that the caller has `given`.
@@ -34,13 +45,18 @@ impl Place {
 
     /// Whether the caller means a folder. The root of a store has the empty path.
     pub(super) fn names_folder(&self, given: &Path) -> bool {
-        disk::names_folder(given) || (matches!(self, Self::Store(_)) && given.as_os_str().is_empty())
+        match self {
+            Self::Disk => is_folder_target(given),
+            Self::Store(_) => disk::names_folder(given) || given.as_os_str().is_empty(),
+        }
     }
 
     /// The names in `folder`, in any order. None if it does not exist.
     pub(super) fn names_in(&self, folder: &Path) -> Result<Vec<OsString>> {
         Ok(match self {
-            Self::Disk => folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect(),
+            Self::Disk => {
+                folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
+            }
             Self::Store(listing) => listing.entries(folder)?.keys().map(OsString::from).collect(),
         })
     }
@@ -62,7 +78,10 @@ impl Place {
 
     /// Those of `paths` that it [has](Self::has).
     pub(super) fn existing(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
-        paths.into_iter().filter_map(|path| self.has(&path).map(|has| has.then_some(path)).transpose()).collect()
+        paths
+            .into_iter()
+            .filter_map(|path| self.has(&path).map(|has| has.then_some(path)).transpose())
+            .collect()
     }
 
     /// `None` if no regular file is at `path`.

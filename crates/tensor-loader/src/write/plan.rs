@@ -156,8 +156,8 @@ impl Draft {
         let Self { place, files, superseded, notices } = self;
         let namesakes = files.iter().rev().map(|file| file.path.clone());
         let mut seen = HashSet::default();
-        let replaced =
-            place.existing(superseded.into_iter().chain(namesakes).filter(|path| seen.insert(path.clone())))?;
+        let replaced = place
+            .existing(superseded.into_iter().chain(namesakes).filter(|path| seen.insert(path.clone())))?;
         replaced.iter().try_for_each(|path| place.check_replaceable(path))?;
         Ok(SavePlan {
             place,
@@ -208,7 +208,8 @@ impl SavePlan {
         self.check()?;
         let found = match &self.place {
             Place::Disk => {
-                let mut staging = disk::Staging::new(self.files.iter().map(|file| file.path.clone()), &self.replaced);
+                let mut staging =
+                    disk::Staging::new(self.files.iter().map(|file| file.path.clone()), &self.replaced);
                 let mut found = self.write_each(|position, file| {
                     Ok(Box::new(staging.create(position, file.least_len(), file.permissions.as_ref())?))
                 })?;
@@ -217,7 +218,8 @@ impl SavePlan {
             }
             Place::Store(listing) => {
                 let mut staging = store::Staging::new(listing, &self.replaced);
-                let found = self.write_each(|_, file| Ok(Box::new(staging.create(&file.path, file.data_len)?)))?;
+                let found =
+                    self.write_each(|_, file| Ok(Box::new(staging.create(&file.path, file.data_len)?)))?;
                 staging.commit(&self.waves(), self.overwrite)?;
                 found
             }

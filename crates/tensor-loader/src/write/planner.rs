@@ -5,12 +5,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::family::Family;
+use super::folder;
 use super::formats::SaveFormat;
 use super::options::SaveOptions;
 use super::place::Place;
 use super::plan::{Draft, SavePlan};
 use super::weight_files::WeightFiles;
-use super::folder;
 use crate::derive::noted_ties;
 use crate::error::{bail, error};
 use crate::{Notice, Result, Tensor, Weights};
@@ -36,7 +36,7 @@ impl SaveOptions {
     /// Writes `model` to `path`, with what the format can hold of its metadata. Missing folders are made. Gives
     /// the model's [`notices`](Weights::notices), and how the target differs from the model.
     ///
-    /// A path that ends in a separator is a folder for transformers, diffusers or vLLM to load as it is. It gets the
+    /// A [folder](crate::is_folder_target) is one for transformers, diffusers or vLLM to load as it is. It gets the
     /// model's [state dict](Weights::state_dict) under the usual names, in safetensors unless PyTorch's format is
     /// chosen, and the side files that loading reads.
     ///
@@ -166,7 +166,8 @@ impl SaveOptions {
             let extensions = SaveFormat::usual_extensions();
             error!(InvalidArgument, "no format is chosen, and the extension is none of {extensions}")
         })?;
-        let ((mut draft, files), family) = (self.without_side_files(place, format, model)?, Family::of(path)?);
+        let ((mut draft, files), family) =
+            (self.without_side_files(place, format, model)?, Family::of(path)?);
         draft.superseded = family.existing(&draft.place)?;
         if !format.writer()?.has_index() {
             family.spare_source(&draft.place, &mut draft.superseded, files.len(), model);
@@ -175,7 +176,12 @@ impl SaveOptions {
         Ok(draft)
     }
 
-    fn without_side_files(&self, place: Place, format: SaveFormat, model: &Weights) -> Result<(Draft, WeightFiles)> {
+    fn without_side_files(
+        &self,
+        place: Place,
+        format: SaveFormat,
+        model: &Weights,
+    ) -> Result<(Draft, WeightFiles)> {
         let settled =
             noted_ties::settled(model.catalog(), format == SaveFormat::Safetensors)?.map(Weights::of);
         let model = settled.as_ref().unwrap_or(model);

@@ -25,7 +25,8 @@ pub(super) fn protect(place: &Place, model: &Weights, replaced: &[PathBuf]) -> R
     for path in replaced {
         for input in inputs() {
             if has_opened(place, input, path) || (!is_result(path) && lies_among(place, input, path)?) {
-                let refusal = error!(InvalidArgument, "writing this would replace the source; choose another target");
+                let refusal =
+                    error!(InvalidArgument, "writing this would replace the source; choose another target");
                 return Err(refusal.in_file(Some(path)));
             }
         }

@@ -7,7 +7,8 @@ use crate::net::{Fault, Refusal, Transport};
 use crate::settings::Settings;
 use crate::variables::Variables;
 
-pub(in crate::stores) const AZURE: Cloud = Cloud { scheme: "az", prefix: "AZURE_", complete, plan, advice, keeps_parts_apart: false };
+pub(in crate::stores) const AZURE: Cloud =
+    Cloud { scheme: "az", prefix: "AZURE_", complete, plan, advice, keeps_parts_apart: false };
 
 const CREDENTIALS: &[&str] = &[
     "AZURE_STORAGE_ACCOUNT_KEY",

@@ -13,7 +13,8 @@ use crate::net::{Fault, Refusal, Transport};
 use crate::settings::Settings;
 use crate::variables::Variables;
 
-pub(in crate::stores) const GCS: Cloud = Cloud { scheme: "gs", prefix: "GOOGLE_", complete, plan, advice, keeps_parts_apart: true };
+pub(in crate::stores) const GCS: Cloud =
+    Cloud { scheme: "gs", prefix: "GOOGLE_", complete, plan, advice, keeps_parts_apart: true };
 
 const LOGIN: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 /// These win over that file.

@@ -15,8 +15,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use object_store::ObjectStore;
 use tensor_loader::{Source, Store, StoreEntry};
 
-use self::access::{Access, CloudStore};
 pub(super) use self::access::Cloud;
+use self::access::{Access, CloudStore};
 pub(super) use self::azure::AZURE;
 pub(super) use self::gcs::GCS;
 pub(super) use self::s3::S3;

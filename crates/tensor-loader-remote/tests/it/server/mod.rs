@@ -135,7 +135,7 @@ fn serve(mut connection: &TcpStream, answer: &dyn Fn(&Request) -> Reply, log: &M
         let headers = headers.iter().filter_map(|line| line.split_once(": "));
         let headers: HashMap<_, _> =
             headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-                let len = headers.get("content-length").map_or(0, |len| len.parse().unwrap());
+        let len = headers.get("content-length").map_or(0, |len| len.parse().unwrap());
         let mut body = vec![0; len];
         input.read_exact(&mut body)?;
         let body = Arc::new(body);

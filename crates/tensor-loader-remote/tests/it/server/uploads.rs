@@ -36,7 +36,9 @@ impl Buckets {
             ("POST", None, None) => {
                 let id = format!("upload-{}-{}", request.number, pending.len());
                 pending.insert(id.clone(), Vec::new());
-                done(format!("<InitiateMultipartUploadResult><UploadId>{id}</UploadId></InitiateMultipartUploadResult>"))
+                done(format!(
+                    "<InitiateMultipartUploadResult><UploadId>{id}</UploadId></InitiateMultipartUploadResult>"
+                ))
             }
             ("PUT", Some(id), _) => pending.get_mut(&id).map_or_else(gone, |parts| {
                 let tag = format!("part-{}", request.query("partNumber").unwrap());
@@ -50,7 +52,10 @@ impl Buckets {
             ("DELETE", Some(id), _) => pending.remove(&id).map_or_else(gone, |_| Reply::new(204, "")),
             ("DELETE", None, _) => Reply::new(self.delete(&path), ""),
             ("PUT", None, Some("block")) => {
-                pending.entry(path).or_default().push((request.query("blockid").unwrap(), request.body.clone()));
+                pending
+                    .entry(path)
+                    .or_default()
+                    .push((request.query("blockid").unwrap(), request.body.clone()));
                 done(String::new())
             }
             ("PUT", None, Some("blocklist")) => {
@@ -60,14 +65,21 @@ impl Buckets {
             ("PUT", None, None) => {
                 let source = request.header("x-ms-copy-source").map(|url| url.splitn(4, '/').last().unwrap());
                 let source = source.map(|source| self.root.join(decoded(source.split('?').next().unwrap())));
-                self.store(&path, &source.map_or_else(|| request.body.to_vec(), |file| fs::read(file).unwrap()));
+                self.store(
+                    &path,
+                    &source.map_or_else(|| request.body.to_vec(), |file| fs::read(file).unwrap()),
+                );
                 done(String::new())
             }
             // Azure's delete, which also drops the file's blocks.
             ("POST", None, Some("batch")) => {
                 let target = request.text().split_once("DELETE /").unwrap().1;
                 let path = decoded(target.split([' ', '?']).next().unwrap());
-                let status = if pending.remove(&path).is_some() { self.delete(&path).min(202) } else { self.delete(&path) };
+                let status = if pending.remove(&path).is_some() {
+                    self.delete(&path).min(202)
+                } else {
+                    self.delete(&path)
+                };
                 let part = format!("--b\r\nContent-ID: 0\r\n\r\nHTTP/1.1 {status} X\r\n\r\n\r\n--b--\r\n");
                 Reply::new(202, part).with("content-type", "multipart/mixed; boundary=b")
             }
@@ -79,7 +91,8 @@ impl Buckets {
     fn join(&self, path: &str, parts: &Parts, request: &Request, element: &str) {
         let opening = format!("<{element}>");
         let tags = request.text().split(&opening).skip(1).map(|rest| rest.split('<').next().unwrap());
-        let parts: Vec<_> = tags.map(|tag| &parts.iter().rfind(|(sent, _)| sent == tag).unwrap().1[..]).collect();
+        let parts: Vec<_> =
+            tags.map(|tag| &parts.iter().rfind(|(sent, _)| sent == tag).unwrap().1[..]).collect();
         assert!(parts.iter().rev().skip(1).all(|part| part.len() >= SMALLEST_PART));
         self.store(path, &parts.concat());
     }

@@ -71,7 +71,8 @@ fn add_pipeline(
         } else if component.files().is_empty() || component.files().get(CONFIG).is_some() {
             absent.push(name);
         } else {
-            Target::at(&draft.place, &path, None)?.add_side_files(draft, &Served::of(&component, |_| true)?)?;
+            Target::at(&draft.place, &path, None)?
+                .add_side_files(draft, &Served::of(&component, |_| true)?)?;
         }
         draft.notices[before..].iter_mut().for_each(|notice| notice.place_in(name));
     }

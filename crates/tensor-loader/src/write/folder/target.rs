@@ -37,8 +37,12 @@ impl<'t> Target<'t> {
         let old_weights = names.map_or(Ok(Vec::new()), |names| existing(place, path, names))?;
         let mut is_guest = false;
         if names == Some(PEFT) {
-            is_guest = !(existing(place, path, TRANSFORMERS)?.is_empty() && existing(place, path, DIFFUSERS)?.is_empty());
-        } else if names.is_some() && place.has(&path.join(ADAPTER_CONFIG))? && !existing(place, path, PEFT)?.is_empty() {
+            is_guest = !(existing(place, path, TRANSFORMERS)?.is_empty()
+                && existing(place, path, DIFFUSERS)?.is_empty());
+        } else if names.is_some()
+            && place.has(&path.join(ADAPTER_CONFIG))?
+            && !existing(place, path, PEFT)?.is_empty()
+        {
             bail!(
                 InvalidArgument,
                 "the folder holds an adapter, which transformers would apply to the new model; move it, or choose \
@@ -73,7 +77,11 @@ impl<'t> Target<'t> {
         for ServedFile { name, role, file } in &served.files {
             let path = self.path.join(name);
             let is_not_ours = *role == FileRole::Papers || (self.is_guest && name != ADAPTER_CONFIG);
-            if self.holds_no_model && !is_not_ours && place.size(&path)?.is_some() && !place.has_copy(&path, file)? {
+            if self.holds_no_model
+                && !is_not_ours
+                && place.size(&path)?.is_some()
+                && !place.has_copy(&path, file)?
+            {
                 let refusal =
                     error!(InvalidArgument, "the folder holds no model to replace, but another {name:?}");
                 return Err(refusal.with_remedies([Remedy::FilterFiles]));
@@ -97,7 +105,8 @@ impl<'t> Target<'t> {
 
     /// The names in the folder, sorted.
     fn present(&self, place: &Place) -> Result<Vec<String>> {
-        let mut names: Vec<_> = place.names_in(self.path)?.iter().map(|name| name.to_string_lossy().into_owned()).collect();
+        let mut names: Vec<_> =
+            place.names_in(self.path)?.iter().map(|name| name.to_string_lossy().into_owned()).collect();
         names.sort();
         Ok(names)
     }

@@ -38,9 +38,11 @@ impl Listing {
 
     pub(super) fn key_of(&self, path: &Path) -> Result<String> {
         let name = |part| if let Component::Normal(name) = part { name.to_str() } else { None };
-        let names = path.strip_prefix(&self.root).ok().and_then(|inner| inner.components().map(name).collect());
+        let names =
+            path.strip_prefix(&self.root).ok().and_then(|inner| inner.components().map(name).collect());
         names.map(|names: Vec<_>| names.join("/")).ok_or_else(|| {
-            error!(InvalidArgument, "a path in a store is relative, in Unicode, and without `..`").in_file(Some(path))
+            error!(InvalidArgument, "a path in a store is relative, in Unicode, and without `..`")
+                .in_file(Some(path))
         })
     }
 
@@ -55,7 +57,8 @@ impl Listing {
         };
         // A store can have a file and a folder of one name, and the file is the one that matters.
         listed.sort_by_key(|entry| entry.size().is_some());
-        let entries: Entries = Arc::new(listed.iter().map(|entry| (entry.name().into(), entry.size())).collect());
+        let entries: Entries =
+            Arc::new(listed.iter().map(|entry| (entry.name().into(), entry.size())).collect());
         lock(&self.folders).insert(key, entries.clone());
         Ok(entries)
     }

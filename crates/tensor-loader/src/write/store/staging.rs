@@ -68,7 +68,6 @@ impl<'s> Staging<'s> {
         }
         Ok(())
     }
-
 }
 
 fn at(listing: &Listing, path: &Path, work: impl FnOnce(&str) -> io::Result<()>) -> Result<()> {

@@ -16,7 +16,8 @@ use crate::settings::Settings;
 use crate::stores::endpoint;
 use crate::variables::Variables;
 
-pub(in crate::stores) const S3: Cloud = Cloud { scheme: "s3", prefix: "AWS_", complete, plan, advice, keeps_parts_apart: true };
+pub(in crate::stores) const S3: Cloud =
+    Cloud { scheme: "s3", prefix: "AWS_", complete, plan, advice, keeps_parts_apart: true };
 
 const KEYS: &[&str] = &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 const DEFAULT_REGION: &str = "us-east-1";

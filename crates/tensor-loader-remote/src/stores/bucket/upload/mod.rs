@@ -167,7 +167,8 @@ impl Uploads for Parts {
 
     fn remove(&self, path: &str) -> io::Result<()> {
         let key = checked(path)?;
-        self.bucket.attempt_to_write(|store| self.bucket.link.insist(async || object::delete(&*store, &key).await))
+        self.bucket
+            .attempt_to_write(|store| self.bucket.link.insist(async || object::delete(&*store, &key).await))
     }
 }
 

@@ -63,7 +63,8 @@ impl NewObject {
             return Ok(());
         }
         let part = self.bucket.attempt_to_write(|store| {
-            let put = async || store.put_part(&key, &id, number, bytes.clone().into()).await.map_err(Fault::from);
+            let put =
+                async || store.put_part(&key, &id, number, bytes.clone().into()).await.map_err(Fault::from);
             let repeated = async || {
                 for _ in 1..TRIES {
                     match put().await {
