@@ -1,7 +1,7 @@
 use std::fmt;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
@@ -46,6 +46,7 @@ pub(crate) struct Context {
     opened: Mutex<HashSet<FileId>>,
     /// The contexts that this one spans.
     parts: Vec<Arc<Self>>,
+    has_deferred: AtomicBool,
     parsed_bytes: AtomicU64,
     verified_bytes: AtomicU64,
     spent: [AtomicU64; Limit::COUNT],
@@ -87,6 +88,15 @@ impl Context {
     /// Whether `file` was opened for this input, under any path. Unread side files are not among those.
     pub(crate) fn has_opened(&self, file: &FileId) -> bool {
         lock(&self.opened).contains(file) || self.parts.iter().any(|part| part.has_opened(file))
+    }
+
+    /// Says that some tensors must read a header or an index before they can name their bytes.
+    pub(crate) fn note_deferred(&self) {
+        self.has_deferred.store(true, Relaxed);
+    }
+
+    pub(crate) fn has_deferred(&self) -> bool {
+        self.has_deferred.load(Relaxed) || self.parts.iter().any(|part| part.has_deferred())
     }
 
     pub(crate) fn allowed(&self, limit: Limit) -> u64 {

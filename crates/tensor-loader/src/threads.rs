@@ -23,6 +23,12 @@ pub(crate) fn at_most(allowed: usize, wanted: usize) -> usize {
     if allowed == 0 { wanted } else { allowed.min(wanted) }.max(1)
 }
 
+/// How many of the `wanted` threads may work for one that holds a lock. In a rayon pool, a thread that waits takes
+/// up other tasks, which may want that lock.
+pub(crate) fn under_lock(wanted: usize) -> usize {
+    if rayon::current_thread_index().is_some() { 1 } else { wanted }
+}
+
 /// Runs `own` on this thread, while up to `helpers` others each run `help`.
 ///
 /// It may be that no helper starts, or only after `own` is done, so `own` must be able to do all the work.

@@ -1,6 +1,6 @@
 //! The one way in which tensors are read: plan, fetch, fill.
 //!
-//! `schedule` cuts tensors into jobs, as their `survey` advises, and puts them in file order. For each batch of
+//! `schedule` cuts tensors into jobs, as their `survey` advises, and in the `order` of their files. For each batch of
 //! jobs, a `worker` makes a `plan` of the bytes that they need, has them brought by `fetch`, adds them to the
 //! `sums`, and fills the jobs' windows. `load` gives the jobs places in memory, and `stream` a ring of buffers.
 
@@ -10,6 +10,7 @@ mod expansion;
 mod fetch;
 mod load;
 mod options;
+mod order;
 mod pager;
 mod plan;
 mod ring;

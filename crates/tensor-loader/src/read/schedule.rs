@@ -3,10 +3,9 @@
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::access::Access;
 use super::fetch::CachePolicy;
+use super::order::Order;
 use super::shared::SharedInputs;
 use super::survey::{Scattered, Sizes, Survey, scaled};
 use super::tiles::Tiling;
@@ -57,15 +56,14 @@ pub(super) struct Schedule<'t> {
     pub(super) is_into_model: bool,
     pub(super) threads: usize,
     batch: usize,
-    /// In the order of reading, each with its tensor's place among `tensors`.
-    surveys: Vec<(usize, Survey)>,
+    order: Order<'t>,
 }
 
 impl<'t> Schedule<'t> {
     /// For jobs that each have their own place in memory.
     pub(super) fn in_place(
         tensors: &'t [&'t Tensor],
-        work: &Work,
+        work: &'t Work,
         access: Access,
         is_into_model: bool,
     ) -> Result<Self> {
@@ -75,7 +73,7 @@ impl<'t> Schedule<'t> {
     /// For jobs that go through buffers of `len` bytes.
     pub(super) fn buffered(
         tensors: &'t [&'t Tensor],
-        work: &Work,
+        work: &'t Work,
         access: Access,
         len: usize,
         keeps_order: bool,
@@ -85,7 +83,7 @@ impl<'t> Schedule<'t> {
 
     fn new(
         tensors: &'t [&'t Tensor],
-        work: &Work,
+        work: &'t Work,
         access: Access,
         buffer: Option<usize>,
         keeps_order: bool,
@@ -109,16 +107,7 @@ impl<'t> Schedule<'t> {
         let threads = work.threads_at_most(threads);
 
         let sizes = Sizes { batch, buffer, per_thread: total / threads, waits };
-        let survey = |tensor: &&Tensor| {
-            Survey::of(tensor.view(), sizes, &work.sums).map_err(|error| tensor.here(error))
-        };
-        // A computed tensor may have to open its pieces before it can name its bytes.
-        let is_slow = tensors.iter().any(|tensor| tensor.view().as_stored().is_none());
-        let surveys = threads::try_map(tensors, if is_slow { threads } else { 1 }, survey)?;
-        let mut surveys: Vec<_> = surveys.into_iter().enumerate().collect();
-        if !keeps_order {
-            sort_in_file_order(&mut surveys);
-        }
+        let order = Order::new(tensors, work, sizes, threads, keeps_order)?;
         let policy = CachePolicy { is_cold: access.is_cold, direct_io: work.direct_io };
         Ok(Self {
             tensors,
@@ -128,35 +117,26 @@ impl<'t> Schedule<'t> {
             is_into_model: false,
             threads,
             batch,
-            surveys,
+            order,
         })
     }
 
     /// The jobs of one tensor follow each other. An empty tensor has one empty job.
     pub(super) fn jobs(&self) -> impl Iterator<Item = Job<'t>> + Send + use<'t, '_> {
-        self.surveys.iter().flat_map(|(index, survey)| {
-            let (tensor, mut end) = (self.tensors[*index], 0);
+        self.order.surveys().flat_map(|(index, survey)| {
+            let (tensor, mut end) = (self.tensors[index], 0);
             let (whole, width, total) = (tensor.view().whole(), tensor.dtype().size(), tensor.byte_len());
             // Most tensors of a file with very many are one job, and should not pay for cutting.
             let (only, blocks) = if total / width <= survey.block_len && survey.scattered.is_none() {
                 (Some((whole, Fetch::WithBatch)), None)
             } else {
-                (None, Some(Box::new(blocks(&whole, survey))))
+                (None, Some(Box::new(blocks(&whole, &survey))))
             };
             only.into_iter().chain(blocks.into_iter().flatten()).map(move |(window, fetch)| {
                 let len = window::count(&window) * width;
                 let fetched = if len == total { survey.fetched } else { scaled(survey.fetched, len, total) };
                 end += len;
-                Job {
-                    tensor,
-                    index: *index,
-                    window,
-                    offset: end - len,
-                    len,
-                    fetched,
-                    fetch,
-                    resumes: survey.resumes,
-                }
+                Job { tensor, index, window, offset: end - len, len, fetched, fetch, resumes: survey.resumes }
             })
         })
     }
@@ -178,16 +158,6 @@ impl<'t> Schedule<'t> {
         })
         .collect()
     }
-}
-
-/// Files come in the order in which the tensors first name them.
-fn sort_in_file_order(surveys: &mut [(usize, Survey)]) {
-    let mut ranks = HashMap::default();
-    for (_, Survey { position: (file, _), .. }) in &mut *surveys {
-        let next = ranks.len();
-        *file = *ranks.entry(*file).or_insert(next);
-    }
-    surveys.sort_by_key(|(_, survey)| survey.position);
 }
 
 /// The windows of the jobs of a tensor that is not empty, and how each gets its inputs.

@@ -23,7 +23,8 @@ impl ReadOptions {
     /// the next ones. Memory stays within [`buffer_bytes`](Self::buffer_bytes), however large the model.
     ///
     /// Tensors come in the order in which they lie in their files, and each one's chunks come together and
-    /// in order. An empty tensor has one empty chunk. Tied tensors each come in full.
+    /// in order. Those whose pieces have yet to be found come later than the others, a few at a time. An
+    /// empty tensor has one empty chunk. Tied tensors each come in full.
     ///
     /// # Errors
     ///

@@ -39,6 +39,8 @@ pub(super) enum Scattered {
     Tiled(Tiling),
 }
 
+const WHOLE: Scattered = Scattered::Shared { band_len: usize::MAX };
+
 /// What the call allows its jobs.
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
@@ -97,21 +99,20 @@ impl Survey {
         }
         survey.resumes = sizes.buffer.is_some() && (is_partly_inflated || is_deflated && is_cut);
         if is_cut && is_scattered(view, &plan, survey.block_len)? {
-            let scattered = survey.arrange(view, &plan, sizes, plan.is_local() && !is_deflated)?;
+            let scattered = if is_deflated { WHOLE } else { survey.arrange(view, &plan, sizes)? };
             survey.scattered = Some(Box::new(scattered));
         }
         Ok(survey)
     }
 
-    /// Chooses how to fetch a scattered tensor. Only one that `is_local` can be read in many short runs.
-    fn arrange(&mut self, view: &View, plan: &Plan, sizes: Sizes, is_local: bool) -> Result<Scattered> {
-        const WHOLE: Scattered = Scattered::Shared { band_len: usize::MAX };
-        let is_large = self.fetched > BAND;
-        if !is_local || sizes.waits && !is_large {
+    /// Chooses how to fetch a scattered tensor. Only a local one can be read in many short runs.
+    fn arrange(&mut self, view: &View, plan: &Plan, sizes: Sizes) -> Result<Scattered> {
+        let (is_local, is_large) = (plan.is_local(), self.fetched > BAND);
+        if (!is_local || sizes.waits) && !is_large {
             return Ok(WHOLE);
         }
         // Tiles cost a second copy of the output, which does not pay for packed codes that expand many times.
-        if sizes.buffer.is_none() && view.byte_len() / 2 <= self.fetched {
+        if is_local && sizes.buffer.is_none() && view.byte_len() / 2 <= self.fetched {
             let block_len = long_block_len(view, plan, self.block_len, sizes.per_thread)?;
             if let Some(tiling) = Tiling::choose(view, &first_block(view, block_len))? {
                 self.block_len = block_len;
@@ -120,8 +121,10 @@ impl Survey {
         }
         // Each band may take a system call for every row of the input, so their number is bounded.
         let band_len = scaled(view.len(), BAND, self.fetched).max(view.len() / 16).max(self.block_len);
-        let saves_memory =
-            is_large && Plan::of(view, &first_block(view, band_len))?.bytes() < self.fetched / 4 * 3;
+        let band = is_large.then(|| Plan::of(view, &first_block(view, band_len))).transpose()?;
+        let saves_memory = band.is_some_and(|band| {
+            band.bytes() < self.fetched / 4 * 3 && (is_local || band.spans().len() <= plan.spans().len() + 1)
+        });
         Ok(if saves_memory { Scattered::Shared { band_len } } else { WHOLE })
     }
 }

@@ -12,7 +12,7 @@ use super::sums::Sums;
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::options::Observer;
-use crate::source::Cursors;
+use crate::source::{Cursors, Decoding};
 use crate::{Error, Progress, Result, Tensor, threads};
 
 /// Bytes between two reports of progress.
@@ -25,6 +25,7 @@ pub(crate) struct Work {
     pub(super) in_flight_bytes: usize,
     pub(super) sums: Sums,
     pub(super) cursors: Cursors,
+    pub(super) decoding: Decoding,
     pub(super) spares: Spares,
     total: u64,
     done: AtomicU64,
@@ -45,13 +46,15 @@ impl Work {
             observer = observer.or(opened.observer.as_ref());
             direct_io &= opened.direct_io;
         }
+        let threads = options.threads.or(threads).unwrap_or(0);
         Self {
-            threads: options.threads.or(threads).unwrap_or(0),
+            threads,
             observer: options.observer.as_ref().or(observer).cloned(),
             direct_io: options.direct_io.unwrap_or(direct_io.into()),
             in_flight_bytes: options.in_flight_bytes,
             sums: Sums::default(),
             cursors: Cursors::default(),
+            decoding: Decoding::new(threads::at_most(threads, threads::cores()), total),
             spares: Spares::default(),
             total,
             done: AtomicU64::new(0),
@@ -138,6 +141,7 @@ impl Work {
             return outcome.clone();
         }
         self.cursors.finish()?;
+        self.decoding.finish()?;
         self.sums.finish()
     }
 }

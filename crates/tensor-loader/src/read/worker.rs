@@ -64,7 +64,13 @@ impl<'w> Worker<'w> {
 
     fn fetched<'f>(&'f self, pieces: &'f [Piece<'f>]) -> Fetched<'f> {
         let cursors = self.schedule.is_in_order.then_some(&self.work.cursors);
-        Fetched { pieces, is_planned: true, borrows_maps: false, cursors }
+        Fetched {
+            pieces,
+            is_planned: true,
+            borrows_maps: false,
+            cursors,
+            decoding: Some(&self.work.decoding),
+        }
     }
 
     /// Fetches for all of `group` at once, fills its jobs, and leaves it empty.

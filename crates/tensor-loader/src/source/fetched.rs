@@ -9,7 +9,7 @@ use crc32fast::Hasher;
 use super::at_hand::{AtHand, Piece};
 use super::cursors::Cursor;
 use super::memory::zeroed_vec;
-use super::{Cursors, Storage};
+use super::{Cursors, Decoding, Storage};
 use crate::Result;
 
 /// What is not among its pieces is taken from memory, or else read on demand.
@@ -24,6 +24,8 @@ pub(crate) struct Fetched<'f> {
     pub(crate) borrows_maps: bool,
     /// Set if compressed storages are read in order, a piece at a time.
     pub(crate) cursors: Option<&'f Cursors>,
+    /// Where chunks wait between the windows that share them. Without it, each window decodes its own.
+    pub(crate) decoding: Option<&'f Decoding>,
 }
 
 impl<'f> Fetched<'f> {

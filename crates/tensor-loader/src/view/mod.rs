@@ -10,6 +10,8 @@ mod cast;
 mod extent;
 #[cfg(feature = "pickle")]
 mod field;
+#[allow(dead_code, reason = "only some formats have chunks")]
+pub(crate) mod grid;
 mod grouped;
 mod joined;
 #[cfg(feature = "lora")]
@@ -54,7 +56,7 @@ pub(crate) use self::{low_rank::LowRank, normalized::Lines};
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::source::memory::zeroed_vec;
-use crate::source::{Fetched, Storage};
+use crate::source::{Decoding, Fetched, Storage};
 use crate::{DType, Element, Limit, Result};
 
 /// A shape, or strides.
@@ -301,7 +303,8 @@ impl View {
         if (self.dtype, self.shape()) != (other.dtype, other.shape()) {
             return Ok(false);
         }
-        let fetched = Fetched::default();
+        let decoding = Decoding::default();
+        let fetched = Fetched { decoding: Some(&decoding), ..Fetched::default() };
         for block in window::blocks(&self.whole(), 256 << 10) {
             if self.bytes(&block, &fetched)? != other.bytes(&block, &fetched)? {
                 return Ok(false);

@@ -190,6 +190,7 @@ fn read_value(
         }
     }
     evidence.spans_all_ranks |= chunks.len() > 1 && rank_count == Some(parts.len());
+    builder.context.note_deferred();
     let pieces = chunks.into_iter().map(|(bounds, (_, chunk))| {
         let lens = window::shape(&bounds);
         Piece::deferred(bounds, move || chunk.open(dtype, &lens))
