@@ -66,7 +66,11 @@ impl Link {
         is_stopped: &dyn Fn() -> bool,
         work: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
-        block_on(&|| is_stopped() || (self.is_cancelled)(), work)
+        block_on(&|| is_stopped() || self.is_cancelled(), work)
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        (self.is_cancelled)()
     }
 
     /// Blocks for one question to the store, such as a listing.

@@ -13,4 +13,5 @@ mod transport;
 pub(crate) use self::fault::{Fault, Refusal};
 pub(crate) use self::link::{Advice, Cancel, Link};
 pub(crate) use self::patience::Patience;
+pub(crate) use self::runtime::{CANCEL_INTERVAL, block_on};
 pub(crate) use self::transport::{JustChanged, Login, NextPage, Shortcut, Transport};

@@ -14,7 +14,7 @@ use super::per_process::PerProcess;
 
 /// One thread decrypts about 2 GB/s, so more than these would outrun any link.
 const MOST_THREADS: usize = 8;
-const CANCEL_INTERVAL: Duration = Duration::from_millis(100);
+pub(crate) const CANCEL_INTERVAL: Duration = Duration::from_millis(100);
 
 static RUNTIME: PerProcess<Arc<Runtime>> = PerProcess::new();
 
@@ -34,7 +34,7 @@ fn start() -> io::Result<Arc<Runtime>> {
 
 /// Polls `work` on this thread, while our runtime drives its sockets and timers. Tokio's own `block_on`
 /// panics inside a runtime.
-pub(super) fn block_on<T>(
+pub(crate) fn block_on<T>(
     is_cancelled: &dyn Fn() -> bool,
     work: impl Future<Output = Result<T, Fault>>,
 ) -> Result<T, Fault> {

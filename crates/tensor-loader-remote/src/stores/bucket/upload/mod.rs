@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::future::join_all;
@@ -16,7 +17,7 @@ use tensor_loader::{Source, Store, StoreEntry, Uploads, WritableStore};
 use self::object::NewObject;
 use super::Bucket;
 use crate::event::Event;
-use crate::net::Fault;
+use crate::net::{CANCEL_INTERVAL, Fault};
 use crate::stores::checked;
 
 /// S3 and GCS take no smaller part, except as the last.
@@ -25,6 +26,9 @@ const SMALLEST_PART: u64 = 5 << 20;
 const PLANNED_PARTS: u64 = 8000;
 /// Enough for 600 MB/s over connections that carry 50 MB/s each, unless parts are large.
 const BYTES_IN_FLIGHT: usize = 100 << 20;
+/// A store keeps a part that it finishes after the abort, even if its sender has hung up. So after a failure the
+/// parts in flight get this long to end by themselves.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// A bucket of ours, as the target of a write.
 pub(crate) struct Writable(pub(in crate::stores) Arc<Bucket>);
@@ -107,8 +111,19 @@ impl Parts {
     }
 
     fn await_part(&mut self) -> io::Result<()> {
+        loop {
+            match self.next_sent() {
+                Some(outcome) => return outcome,
+                None if self.bucket.link.is_cancelled() => return Err(Fault::Cancelled.into()),
+                None => {}
+            }
+        }
+    }
+
+    /// `None` if no part ends within a moment.
+    fn next_sent(&mut self) -> Option<io::Result<()>> {
         let receiver = self.receiver.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let (bytes, outcome) = receiver.recv().map_err(io::Error::other)?;
+        let (bytes, outcome) = receiver.recv_timeout(CANCEL_INTERVAL).ok()?;
         self.parts_in_flight -= 1;
         self.bytes_in_flight -= bytes.len();
         // Fresh memory would cost more than the copy into it.
@@ -116,7 +131,7 @@ impl Parts {
             used.clear();
             self.filling = used;
         }
-        outcome
+        Some(outcome)
     }
 
     /// Even an empty file is sent now, so that a refusal comes before any old file is deleted.
@@ -156,7 +171,7 @@ impl Uploads for Parts {
         while self.parts_in_flight > 0 {
             self.await_part()?;
         }
-        Ok(())
+        if self.bucket.link.is_cancelled() { Err(Fault::Cancelled.into()) } else { Ok(()) }
     }
 
     fn publish(&self, path: &str) -> io::Result<()> {
@@ -174,10 +189,10 @@ impl Uploads for Parts {
 
 impl Drop for Parts {
     fn drop(&mut self) {
-        // A part that arrived after the abort would be kept.
-        self.is_stopped.store(true, Relaxed);
+        let begun = Instant::now();
         while self.parts_in_flight > 0 {
-            let _ = self.await_part();
+            self.is_stopped.store(begun.elapsed() > GRACE, Relaxed);
+            self.next_sent();
         }
         let link = &self.bucket.link;
         let aborts = async { Ok(join_all(self.objects.iter().map(|object| object.abort())).await) };

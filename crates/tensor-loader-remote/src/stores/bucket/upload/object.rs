@@ -12,7 +12,7 @@ use object_store::path::Path;
 use object_store::{MultipartId, ObjectStoreExt};
 use tokio::time::{sleep, timeout};
 
-use crate::net::Fault;
+use crate::net::{Fault, block_on};
 use crate::stores::bucket::Bucket;
 use crate::stores::bucket::access::CloudStore;
 
@@ -74,7 +74,7 @@ impl NewObject {
                 }
                 put().await
             };
-            link.wait_until(is_stopped, link.in_turn(repeated))
+            block_on(is_stopped, link.in_turn(repeated))
         })?;
         lock(&self.parts).insert(number, (part, bytes.len()));
         Ok(())
