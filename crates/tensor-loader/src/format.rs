@@ -64,6 +64,8 @@ formats! {
     Meta = "meta-consolidated",
     /// No file: the result of [`Weights::from_tensors`](crate::Weights::from_tensors).
     Tensors = "tensors",
+    /// An ONNX model, with its data files.
+    Onnx = "onnx",
 }
 
 impl fmt::Display for Format {

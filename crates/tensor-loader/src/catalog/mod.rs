@@ -7,6 +7,8 @@ mod names;
 mod part;
 mod savepoint;
 mod state;
+#[cfg(feature = "onnx")]
+mod strings;
 mod table;
 mod value;
 

@@ -37,6 +37,9 @@ pub(crate) struct Array {
 /// What is known of an array beyond its elements. It follows the array through every renaming and selection.
 pub(crate) enum Extra {
     Quantized(Quantization),
+    /// The scales or zero points of codes that know their own quantization. Dequantizing leaves it out.
+    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
+    QuantizationPart,
     /// It is the tensor at this position of a model that may store a layer as several tensors.
     Paired(Arc<dyn Pairings>, u32),
     /// A step rounded it from `original`.
@@ -115,6 +118,10 @@ impl Array {
 
     pub(crate) fn quantization(&self) -> Option<&Quantization> {
         self.own_quantization().or_else(|| self.pairing().and_then(|(all, at)| all.quantization(at)))
+    }
+
+    pub(crate) fn is_quantization_part(&self) -> bool {
+        matches!(self.extra.as_deref(), Some(Extra::QuantizationPart))
     }
 
     /// That which its format gave it, and which needs no other tensor of the model.

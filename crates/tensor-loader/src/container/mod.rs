@@ -2,6 +2,8 @@
 
 mod compressed;
 mod folder;
+#[cfg(feature = "onnx")]
+pub(crate) mod protobuf;
 mod side_file;
 mod tar;
 mod zip;

@@ -11,6 +11,8 @@ mod meta;
 mod nemo;
 #[cfg(feature = "pickle")]
 mod numpy;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod open;
 #[cfg(feature = "pickle")]
 pub(crate) mod pickle;

@@ -81,6 +81,9 @@ static ROWS: &[Row] = &[
         .only_points()
         .folder(super::shards::is_index_name, Ok(super::shards::read)),
     Row::new(Format::Nemo).folder(|name| name == "model_weights.ckpt", Ok(super::nemo::read)),
+    Row::new(Format::Onnx)
+        .probed(starts_like_onnx, with!("onnx", super::onnx::probe), with!("onnx", super::onnx::read))
+        .yields(),
 ];
 
 pub(crate) static FORMATS: Formats = Formats::new(ROWS);
@@ -93,6 +96,11 @@ fn read_npy(builder: &mut Builder, file: &Arc<Storage>) -> Result<()> {
 
 /// Anybody may call a file `data.pkl`. A checkpoint has one of these beside it.
 const CHECKPOINT_RECORDS: &[&str] = &["version", ".data/version", "byteorder", "data/0"];
+
+/// Writers start with `ir_version`. The others are the producer's name, the graph and an opset.
+fn starts_like_onnx(head: &[u8]) -> bool {
+    matches!(head, [0x08, 1..64, ..] | [0x12 | 0x3a | 0x42, ..])
+}
 
 /// A length that is not absurd, and then a JSON object.
 fn is_safetensors(head: &[u8]) -> bool {

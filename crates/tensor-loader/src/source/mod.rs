@@ -20,6 +20,8 @@ pub(crate) mod memory;
 mod ranged;
 mod reader;
 mod region;
+#[cfg(feature = "onnx")]
+mod skimmer;
 mod storage;
 mod traits;
 #[cfg(feature = "zstd")]
@@ -39,6 +41,8 @@ pub(crate) use map::PAGE;
 pub(crate) use ranged::{IsStopped, REQUEST};
 pub(crate) use reader::parse_stream;
 pub(crate) use region::Region;
+#[cfg(feature = "onnx")]
+pub(crate) use skimmer::Skimmer;
 pub(crate) use storage::{Framing, Packed, Storage, Unpacked};
 pub use traits::{Source, Store, StoreEntry};
 #[cfg(feature = "zstd")]

@@ -26,10 +26,13 @@ mod pieces;
 mod quantization;
 mod recoded;
 mod reshaped;
-#[cfg(feature = "pytorch")]
+#[cfg(any(feature = "pytorch", feature = "onnx"))]
+#[cfg_attr(not(feature = "pytorch"), allow(dead_code))]
 mod sparse;
 mod step;
 mod stored;
+#[cfg(feature = "onnx")]
+mod sub_byte;
 mod summed;
 pub(crate) mod window;
 
@@ -45,8 +48,10 @@ pub(crate) use self::blocks::Blocks;
 pub(crate) use self::blocks::{BlockType, Decode};
 pub(crate) use self::grouped::{ByColumns, Grouped, WHOLE};
 pub(crate) use self::pieces::Piece;
+#[cfg(feature = "onnx")]
+pub(crate) use self::quantization::{Boxes, PackedRows};
 pub(crate) use self::quantization::{LayerPart, Quantization, StoredLayer};
-#[cfg(feature = "pytorch")]
+#[cfg(any(feature = "pytorch", feature = "onnx"))]
 pub(crate) use self::sparse::SparseParts;
 pub(crate) use self::step::Step;
 pub(crate) use self::stored::{Encoding, Stored};

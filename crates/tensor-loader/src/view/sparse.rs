@@ -1,4 +1,4 @@
-//! The dense form of PyTorch's sparse tensors.
+//! The dense form of sparse tensors.
 
 use std::ops::Range;
 use std::sync::Arc;

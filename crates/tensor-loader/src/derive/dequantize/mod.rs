@@ -51,7 +51,7 @@ pub(crate) fn quantized_names(catalog: &Catalog) -> Result<HashSet<&str>> {
     let mut names = HashSet::default();
     for (name, array) in catalog.arrays() {
         match Place::of(array) {
-            Place::Plain if array.own_quantization().is_none() => {}
+            Place::Plain if array.own_quantization().is_none() && !array.is_quantization_part() => {}
             Place::Unknown(refusal, _) => return Err(refusal.reason.clone()),
             _ => drop(names.insert(name)),
         }

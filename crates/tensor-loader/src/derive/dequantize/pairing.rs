@@ -40,7 +40,9 @@ impl Pairing {
         let (settings, described, none) =
             (Settings::of(catalog)?, comfy::described(catalog)?, Settings::default());
         let mut components = BTreeMap::<_, Vec<Tensor>>::new();
-        for tensor in catalog.tensors().filter(|tensor| !tensor.is_quantized()) {
+        let is_unclaimed =
+            |tensor: &Tensor| !tensor.is_quantized() && !tensor.entry().array.is_quantization_part();
+        for tensor in catalog.tensors().filter(is_unclaimed) {
             let name = settings.get_key_value(component_of(tensor.name())).map_or("", |(name, _)| name);
             components.entry(name).or_default().push(tensor);
         }

@@ -1,10 +1,15 @@
 //! How a tensor that knows its own quantization turns into real values.
 
+#[cfg_attr(not(feature = "onnx"), allow(dead_code))]
+mod boxes;
 mod rearranged;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use self::boxes::Boxes;
+#[cfg(feature = "onnx")]
+pub(crate) use self::boxes::PackedRows;
 use self::rearranged::Rearranged;
 use super::{Awq, Blocks, Dims, Grouped, View, WHOLE};
 use crate::error::{bail, error};
@@ -21,6 +26,7 @@ pub(crate) enum Quantization {
     },
     #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
     Blocks(Blocks),
+    Boxes(Box<Boxes>),
     /// The codes of a layer whose other parts are tensors of their own.
     Layer(Arc<StoredLayer>),
     Rearranged(Rearranged),
@@ -107,6 +113,7 @@ impl Quantization {
             Self::Linear(linear) => linear.scheme,
             Self::Awq { .. } => Awq::SCHEME,
             Self::Blocks(blocks) => blocks.block().name,
+            Self::Boxes(boxes) => boxes.scheme,
             Self::Layer(layer) => &layer.scheme,
             Self::Rearranged(_) => "rearranged",
             Self::Unknown(_) => "unknown",
@@ -119,6 +126,7 @@ impl Quantization {
             Self::Linear(_) | Self::Unknown(_) => None,
             Self::Awq { value_shape, .. } => Some(value_shape),
             Self::Blocks(blocks) => Some(blocks.value_shape()),
+            Self::Boxes(boxes) => boxes.rows.as_ref().map(|rows| &*rows.value_shape),
             Self::Layer(layer) => Some(layer.values.shape()),
             Self::Rearranged(rearranged) => Some(rearranged.values.shape()),
         }
@@ -128,6 +136,7 @@ impl Quantization {
     pub(crate) fn bits(&self) -> Option<usize> {
         match self {
             Self::Awq { .. } => Some(4),
+            Self::Boxes(boxes) => Some(boxes.bits),
             Self::Blocks(blocks) => {
                 blocks.block().name.chars().find_map(|c| c.to_digit(10)).map(|bits| bits as usize)
             }
@@ -142,6 +151,7 @@ impl Quantization {
             Self::Linear(linear) => linear.group(rank),
             Self::Awq { layout, .. } => along_rows(layout.group_size),
             Self::Blocks(blocks) => along_rows(blocks.block().values),
+            Self::Boxes(boxes) => boxes.value_group(),
             Self::Layer(_) | Self::Rearranged(_) | Self::Unknown(_) => along_rows(1),
         }
     }
@@ -152,6 +162,7 @@ impl Quantization {
             Self::Linear(linear) => (Some(&linear.scale), linear.zero.as_ref()),
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
             Self::Blocks(blocks) => (blocks.scale.as_deref(), blocks.input_scale.as_deref()),
+            Self::Boxes(boxes) => (Some(&boxes.scale), Some(&boxes.zero)),
             Self::Layer(_) | Self::Rearranged(_) | Self::Unknown(_) => (None, None),
         };
         [("scale", scale), (if matches!(self, Self::Blocks(_)) { "input_scale" } else { "zero_point" }, zero)]
@@ -168,6 +179,7 @@ impl Quantization {
             Self::Awq { scale, zero, .. } => (Some(scale), Some(zero)),
             Self::Rearranged(rearranged) => (Some(&mut rearranged.values), None),
             Self::Blocks(blocks) => (blocks.scale.as_deref_mut(), blocks.input_scale.as_deref_mut()),
+            Self::Boxes(boxes) => (Some(&mut boxes.scale), Some(&mut boxes.zero)),
             Self::Layer(_) | Self::Unknown(_) => (None, None),
         };
         for part in scale.into_iter().chain(zero) {
@@ -182,6 +194,9 @@ impl Quantization {
                 self.map(|part| part.narrow(0, range.clone()))
             }
             Self::Blocks(blocks) => blocks.narrow(axis, range).map(Self::Blocks),
+            Self::Boxes(boxes) => {
+                Ok(boxes.narrow(axis, range).map_or_else(Self::Unknown, |boxes| Self::Boxes(boxes.into())))
+            }
             Self::Rearranged(rearranged) => {
                 Ok(rearranged.narrow(axis, range).map_or_else(Self::Unknown, Self::Rearranged))
             }
@@ -199,7 +214,8 @@ impl Quantization {
             Self::Layer(layer) if layer.is_elementwise => {
                 Self::Rearranged(Rearranged::elementwise(layer.values.clone()))
             }
-            Self::Awq { .. } | Self::Layer(_) => {
+            Self::Boxes(boxes) if boxes.rows.is_none() => self.clone(),
+            Self::Awq { .. } | Self::Boxes(_) | Self::Layer(_) => {
                 Self::Unknown(error!(Unsupported, "dequantize packed codes before narrowing or casting them"))
             }
             Self::Blocks(_) => Self::Unknown(error!(Unsupported, "dequantize blocks before casting them")),
@@ -212,6 +228,7 @@ impl Quantization {
             Self::Linear(linear) => linear.apply(integers),
             Self::Awq { layout, scale, zero, .. } => layout.values(integers, scale, zero),
             Self::Blocks(blocks) => blocks.apply(integers),
+            Self::Boxes(boxes) => boxes.apply(integers),
             Self::Layer(layer) => Ok(layer.values.clone()),
             Self::Rearranged(rearranged) => Ok(rearranged.values.clone()),
             Self::Unknown(reason) => Err(reason.clone()),

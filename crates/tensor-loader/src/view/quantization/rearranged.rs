@@ -112,6 +112,7 @@ fn rearranged(
         let is_scattered = match quantization {
             Some(Quantization::Layer(layer)) => !layer.is_elementwise,
             Some(Quantization::Blocks(blocks)) => blocks.value_shape() != blocks.stored_shape(),
+            Some(Quantization::Boxes(boxes)) => boxes.rows.is_some(),
             _ => false,
         };
         if is_scattered || (needs_same_shape && values.shape() != codes.shape()) {

@@ -1,0 +1,119 @@
+//! Flattens the graphs into one list of named tensors, and follows names from nodes to those tensors.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::graph::{Attribute, Function, Graph};
+use crate::node::Node;
+use crate::quantization::{self, Claims};
+use crate::{Operator, Origin, Tensor};
+
+/// Operators whose output has only elements of their first input.
+const REARRANGING: &[&str] = &[
+    "Cast",
+    "Expand",
+    "Flatten",
+    "Gather",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Tile",
+    "Transpose",
+    "Unsqueeze",
+];
+
+/// The tensor that a name in a graph leads to.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored {
+    pub(crate) position: usize,
+    /// Operators lie between them, so that the axes may differ.
+    pub(crate) is_rearranged: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub(crate) tensors: Vec<Tensor>,
+    pub(crate) operators: BTreeSet<Operator>,
+    pub(crate) claims: Claims,
+    /// The names of the current graph, and before them those of the graphs around it.
+    scopes: Vec<HashMap<Arc<str>, Stored>>,
+    prefix: Option<Arc<str>>,
+    is_training: bool,
+}
+
+impl Listing {
+    /// Nodes are sorted, so each input is known by the time that it is used.
+    pub(crate) fn add_graph(&mut self, graph: Graph) {
+        self.scopes.push(HashMap::new());
+        for tensor in graph.initializers.into_iter().chain(graph.sparse_initializers) {
+            let name = tensor.name[1].clone();
+            self.add(tensor, Origin::Initializer, name, None);
+        }
+        for (node, attributes) in graph.nodes {
+            let is_constant = node.is_standard() && node.op_type == "Constant";
+            for attribute in attributes {
+                self.add_attribute(attribute, node.output.as_ref(), is_constant);
+            }
+            let found = quantization::of_node(self, &node);
+            self.claims.extend(found);
+            self.pass_on(&node);
+            self.operators.insert(Operator { domain: node.domain, name: node.op_type });
+        }
+        self.scopes.pop();
+    }
+
+    pub(crate) fn add_function(&mut self, function: Function) {
+        self.prefix = Some(function.name.into());
+        function.defaults.into_iter().for_each(|default| self.add_attribute(default, None, false));
+        self.add_graph(function.body);
+    }
+
+    pub(crate) fn add_training(&mut self, graph: Graph) {
+        (self.prefix, self.is_training) = (Some("training_info".into()), true);
+        self.add_graph(graph);
+    }
+
+    fn add_attribute(&mut self, attribute: Attribute, output: Option<&Arc<str>>, is_constant: bool) {
+        let (origin, key) = if is_constant {
+            (Origin::Constant, None)
+        } else {
+            (Origin::Attribute, Some(attribute.name.into()))
+        };
+        let spelled = attribute.spelled.filter(|_| is_constant).map(|tensor| *tensor);
+        for tensor in attribute.tensors.into_iter().chain(spelled) {
+            self.add(tensor, origin, output.cloned(), key.clone());
+        }
+        attribute.graphs.into_iter().for_each(|graph| self.add_graph(graph));
+    }
+
+    fn add(&mut self, tensor: Tensor, origin: Origin, value: Option<Arc<str>>, key: Option<Arc<str>>) {
+        if key.is_none() {
+            self.define(value.clone(), Stored { position: self.tensors.len(), is_rearranged: false });
+        }
+        let origin = if self.is_training { Origin::Training } else { origin };
+        self.tensors.push(Tensor { name: [self.prefix.clone(), value, key], origin, ..tensor });
+    }
+
+    fn define(&mut self, name: Option<Arc<str>>, stored: Stored) {
+        if let Some((scope, name)) = self.scopes.last_mut().zip(name) {
+            scope.insert(name, stored);
+        }
+    }
+
+    /// Lets the output of `node` lead to its stored input, if it only hands that on.
+    fn pass_on(&mut self, node: &Node) {
+        let is_rearranging = REARRANGING.contains(&&*node.op_type);
+        if node.is_standard()
+            && (is_rearranging || node.op_type == "Identity")
+            && let Some(mut stored) = node.input(0).and_then(|name| self.find(name))
+        {
+            stored.is_rearranged |= is_rearranging;
+            self.define(node.output.clone(), stored);
+        }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<Stored> {
+        self.scopes.iter().rev().find_map(|scope| scope.get(name)).copied()
+    }
+}
