@@ -15,5 +15,10 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the comparison runs only on Linux");
-    Environment::Newest.script("compare")?.args(&options.arguments).run()
+    let mut script = Environment::Newest.script("compare")?;
+    let names_others = options.arguments.first().is_some_and(|first| !first.starts_with('-'));
+    if !names_others || options.arguments.iter().any(|argument| argument == "frameworks") {
+        script.env("FRAMEWORKS_PYTHON", Environment::Frameworks.interpreter()?);
+    }
+    script.args(&options.arguments).run()
 }

@@ -17,6 +17,7 @@ TABLE = {
     "gguf": "listing and dequantizing GGUF files",
     "split": "merging the pieces of a training run, and adapters, as whole processes",
     "remote": "listing, loading and converting over S3, from a slow store on loopback",
+    "frameworks": "ONNX, HDF5 and Keras, TensorFlow, Flax and Orbax: listing, loading and converting",
     "python": "the Python package beside `torch.load` and safetensors",
     "filling": "`load_into` on models of transformers, beside `from_pretrained`",
 }

@@ -2,6 +2,7 @@
 //!
 //! Those in this file run on all cores and fill huge pages. They check nothing and are no model for product code.
 
+mod chunks;
 mod pickle;
 mod transfer;
 
@@ -27,6 +28,9 @@ const SIDE: usize = 2048;
 const RAW_WINDOW: i32 = -15;
 
 pub fn run(probe: &str, trial: &Trial) -> Result {
+    if let Some(codec) = probe.strip_prefix("chunks-") {
+        return chunks::run(codec, trial);
+    }
     let file = File::open(trial.path)?;
     let length = file.metadata()?.len() as usize / size_of::<f32>() * size_of::<f32>();
     match probe {
