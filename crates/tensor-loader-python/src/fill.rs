@@ -1,4 +1,4 @@
-//! Reading into and out of memory that an array library owns, and lends through DLPack.
+//! Reading into memory that an array library owns, and lends through DLPack.
 
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -9,7 +9,6 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use tensor_loader::ReadOptions;
 
-use crate::error::exception;
 use crate::interrupt;
 use crate::tensor::Tensor;
 
@@ -45,44 +44,6 @@ impl Loan {
         // releases the GIL, it is for the program to keep its other threads away from what it has lent.
         are_disjoint.then(|| loans.iter_mut().map(|loan| unsafe { loan.bytes.as_mut() }).collect())
     }
-}
-
-/// A loan that is only read.
-struct Borrowed(Loan);
-
-// SAFETY: the bytes belong to no thread, and the deleters of PyTorch and NumPy take the GIL themselves.
-#[allow(unsafe_code)]
-unsafe impl Send for Borrowed {}
-// SAFETY: a shared reference gives only shared access to the bytes.
-#[allow(unsafe_code)]
-unsafe impl Sync for Borrowed {}
-
-#[allow(unsafe_code)]
-impl AsRef<[u8]> for Borrowed {
-    fn as_ref(&self) -> &[u8] {
-        // SAFETY: the lender keeps the bytes alive. `load_into`, which alone borrows, first copies any array
-        // that overlaps one that it writes to.
-        unsafe { self.0.bytes.as_ref() }
-    }
-}
-
-/// A lazy tensor over the row-major bytes of `capsule`, which must not change while it is read. An empty
-/// tensor needs no capsule.
-#[pyfunction]
-pub(crate) fn borrow(
-    name: &str,
-    dtype: &str,
-    shape: Vec<usize>,
-    capsule: Option<Bound<'_, PyAny>>,
-) -> PyResult<Tensor> {
-    let dtype = dtype.parse().map_err(exception)?;
-    let inner = match capsule {
-        Some(capsule) => {
-            tensor_loader::Tensor::from_bytes(name, dtype, Borrowed(Loan::new(&capsule)?), &shape)
-        }
-        None => tensor_loader::Tensor::from_bytes(name, dtype, [], &shape),
-    };
-    Ok(Tensor { inner: inner.map_err(exception)?, is_remote: false })
 }
 
 /// Reads each tensor into the capsule beside it. Where two overlap, the later one wins.

@@ -1,20 +1,18 @@
-//! Work that releases the GIL and that Ctrl-C ends.
+//! Work that releases the GIL, that shows its progress, and that Ctrl-C ends.
 //!
 //! Python handles a signal only on its main thread, and only while that holds the GIL. So the work runs on a
 //! thread of its own, while the caller's wakes now and then to look for signals.
 
-use std::ops::ControlFlow;
 use std::panic::resume_unwind;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use tensor_loader::{ReadOptions, Result};
 
 use crate::error::exception;
+use crate::progress::{Bar, Observer};
 
 const PATIENCE: Duration = Duration::from_millis(50);
 
@@ -24,7 +22,7 @@ pub(crate) fn abandonable<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
     py.detach(|| {
-        let (job, watch) = watched(|_, _| work());
+        let (job, watch) = watched("", |_, _| work());
         let worker = thread::Builder::new().spawn(job)?;
         watch.wait(|_, ()| Ok(()))?;
         worker.join().unwrap_or_else(|panic| resume_unwind(panic)).map_err(exception)
@@ -39,15 +37,33 @@ pub(crate) fn stoppable<T: Send>(
     serving(py, |options, _| work(options), |_, ()| Ok(()))
 }
 
+/// As [`stoppable`], for other work than a read. `activity` is what its bar says.
+pub(crate) fn observed<T: Send>(
+    py: Python<'_>,
+    activity: &'static str,
+    work: impl FnOnce(&Observer) -> Result<T> + Send,
+) -> PyResult<T> {
+    scoped(py, activity, |observer, _| work(observer), |_, ()| Ok(()))
+}
+
 /// As [`stoppable`], for work with requests that the caller's thread must serve. An error in that interrupts it.
 pub(crate) fn serving<T: Send, Request: Send>(
     py: Python<'_>,
     work: impl FnOnce(ReadOptions, &Sender<Request>) -> Result<T> + Send,
     serve: impl FnMut(Python<'_>, Request) -> PyResult<()> + Send,
 ) -> PyResult<T> {
+    scoped(py, "reading", |observer, requests| work(observer.reading(), requests), serve)
+}
+
+fn scoped<T: Send, Request: Send>(
+    py: Python<'_>,
+    activity: &'static str,
+    work: impl FnOnce(&Observer, &Sender<Request>) -> Result<T> + Send,
+    serve: impl FnMut(Python<'_>, Request) -> PyResult<()> + Send,
+) -> PyResult<T> {
     py.detach(|| {
         thread::scope(|scope| {
-            let (job, watch) = watched(work);
+            let (job, watch) = watched(activity, work);
             let worker = thread::Builder::new().spawn_scoped(scope, job)?;
             watch.wait(serve)?;
             worker.join().unwrap_or_else(|panic| resume_unwind(panic)).map_err(exception)
@@ -58,30 +74,37 @@ pub(crate) fn serving<T: Send, Request: Send>(
 struct Watch<Request> {
     /// The channel closes when the work ends, also by a panic.
     requests: Receiver<Request>,
-    interrupted: Arc<AtomicBool>,
+    observer: Observer,
+    bar: Bar,
 }
 
 fn watched<T, Request>(
-    work: impl FnOnce(ReadOptions, &Sender<Request>) -> T,
+    activity: &'static str,
+    work: impl FnOnce(&Observer, &Sender<Request>) -> T,
 ) -> (impl FnOnce() -> T, Watch<Request>) {
-    let (sender, requests) = mpsc::channel();
-    let interrupted = Arc::new(AtomicBool::new(false));
-    let watch = Watch { requests, interrupted: interrupted.clone() };
-    let options = ReadOptions::new().on_progress(move |_| {
-        if interrupted.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    (move || work(options, &sender), watch)
+    let ((sender, requests), observer) = (mpsc::channel(), Observer::default());
+    let watch = Watch { requests, observer: observer.clone(), bar: Bar::new(activity) };
+    (move || work(&observer, &sender), watch)
 }
 
 impl<Request> Watch<Request> {
-    fn wait(self, mut serve: impl FnMut(Python<'_>, Request) -> PyResult<()>) -> PyResult<()> {
+    fn wait(mut self, serve: impl FnMut(Python<'_>, Request) -> PyResult<()>) -> PyResult<()> {
+        let outcome = self.serve_all(serve).inspect_err(|_| self.observer.interrupt());
+        outcome.and(self.bar.close())
+    }
+
+    fn serve_all(&mut self, mut serve: impl FnMut(Python<'_>, Request) -> PyResult<()>) -> PyResult<()> {
+        let mut looked = Instant::now();
         loop {
-            let outcome = match self.requests.recv_timeout(PATIENCE) {
-                Ok(request) => Python::attach(|py| serve(py, request)),
-                Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals()),
+            match self.requests.recv_timeout(PATIENCE) {
+                Ok(request) => Python::attach(|py| serve(py, request))?,
+                Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
-            };
-            outcome.inspect_err(|_| self.interrupted.store(true, Ordering::Relaxed))?;
+            }
+            if looked.elapsed() >= PATIENCE {
+                Python::attach(|py| py.check_signals().and_then(|()| self.bar.update(py, &self.observer)))?;
+                looked = Instant::now();
+            }
         }
     }
 }

@@ -1,17 +1,26 @@
-//! The compiled half of the Python package `tensor_loader`: lazy weights, and reads into memory.
+//! The compiled half of the Python package `tensor_loader`: lazy weights, reads and writes.
 //!
 //! What concerns PyTorch is written in Python, under `python/tensor_loader`, beside this module's type stubs.
 
+mod answers;
 mod block;
+mod dtype;
 mod error;
 mod fill;
+mod history;
 mod index;
 mod interrupt;
+mod lend;
+mod measure;
 mod notice;
 mod open;
+mod package;
+mod progress;
 mod remote;
+mod save;
 mod several;
 mod tensor;
+mod value;
 mod weights;
 
 #[pyo3::pymodule]
@@ -22,7 +31,13 @@ mod _native {
     #[pymodule_export]
     use crate::block::Block;
     #[pymodule_export]
-    use crate::fill::{borrow, read_into, stream};
+    use crate::dtype::{dtype_name, is_float};
+    #[pymodule_export]
+    use crate::fill::{read_into, stream};
+    #[pymodule_export]
+    use crate::lend::{borrow, fetched};
+    #[pymodule_export]
+    use crate::measure::{diff, natural_sorted, scan};
     #[pymodule_export]
     use crate::notice::Notice;
     #[pymodule_export]
@@ -30,7 +45,7 @@ mod _native {
     #[pymodule_export]
     use crate::several::{are_equal, concat, lack_scales, stack, ties};
     #[pymodule_export]
-    use crate::tensor::{Tensor, dtype_name, is_float, read};
+    use crate::tensor::{Tensor, read};
     #[pymodule_export]
     use crate::weights::{Weights, silenced};
 

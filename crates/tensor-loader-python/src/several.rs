@@ -4,28 +4,42 @@ use pyo3::prelude::*;
 use tensor_loader::{DiffOptions, Result, Weights};
 
 use crate::error::exception;
-use crate::interrupt;
+use crate::history::History;
 use crate::tensor::Tensor;
+use crate::{index, interrupt};
 
-/// The tensors one after the other along `axis`.
+/// The lazy tensors one after the other along `axis`. They may come from different files.
 #[pyfunction]
-pub(crate) fn concat(tensors: Vec<PyRef<'_, Tensor>>, axis: usize) -> PyResult<Tensor> {
-    joined(&tensors, |parts| tensor_loader::Tensor::concat(parts, axis))
+#[pyo3(signature = (tensors, axis = 0))]
+pub(crate) fn concat<'py>(py: Python<'py>, tensors: Vec<Bound<'py, Tensor>>, axis: i64) -> PyResult<Tensor> {
+    let axis = index::axis(axis, rank(&tensors))?;
+    joined(&tensors, History::begin(py, "concat", (&tensors, axis))?, |parts| {
+        tensor_loader::Tensor::concat(parts, axis)
+    })
 }
 
-/// The tensors side by side along a new axis at position `axis`.
+/// The lazy tensors side by side along a new axis at position `axis`.
 #[pyfunction]
-pub(crate) fn stack(tensors: Vec<PyRef<'_, Tensor>>, axis: usize) -> PyResult<Tensor> {
-    joined(&tensors, |parts| tensor_loader::Tensor::stack(parts, axis))
+#[pyo3(signature = (tensors, axis = 0))]
+pub(crate) fn stack<'py>(py: Python<'py>, tensors: Vec<Bound<'py, Tensor>>, axis: i64) -> PyResult<Tensor> {
+    let axis = index::axis(axis, rank(&tensors) + 1)?;
+    joined(&tensors, History::begin(py, "stack", (&tensors, axis))?, |parts| {
+        tensor_loader::Tensor::stack(parts, axis)
+    })
+}
+
+fn rank(tensors: &[Bound<'_, Tensor>]) -> usize {
+    tensors.first().map_or(0, |first| first.get().inner.shape().len())
 }
 
 fn joined(
-    tensors: &[PyRef<'_, Tensor>],
+    tensors: &[Bound<'_, Tensor>],
+    history: History,
     join: impl FnOnce(&[tensor_loader::Tensor]) -> Result<tensor_loader::Tensor>,
 ) -> PyResult<Tensor> {
-    let parts: Vec<_> = tensors.iter().map(|tensor| tensor.inner.clone()).collect();
-    let is_remote = tensors.iter().any(|tensor| tensor.is_remote);
-    Ok(Tensor { inner: join(&parts).map_err(exception)?, is_remote })
+    let parts: Vec<_> = tensors.iter().map(|tensor| tensor.get().inner.clone()).collect();
+    let is_remote = tensors.iter().any(|tensor| tensor.get().is_remote);
+    Ok(Tensor { inner: join(&parts).map_err(exception)?, is_remote, history })
 }
 
 /// For each tensor, the position of the first one that it is tied to, which may be its own.

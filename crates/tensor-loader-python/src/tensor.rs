@@ -2,12 +2,14 @@
 
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
-use tensor_loader::{DType, ReadOptions, Result};
+use pyo3::types::{PyBytes, PyTuple};
+use tensor_loader::{ReadOptions, Result};
 
 use crate::block::{self, Block};
 use crate::error::exception;
-use crate::{index, interrupt};
+use crate::history::History;
+use crate::index::{self, Selection};
+use crate::{dtype, interrupt, measure};
 
 /// Reading this much from a local file is over before anyone could interrupt it, so it starts no thread.
 const BRIEF_READ: usize = 4 << 20;
@@ -23,11 +25,28 @@ const ALWAYS_A_COPY: &str = "a tensor is read into new memory, so that writing t
 pub(crate) struct Tensor {
     pub(crate) inner: tensor_loader::Tensor,
     pub(crate) is_remote: bool,
+    pub(crate) history: History,
 }
 
 impl Tensor {
-    fn view(&self, view: Result<tensor_loader::Tensor>) -> PyResult<Self> {
-        Ok(Self { inner: view.map_err(exception)?, is_remote: self.is_remote })
+    /// One that cannot be pickled.
+    pub(crate) fn loose(inner: tensor_loader::Tensor, is_remote: bool) -> Self {
+        Self { inner, is_remote, history: History::default() }
+    }
+
+    /// `view` is the result of the Python method `method`.
+    fn step<'py>(
+        &self,
+        py: Python<'py>,
+        (method, arguments): (&str, impl IntoPyObject<'py>),
+        view: Result<tensor_loader::Tensor>,
+    ) -> PyResult<Self> {
+        let view = Self::loose(view.map_err(exception)?, self.is_remote);
+        Ok(Self { history: self.history.then(py, method, arguments)?, ..view })
+    }
+
+    fn axis(&self, axis: i64) -> PyResult<usize> {
+        index::axis(axis, self.inner.shape().len())
     }
 
     fn read(&self, py: Python<'_>) -> PyResult<Block> {
@@ -43,10 +62,10 @@ impl Tensor {
         self.inner.name()
     }
 
-    /// PyTorch's and NumPy's name for the type of its elements, such as `"bfloat16"`.
+    /// The name of its elements' type, such as `"bfloat16"`, which also equals that type of PyTorch or NumPy.
     #[getter]
-    fn dtype(&self) -> &'static str {
-        self.inner.dtype().name()
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        dtype::to_python(py, self.inner.dtype())
     }
 
     /// The length of each axis.
@@ -99,35 +118,61 @@ impl Tensor {
         self.inner.shape().first().copied().ok_or_else(|| PyTypeError::new_err("a scalar has no length"))
     }
 
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        self.history.reduce(py)
+    }
+
     fn __getitem__(&self, index: &Bound<'_, PyAny>) -> PyResult<Self> {
-        self.view(Ok(index::select(&self.inner, index)?))
+        let (py, selection) = (index.py(), Selection::new(index)?);
+        self.step(py, ("__getitem__", (selection.to_python(py)?,)), Ok(selection.apply(&self.inner)?))
     }
 
     /// The same values in another type, given by name or as PyTorch's or NumPy's. Rounds as PyTorch does.
     ///
     /// Codes do not become floats: ask for `dequantized()` or `codes()` first.
     fn to(&self, dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
-        self.view(self.inner.cast(parse_dtype(dtype)?))
+        let (py, dtype) = (dtype.py(), dtype::parse_choice(dtype)?);
+        let cast = dtype.map_or_else(|| Ok(self.inner.clone()), |dtype| self.inner.cast(dtype));
+        self.step(py, ("to", (dtype::choice_name(dtype),)), cast)
     }
 
     /// The real values of a quantized tensor, as float32. Any other tensor stays as it is.
-    fn dequantized(&self) -> PyResult<Self> {
-        self.view(self.inner.dequantized())
+    fn dequantized(&self, py: Python<'_>) -> PyResult<Self> {
+        self.step(py, ("dequantized", ()), self.inner.dequantized())
     }
 
     /// The stored numbers of a quantized tensor, as a plain one. Any other tensor stays as it is.
-    fn codes(&self) -> PyResult<Self> {
-        self.view(Ok(self.inner.codes()))
+    fn codes(&self, py: Python<'_>) -> PyResult<Self> {
+        self.step(py, ("codes", ()), Ok(self.inner.codes()))
     }
 
-    /// The same elements, in row-major order, in another shape.
-    fn reshape(&self, shape: Vec<usize>) -> PyResult<Self> {
-        self.view(self.inner.reshape(&shape))
+    /// The same elements, in row-major order, in another shape. One length may be -1.
+    #[pyo3(signature = (*lens, shape = None))]
+    fn reshape(&self, lens: &Bound<'_, PyTuple>, shape: Option<Vec<i64>>) -> PyResult<Self> {
+        let shape = index::shape(&index::integers(lens, shape)?, self.inner.len())?;
+        self.step(lens.py(), ("reshape", (&shape,)), self.inner.reshape(&shape))
     }
 
     /// The same elements with the axes in this order.
-    fn permute(&self, axes: Vec<usize>) -> PyResult<Self> {
-        self.view(self.inner.permute(&axes))
+    #[pyo3(signature = (*order, axes = None))]
+    fn permute(&self, order: &Bound<'_, PyTuple>, axes: Option<Vec<i64>>) -> PyResult<Self> {
+        let axes = index::integers(order, axes)?.into_iter().map(|axis| self.axis(axis));
+        let axes = axes.collect::<PyResult<Vec<_>>>()?;
+        self.step(order.py(), ("permute", (&axes,)), self.inner.permute(&axes))
+    }
+
+    /// The same elements with two axes swapped.
+    fn transpose(&self, py: Python<'_>, first: i64, second: i64) -> PyResult<Self> {
+        self.step(
+            py,
+            ("transpose", (first, second)),
+            self.inner.transpose(self.axis(first)?, self.axis(second)?),
+        )
+    }
+
+    /// The range and the mean of its elements, from one pass. `None` if it has no data, or no numbers.
+    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Ok(measure::statistics(py, std::slice::from_ref(&self.inner))?.remove(0))
     }
 
     /// The elements as row-major, little-endian bytes.
@@ -150,6 +195,11 @@ impl Tensor {
         }
         let array = Block::numpy(&Bound::new(py, self.read(py)?)?)?;
         py.import("numpy")?.call_method1("asarray", (array, dtype))
+    }
+
+    /// Without this, JAX takes whatever has a `dtype` for an array of NumPy.
+    fn __jax_array__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.import("jax.numpy")?.call_method1("asarray", (self.__array__(py, None, None)?,))
     }
 
     #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
@@ -175,27 +225,6 @@ impl Tensor {
     fn __dlpack_device__(&self) -> (u32, i32) {
         CPU
     }
-}
-
-pub(crate) fn parse_dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
-    // `numpy.float16` is a class. `torch.float16` and `numpy.dtype("f2")` print their names.
-    let text = match dtype.getattr_opt("__name__")? {
-        Some(name) => name.cast_into::<PyString>()?,
-        None => dtype.str()?,
-    };
-    text.to_str()?.trim_start_matches("torch.").parse().map_err(exception)
-}
-
-/// The name of a type that is given as `Tensor.to` takes it.
-#[pyfunction]
-pub(crate) fn dtype_name(dtype: &Bound<'_, PyAny>) -> PyResult<&'static str> {
-    parse_dtype(dtype).map(DType::name)
-}
-
-/// Whether each element of this type is one real floating-point number.
-#[pyfunction]
-pub(crate) fn is_float(dtype: &Bound<'_, PyAny>) -> PyResult<bool> {
-    parse_dtype(dtype).map(DType::is_float)
 }
 
 /// Reads each tensor into writable memory of its own, on all cores.

@@ -66,7 +66,14 @@ def test_indexing_agrees_with_numpy(saved):
 
 
 @pytest.mark.parametrize(
-    ("index", "error"), [([0], TypeError), (True, TypeError), (slice(0, 2, -1), ValueError)]
+    ("index", "error"),
+    [
+        ([[0]], TypeError),
+        ((0, [0]), TypeError),
+        ([100], IndexError),
+        (True, TypeError),
+        (slice(0, 2, -1), ValueError),
+    ],
 )
 def test_other_indices_are_refused(index, error):
     with pytest.raises(error):

@@ -62,7 +62,8 @@ class TorchDestination:
             return id(self._given)
         # Not the address, which all empty tensors share.
         storage = self.array.untyped_storage()._cdata
-        return storage, self.array.storage_offset(), self.array.stride(), self.shape, self.dtype
+        signs = self.array.is_conj(), self.array.is_neg()
+        return storage, self.array.storage_offset(), self.array.stride(), self.shape, self.dtype, signs
 
     def obstacle(self) -> str | None:
         import torch

@@ -3,12 +3,24 @@
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from . import _native
 from ._destinations import TorchDestination
 from ._fill import fill
 from ._native import Block, Tensor
+
+if TYPE_CHECKING:
+    import jax
+    import numpy.typing
+    import torch
+
+Torch: TypeAlias = Literal["pt", "torch", "pytorch"]
+TorchTensor: TypeAlias = "torch.Tensor"
+Numpy: TypeAlias = Literal["np", "numpy"]
+NumpyArray: TypeAlias = "numpy.typing.NDArray[Any]"
+Jax: TypeAlias = Literal["jax", "flax"]
+JaxArray: TypeAlias = "jax.Array"
 
 Reader: TypeAlias = Callable[[Sequence[Tensor]], list[Any]]
 
@@ -19,6 +31,9 @@ _ARRAY_MAKERS = {
     "jax": ("jax.numpy", "asarray"),
     "flax": ("jax.numpy", "asarray"),
     "mlx": ("mlx.core", "array"),
+    "tf": ("tensorflow", "convert_to_tensor"),
+    "tensorflow": ("tensorflow", "convert_to_tensor"),
+    "paddle": ("paddle", "to_tensor"),
 }
 
 # Every release of PyTorch takes these through DLPack. The others travel as integers.
@@ -38,8 +53,13 @@ def reader(framework: str, device: object) -> Reader:
     if device is not None and str(device) != "cpu":
         raise ValueError(f"the device {device!r} needs the framework pt")
     module, function = _ARRAY_MAKERS[framework]
+    importlib.import_module(module)
+    return functools.partial(_read_through_numpy, module=module, function=function)
+
+
+def _read_through_numpy(tensors: Sequence[Tensor], module: str, function: str) -> list[Any]:
     make = getattr(importlib.import_module(module), function)
-    return lambda tensors: [make(block.numpy()) for block in _native.read(tensors)]
+    return [make(block.numpy()) for block in _native.read(tensors)]
 
 
 def _read_torch(tensors: Sequence[Tensor], device: Any) -> list[Any]:

@@ -1,18 +1,12 @@
 """`load`: a state dict in memory of its own."""
 
-import os
 import warnings
-from typing import IO, Any, TypeAlias
+from typing import Any, overload
 
 from . import _native
-from ._frameworks import reader
+from ._frameworks import Jax, JaxArray, Numpy, NumpyArray, Torch, TorchTensor, reader
 from ._native import Weights
-
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Weights
-
-
-def as_weights(source: Source) -> Weights:
-    return source if isinstance(source, Weights) else _native.open(source)
+from ._sources import Source, as_weights
 
 
 def is_whole_and_empty(weights: Weights) -> bool:
@@ -28,6 +22,27 @@ def warn_of_steps(before: Weights, after: Weights) -> None:
             warnings.warn(str(notice), stacklevel=3)
 
 
+@overload
+def load(
+    path: Source,
+    framework: Torch = "pt",
+    *,
+    dtype: object = None,
+    dequantize: bool = False,
+    device: object = None,
+) -> dict[str, TorchTensor]: ...
+@overload
+def load(
+    path: Source, framework: Numpy, *, dtype: object = None, dequantize: bool = False, device: object = None
+) -> dict[str, NumpyArray]: ...
+@overload
+def load(
+    path: Source, framework: Jax, *, dtype: object = None, dequantize: bool = False, device: object = None
+) -> dict[str, JaxArray]: ...
+@overload
+def load(
+    path: Source, framework: str, *, dtype: object = None, dequantize: bool = False, device: object = None
+) -> dict[str, Any]: ...
 def load(
     path: Source,
     framework: str = "pt",
@@ -40,13 +55,13 @@ def load(
 
     Args:
         path: What `open` takes, or what it gives, such as `open(path).subtree("ema")`.
-        framework: `"pt"` for PyTorch's tensors, or `"np"` for NumPy's arrays.
-        dtype: A type of floats, for `Weights.cast`. Integers, codes and scales keep theirs.
+        framework: `"pt"`, `"np"`, `"jax"`, `"tf"`, `"mlx"` or `"paddle"`.
+        dtype: A type of floats or `"auto"`, for `Weights.cast`. Integers, codes and scales keep theirs.
         dequantize: Whether each quantized layer becomes one tensor of its real values.
         device: A device of PyTorch. The model reaches it through a small buffer.
     """
     read = reader(framework, device)
-    dtype = None if dtype is None else _native.dtype_name(dtype)
+    dtype = dtype if dtype is None or str(dtype) == "auto" else _native.dtype_name(dtype)
     weights = opened = _native.silenced(as_weights(path))
     if dequantize:
         weights = weights.dequantized()

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from . import _borrowing, _native, _nested, _planning
 from ._fill import fill
-from ._load import Source, as_weights, warn_of_steps
+from ._load import warn_of_steps
 from ._matching import Rename, best_match
 from ._native import Tensor, Weights
+from ._sources import Source, as_weights, in_memory
 from ._targets import Target, Write, listed, named
 
 
@@ -28,7 +29,7 @@ class MismatchError(RuntimeError, ValueError):
 
 def load_into(
     module_or_state_dict: Any,
-    path: Source | Mapping[str, Any],
+    path: Source,
     strict: bool = True,
     *,
     device: object = None,
@@ -50,8 +51,8 @@ def load_into(
     """
     target = _target(module_or_state_dict, device)
     values = None
-    if isinstance(path, Mapping) and not isinstance(path, Weights):
-        values = {name: leaf.value for name, leaf in _nested.leaves(path)}
+    if (given_values := in_memory(path)) is not None:
+        values = {name: leaf.value for name, leaf in _nested.leaves(given_values)}
         path = _borrowing.as_model(values, target.destinations.values())
     weights = _native.silenced(as_weights(path))
 

@@ -1,10 +1,13 @@
 """The interface of `safetensors.safe_open`, for every format."""
 
-from typing import Any
+from typing import Any, Generic, TypeVar, overload
 
-from ._frameworks import Reader, reader
-from ._load import Source, as_weights
+from ._frameworks import Jax, JaxArray, Numpy, NumpyArray, Reader, Torch, TorchTensor, reader
 from ._native import Tensor, Weights
+from ._safetensors_errors import as_in_safetensors
+from ._sources import Source, as_weights
+
+Array = TypeVar("Array")
 
 # What `get_dtype` answers. A type that safetensors lacks is its own name in capitals.
 _TYPE_NAMES = {
@@ -22,7 +25,7 @@ _TYPE_NAMES = {
 }
 
 
-class Slice:
+class Slice(Generic[Array]):
     """A tensor that reads only the part that it is indexed for."""
 
     def __init__(self, tensor: Tensor, read: Reader) -> None:
@@ -39,30 +42,71 @@ class Slice:
         """The type as safetensors names it, such as `"BF16"`."""
         return _TYPE_NAMES.get(self._tensor.dtype, self._tensor.dtype.upper())
 
-    def __getitem__(self, index: Any) -> Any:
-        try:
-            part = self._tensor[index]
-        except (TypeError, ValueError):
-            # Lists, masks and negative steps mean what the framework says.
-            return self._read([self._tensor])[0][index]
-        return self._read([part])[0]
+    def __getitem__(self, index: Any) -> Array:
+        array: Array
+        with as_in_safetensors():
+            try:
+                part = self._tensor[index]
+            except (TypeError, ValueError):
+                # Masks, several lists and negative steps mean what the framework says.
+                array = self._read([self._tensor])[0][index]
+            else:
+                array = self._read([part])[0]
+        return array
 
 
-class safe_open:
+class safe_open(Generic[Array]):
     """Opens weights lazily, as `safetensors.safe_open` does. Tensors have the names that `open` gives them.
 
     `backend` is accepted as there, but the way to read is chosen for each read.
     """
 
+    @overload
+    def __init__(
+        self: "safe_open[TorchTensor]",
+        filename: Source,
+        framework: Torch,
+        device: object = "cpu",
+        *,
+        backend: str = "mmap",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "safe_open[NumpyArray]",
+        filename: Source,
+        framework: Numpy,
+        device: object = "cpu",
+        *,
+        backend: str = "mmap",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "safe_open[JaxArray]",
+        filename: Source,
+        framework: Jax,
+        device: object = "cpu",
+        *,
+        backend: str = "mmap",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "safe_open[Any]",
+        filename: Source,
+        framework: str,
+        device: object = "cpu",
+        *,
+        backend: str = "mmap",
+    ) -> None: ...
     def __init__(
         self, filename: Source, framework: str, device: object = "cpu", *, backend: str = "mmap"
     ) -> None:
-        if backend not in ("mmap", "pread"):
-            raise ValueError(f"{backend!r} is not one of the backends mmap, pread")
-        self._read = reader(framework, device)
-        self._opened: Weights | None = as_weights(filename)
+        with as_in_safetensors():
+            if backend not in ("mmap", "pread"):
+                raise ValueError(f"{backend!r} is not one of the backends mmap, pread")
+            self._read = reader(framework, device)
+            self._opened: Weights | None = as_weights(filename)
 
-    def __enter__(self) -> "safe_open":
+    def __enter__(self) -> "safe_open[Array]":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -71,7 +115,8 @@ class safe_open:
     @property
     def _weights(self) -> Weights:
         if self._opened is None:
-            raise ValueError("the file is closed")
+            with as_in_safetensors():
+                raise ValueError("the file is closed")
         return self._opened
 
     def keys(self) -> list[str]:
@@ -87,14 +132,18 @@ class safe_open:
         metadata = self._weights.metadata
         return {name.removeprefix("__metadata__."): str(value) for name, value in metadata.items()} or None
 
-    def get_tensor(self, name: str) -> Any:
+    def get_tensor(self, name: str) -> Array:
         """Reads one tensor."""
-        return self._read([self._weights[name]])[0]
+        with as_in_safetensors():
+            array: Array = self._read([self._weights[name]])[0]
+        return array
 
-    def get_tensors(self) -> dict[str, Any]:
+    def get_tensors(self) -> dict[str, Array]:
         """Reads every tensor, on all cores."""
-        return dict(zip(self._weights, self._read(list(self._weights.values())), strict=True))
+        with as_in_safetensors():
+            return dict(zip(self._weights, self._read(list(self._weights.values())), strict=True))
 
-    def get_slice(self, name: str) -> Slice:
+    def get_slice(self, name: str) -> Slice[Array]:
         """A tensor that is read when it is indexed."""
-        return Slice(self._weights[name], self._read)
+        with as_in_safetensors():
+            return Slice(self._weights[name], self._read)

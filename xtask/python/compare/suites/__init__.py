@@ -19,6 +19,7 @@ TABLE = {
     "remote": "listing, loading and converting over S3, from a slow store on loopback",
     "frameworks": "ONNX, HDF5 and Keras, TensorFlow, Flax and Orbax: listing, loading and converting",
     "python": "the Python package beside `torch.load` and safetensors",
+    "saving": "`save` from Python beside `torch.save` and safetensors, and the time to import",
     "filling": "`load_into` on models of transformers, beside `from_pretrained`",
 }
 

@@ -1,6 +1,5 @@
 """A lazy tensor that passes for one of PyTorch, so that code which rearranges weights reads none of them."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,11 +46,6 @@ def lazy(tensor: Any) -> Tensor:
     return tensor.lazy if isinstance(tensor, Traced) else borrowed("converted", TorchDestination(tensor))
 
 
-def _reshape(tensor: Tensor, shape: Sequence[int]) -> Tensor:
-    rest = math.prod(tensor.shape) // (abs(math.prod(shape)) or 1)
-    return tensor.reshape([rest if length == -1 else length for length in shape])
-
-
 def _along(tensor: Tensor, dim: int, index: int | slice) -> Tensor:
     return tensor[(*[slice(None)] * (dim % tensor.ndim), index)]
 
@@ -93,7 +87,7 @@ _JOINS = ("cat", "stack")
 # By the names and with the arguments of PyTorch's operators.
 _STEPS: dict[str, Callable[..., Any]] = {
     "_to_copy": lambda tensor, dtype=None, **_: tensor if dtype is None else tensor.to(dtype),
-    "_unsafe_view": _reshape,
+    "_unsafe_view": Tensor.reshape,
     "alias": lambda tensor: tensor,
     "cat": lambda tensors, dim=0: _native.concat(_of_one_type(tensors), dim % tensors[0].ndim),
     "clone": lambda tensor, **_: tensor,
@@ -109,5 +103,5 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "transpose": _transpose,
     "unbind": lambda tensor, dim=0: [_along(tensor, dim, at) for at in range(tensor.shape[dim])],
     "unsqueeze": lambda tensor, dim: _native.stack([tensor], dim % (tensor.ndim + 1)),
-    "view": _reshape,
+    "view": Tensor.reshape,
 }

@@ -1,0 +1,49 @@
+"""Unpickles `Weights` and `Tensor`: opens their source again, and repeats their steps."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from . import _native
+from ._lending import lent
+
+History: TypeAlias = tuple[Any, str, tuple[Any, ...]]
+"""What went before, the name of a step, and its arguments. The first begins with `None`, or with `Weights`."""
+
+# The steps that are no plain call of a method.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "open": lambda _, source, options: _native.open(source, **options),
+    "from_tensors": lambda _, tensors: _native.Weights.from_tensors(tensors),
+    "lent": lambda _, name, array: lent(name, array),
+    "concat": lambda _, tensors, axis: _native.concat(tensors, axis),
+    "stack": lambda _, tensors, axis: _native.stack(tensors, axis),
+    "average": lambda first, others, weights: first.average(*others, weights=weights),
+}
+
+
+def replay(history: History) -> Any:
+    subject, steps = _unwound(history)
+    # The process that took these steps first has been warned of them.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        for name, arguments in steps:
+            step = _FUNCTIONS.get(name) or getattr(type(subject), name)
+            subject = step(subject, *arguments)
+    return subject
+
+
+def options_of(history: History | None) -> dict[str, Any]:
+    """Those that the source was opened with."""
+    match _unwound(history)[1]:
+        case [("open", (_, options)), *_]:
+            return dict(options)
+        case _:
+            return {}
+
+
+def _unwound(history: Any) -> tuple[Any, list[tuple[str, tuple[Any, ...]]]]:
+    steps = []
+    while isinstance(history, tuple):
+        history, name, arguments = history
+        steps.append((name, arguments))
+    return history, steps[::-1]

@@ -1,0 +1,102 @@
+//! Writing a model to a path, a URL or a file of Python.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyMapping, PyString};
+use tensor_loader::{Notice, Result, SaveOptions, Weights};
+
+use crate::error::in_python;
+use crate::progress::Observer;
+use crate::{interrupt, remote, value};
+
+enum Target {
+    Path(PathBuf),
+    Url(String),
+    File(Py<PyAny>),
+}
+
+impl Target {
+    fn new(target: &Bound<'_, PyAny>) -> PyResult<Self> {
+        match target.extract::<&str>() {
+            Ok(url) if tensor_loader_remote::is_url(url) => Ok(Self::Url(url.to_owned())),
+            _ if target.is_instance_of::<PyString>() || target.hasattr("__fspath__")? => {
+                Ok(Self::Path(target.extract()?))
+            }
+            _ if target.hasattr("write")? => Ok(Self::File(target.clone().unbind())),
+            _ => {
+                let given = target.get_type().name()?;
+                Err(PyTypeError::new_err(format!(
+                    "the target is a path, a URL or a binary file, not {given}"
+                )))
+            }
+        }
+    }
+
+    fn write(&self, model: &Weights, options: SaveOptions, observer: &Observer) -> Result<Written> {
+        let (options, path) = match self {
+            Self::File(file) => {
+                let notices = options.plan_model_stream(model)?.write(PythonFile(file))?;
+                return Ok(Written { files: Vec::new(), notices });
+            }
+            Self::Path(path) => (options, path.clone()),
+            Self::Url(url) => {
+                let observer = observer.clone();
+                remote::options().cancel_when(move || observer.is_interrupted()).target(url, options)?
+            }
+        };
+        let plan = options.plan_model(path, model)?;
+        Ok(Written {
+            notices: plan.save()?,
+            files: plan.files().iter().map(|file| file.path().into()).collect(),
+        })
+    }
+}
+
+pub(crate) struct Written {
+    pub(crate) files: Vec<std::ffi::OsString>,
+    pub(crate) notices: Vec<Notice>,
+}
+
+pub(crate) fn write(model: &Weights, target: &Bound<'_, PyAny>, options: SaveOptions) -> PyResult<Written> {
+    let (py, target) = (target.py(), Target::new(target)?);
+    interrupt::observed(py, "writing", |observer| {
+        target.write(model, options.on_progress(observer.callback()), observer)
+    })
+}
+
+pub(crate) fn with_metadata(
+    mut options: SaveOptions,
+    metadata: &Bound<'_, PyMapping>,
+) -> PyResult<SaveOptions> {
+    for (name, given) in metadata.items()?.extract::<Vec<(String, Bound<'_, PyAny>)>>()? {
+        options = options.metadata(&name, value::from_python(&name, &given)?);
+    }
+    Ok(options)
+}
+
+/// A number of bytes, or one with a unit.
+pub(crate) fn size(given: &Bound<'_, PyAny>) -> PyResult<u64> {
+    parse_size::parse_size(given.str()?.to_str()?).map_err(|_| {
+        PyValueError::new_err(format!("{given:?} is no size such as 4096, \"500MB\" or \"2GiB\""))
+    })
+}
+
+struct PythonFile<'f>(&'f Py<PyAny>);
+
+impl Write for PythonFile<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        in_python(|py| {
+            // A raw file may take only a part, and many a wrapper takes all and gives no count.
+            let count: Option<usize> =
+                self.0.bind(py).call_method1("write", (PyBytes::new(py, bytes),))?.extract()?;
+            Ok(count.map_or(bytes.len(), |count| count.min(bytes.len())))
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        in_python(|py| self.0.bind(py).getattr_opt("flush")?.map_or(Ok(()), |flush| flush.call0().map(drop)))
+    }
+}
