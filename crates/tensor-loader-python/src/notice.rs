@@ -46,6 +46,19 @@ pub(crate) fn warn(
     known: &[tensor_loader::Notice],
 ) -> PyResult<()> {
     notices.iter().filter(|notice| !notice.is_routine() && !known.contains(notice)).try_for_each(|notice| {
-        PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(notice.to_string())?, 1)
+        PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(notice.to_string())?, users_level(py)?)
     })
+}
+
+/// How far up the stack the first caller is that is not this package.
+fn users_level(py: Python<'_>) -> PyResult<i32> {
+    let (mut frame, mut level) = (py.import("sys")?.call_method0("_getframe").ok(), 1);
+    while let Some(inner) = frame.filter(|frame| !frame.is_none()) {
+        let module = inner.getattr("f_globals")?.call_method1("get", ("__name__",))?;
+        if !module.extract::<&str>().is_ok_and(|name| name.starts_with("tensor_loader.")) {
+            break;
+        }
+        (frame, level) = (Some(inner.getattr("f_back")?), level + 1);
+    }
+    Ok(level)
 }

@@ -42,7 +42,7 @@ INPUTS = {
 
 
 def recipes():
-    """Each as its commands, and its program. One of Python that follows commands does the same, line by line."""
+    """Each as a command and a program. Python that follows commands does the same, line by line."""
     for commands, twin, alone in re.findall(
         r"```sh\n(.*?)```\n(?:\n```python\n(.*?)```)?|```python\n(.*?)```", RECIPES, re.S
     ):

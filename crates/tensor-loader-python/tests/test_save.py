@@ -68,7 +68,8 @@ def test_tied_and_strided_tensors_are_read_back(tmp_path, extension):
 
 
 def test_every_type_of_pytorch_keeps_its_bits(tmp_path):
-    names = "bool uint8 uint16 uint64 int8 int32 bfloat16 float64 complex64 complex128 float8_e4m3fn float8_e8m0fnu"
+    names = "bool uint8 uint16 uint64 int8 int32 bfloat16 float64 complex64 complex128"
+    names += " float8_e4m3fn float8_e8m0fnu"
     state = {name: (torch.rand(3, 4) * 9).to(getattr(torch, name)).T for name in names.split()}
     waves = torch.randn(5, dtype=torch.complex64)
     state |= {"waves": waves, "conjugated": waves.conj(), "negated": waves.conj().imag}
@@ -134,7 +135,8 @@ import os, re, numpy as np, tensor_loader
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 def resident(field):
     return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
-state = {{"plain": np.ones(1 << 23), "strided": np.ones((1 << 11, 2, 1 << 12))[:, 0], "backwards": np.ones(1 << 23)[::-1]}}
+state = {{"plain": np.ones(1 << 23), "strided": np.ones((1 << 11, 2, 1 << 12))[:, 0]}}
+state["backwards"] = np.ones(1 << 23)[::-1]
 before = resident("VmRSS")
 for name, array in state.items():
     tensor_loader.save({{name: array}}, {str(tmp_path / "a.safetensors")!r})
@@ -180,8 +182,9 @@ def test_module_is_cast_into_a_file_object_or_a_folder(tmp_path):
 
 
 def test_path_is_converted_with_a_warning_of_what_stays_behind(tmp_path):
-    with pytest.warns(UserWarning, match="metadata left behind"):
+    with pytest.warns(UserWarning, match="metadata left behind") as warned:
         tensor_loader.save(MLP, tmp_path / "a.safetensors")
+    assert warned[0].filename == __file__
     expected = {f"model.{name}": tensor for name, tensor in torch.load(MLP)["model"].items()}
     assert_same(safetensors.torch.load_file(tmp_path / "a.safetensors"), expected)
     with pytest.raises(ValueError, match="replace the source"):

@@ -4,7 +4,7 @@ from . import _native
 
 
 class DType(str):
-    """Such as `"bfloat16"`, which equals `torch.bfloat16` and `ml_dtypes.bfloat16` too. It hashes as its name."""
+    """Such as `"bfloat16"`, which equals `torch.bfloat16` too. It hashes as its name."""
 
     __slots__ = ()
     __module__ = "tensor_loader"

@@ -11,7 +11,7 @@ from ._fill import fill
 from ._native import Block, Tensor
 
 if TYPE_CHECKING:
-    import jax
+    import jax  # type: ignore[import-not-found, unused-ignore]
     import numpy.typing
     import torch
 

@@ -8,7 +8,7 @@ from . import _native
 from ._lending import lent
 
 History: TypeAlias = tuple[Any, str, tuple[Any, ...]]
-"""What went before, the name of a step, and its arguments. The first begins with `None`, or with `Weights`."""
+"""What went before, the name of a step, and its arguments. At the start is `None`, or `Weights`."""
 
 # The steps that are no plain call of a method.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -1,4 +1,4 @@
-"""What `diff`, `scan`, `statistics` and `inventory` give. The compiled half fills the fields in their order."""
+"""What `diff`, `scan`, `statistics` and `inventory` give. The compiled half fills them by position."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Change(NamedTuple):
 
 
 class Pairing(NamedTuple):
-    """Steps after which more tensors would have a partner, in their order. The last three are for both sides."""
+    """Steps that would pair more tensors, in their order. All but a subtree are for both."""
 
     subtree_a: str | None
     subtree_b: str | None
@@ -108,7 +108,7 @@ class Fold(NamedTuple):
 
 
 class Inventory(NamedTuple):
-    """The size of a model. Tied tensors count once, and a quantized layer has the parameters of its values."""
+    """The size of a model. Tied tensors count once, and a quantized layer counts as its values."""
 
     folds: list[Fold]
     parameters: int

@@ -17,7 +17,7 @@ class MissingFileError(FileNotFoundError):
 
 
 def __getattr__(name: str) -> type[Exception]:
-    """One of the usual classes that is a `SafetensorError` as well. It is made on demand, also for `pickle`."""
+    """One of the usual classes that is a `SafetensorError` as well. `pickle` finds it by its name."""
     if name not in _USUAL:
         raise AttributeError(name)
     bases = (_USUAL[name], importlib.import_module("safetensors").SafetensorError)

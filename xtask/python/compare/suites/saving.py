@@ -26,7 +26,8 @@ import tensor_loader
 seconds = time.perf_counter() - start
 packages = {name.partition(".")[0] for name in sys.modules.keys() - before}
 import json
-print(json.dumps({"seconds": seconds, "others": sorted(packages - sys.stdlib_module_names - {"tensor_loader"})}))
+others = sorted(packages - sys.stdlib_module_names - {"tensor_loader"})
+print(json.dumps({"seconds": seconds, "others": others}))
 """
 
 
