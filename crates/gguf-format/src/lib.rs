@@ -10,6 +10,8 @@ mod error;
 mod header;
 #[cfg(feature = "encode")]
 mod importance;
+#[cfg(any(feature = "decode", feature = "encode"))]
+mod iq4;
 mod parse;
 mod place;
 mod split;

@@ -25,8 +25,7 @@
 //! SOFTWARE.
 //! ```
 
-pub(super) const IQ4_LEVELS: [i8; 16] =
-    [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+pub(super) use crate::iq4::IQ4_LEVELS;
 
 /// The values of a 4-bit float, doubled to make them integers.
 pub(super) const DOUBLED_FP4_LEVELS: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];

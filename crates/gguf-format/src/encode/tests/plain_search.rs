@@ -1,0 +1,214 @@
+//! The searches, for one group at a time and without tricks on the bits of floats.
+
+use half::f16;
+
+use super::plain_layout::Fitted;
+use crate::TensorType::{self, *};
+use crate::encode::fit::HEADROOM;
+use crate::encode::groups::LEAST_IMPORTANCE;
+use crate::encode::lanes::{LARGEST_HALF, NEGLIGIBLE};
+use crate::encode::levels::IQ4_CURVE;
+use crate::encode::plans::{self, Plan};
+use crate::iq4::IQ4_LEVELS;
+
+fn reciprocal(x: f32) -> f32 {
+    if x.abs() > NEGLIGIBLE { 1.0 / x } else { 0.0 }
+}
+
+fn rounded(x: f32, [low, high]: [f32; 2]) -> f32 {
+    x.round_ties_even().clamp(low, high) + 0.0
+}
+
+fn half(x: f32) -> f16 {
+    f16::from_f32(x.clamp(-LARGEST_HALF, LARGEST_HALF))
+}
+
+fn half_spacing(x: f32) -> f32 {
+    (-14..16).map(|power| 2_f32.powi(power)).rfind(|&power| power <= x.abs()).unwrap_or(1.0 / 16384.0)
+        / 1024.0
+}
+
+fn half_beyond(x: f32) -> f32 {
+    half(x + (half_spacing(x) * 0.49).copysign(x)).to_f32()
+}
+
+fn extremes(values: &[f32]) -> (f32, f32) {
+    values.iter().fold((f32::MAX, f32::MIN), |(low, high), &x| (low.min(x) + 0.0, high.max(x) + 0.0))
+}
+
+fn peak(values: &[f32]) -> f32 {
+    let (low, high) = extremes(values);
+    if high >= -low { high } else { low }
+}
+
+/// The first of the levels that are nearest to `x`.
+fn nearest(levels: impl Iterator<Item = f32>, x: f32) -> (usize, f32) {
+    let miss = |level: f32| (f64::from(level) - f64::from(x)).abs();
+    levels.enumerate().min_by(|a, b| miss(a.1).total_cmp(&miss(b.1))).unwrap()
+}
+
+/// Each value with its weight.
+fn weighted(values: &[f32], importance: Option<&[f32]>) -> Vec<(f32, f32)> {
+    let (measures, least) = importance.map_or((values, 1.0), |importance| (importance, LEAST_IMPORTANCE));
+    let norm = reciprocal(peak(measures).abs());
+    values.iter().zip(measures).map(|(&x, measure)| (x, measure.abs() * norm + least)).collect()
+}
+
+fn sum(group: &[(f32, f32)], term: impl Fn(f32, f32) -> f32) -> f32 {
+    group.iter().fold(0.0, |sum, &(x, weight)| sum + term(x, weight))
+}
+
+struct Block<'a> {
+    values: &'a [f32],
+    importance: Option<&'a [f32]>,
+}
+
+impl Block<'_> {
+    fn groups(&self, len: usize) -> impl Iterator<Item = (&[f32], Vec<(f32, f32)>)> {
+        self.values.chunks(len).enumerate().map(move |(index, values)| {
+            (values, weighted(values, self.importance.map(|all| &all[index * len..][..len])))
+        })
+    }
+
+    /// `even` is the range of the levels, unless they are those of IQ4. `most` is for blocks with factors.
+    fn scaled(&self, len: usize, even: Option<[f32; 2]>, most: Option<f32>, plan: &Plan<f32>) -> Fitted {
+        let level = |x: f32| {
+            let (within, [a, b, c]) = (x.clamp(-127.0, 113.0), IQ4_CURVE);
+            let code = rounded(within * (within.abs() * c + b) + a, [0.0, 15.0]);
+            even.map_or(IQ4_LEVELS[code as usize].into(), |range| rounded(x, range))
+        };
+        let code = |x: f32| match even {
+            Some(range) => rounded(x, range) as i32,
+            None => nearest(IQ4_LEVELS.into_iter().map(f32::from), x.clamp(-127.0, 113.0)).0 as i32,
+        };
+        let depth = even.map_or(127.0, |[low, _]| -low);
+        let (unit, factors) = match most {
+            Some(most) => (half_beyond(peak(self.values) / (depth * plan.widest)), [-most, most - 1.0]),
+            None => (half_spacing(peak(self.values) * (HEADROOM / depth)), [-2047.0, 2047.0]),
+        };
+        let mut fitted = Fitted::default();
+        for (values, group) in self.groups(len) {
+            let (mut least, mut best) = (0.0, 0.0);
+            for landing in plan.trials {
+                let level = |x: f32| level(x * (reciprocal(peak(values)) * landing));
+                let squares = sum(&group, |x, weight| weight * level(x) * level(x));
+                let products = sum(&group, |x, weight| weight * level(x) * x);
+                let factor = rounded(products * reciprocal(squares) * reciprocal(unit), factors);
+                let error = factor * unit * (factor * unit * squares - 2.0 * products);
+                if error < least {
+                    (least, best) = (error, factor);
+                }
+            }
+            fitted.halves[0] = half(if most.is_some() { unit } else { best * unit });
+            fitted.factors[0].push(best as i32);
+            fitted.codes.extend(values.iter().map(|x| code(x * reciprocal(best * unit))));
+        }
+        fitted
+    }
+
+    fn shifted(&self, len: usize, top: f32, most: Option<f32>, plan: &Plan<[f32; 2]>) -> Fitted {
+        let ends = |values: &[f32]| {
+            let (low, high) = extremes(values);
+            (if most.is_some() { low.min(0.0) } else { low }, high)
+        };
+        let range =
+            self.values.chunks(len).map(ends).fold(0.0_f32, |range, (low, high)| range.max(high - low));
+        let (depth, step) = (ends(self.values).0.abs(), range * (HEADROOM / top));
+        let (units, factors) = match most {
+            Some(most) => ([range / (top * plan.widest), -depth / most].map(half_beyond), [0.0, most]),
+            None => ([step, depth + step].map(half_spacing), [-2047.0, 2047.0]),
+        };
+        let factor = |which: usize, x: f32| rounded(x * reciprocal(units[which]), factors);
+        let mut fitted = Fitted::default();
+        for (values, group) in self.groups(len) {
+            let ((low, high), per_total) = (ends(values), reciprocal(sum(&group, |_, weight| weight)));
+            let mean = sum(&group, |x, weight| weight * x) * per_total;
+            let (mut least, mut best) = (f32::INFINITY, [0.0; 2]);
+            for [first, last] in plan.trials {
+                let inverse = reciprocal(high - low) * (last - first);
+                let shift = (mean - low) * inverse + first;
+                let middle = rounded(shift, [0.0, top]);
+                let level = |x: f32| rounded((x - mean) * inverse + shift, [0.0, top]) - middle;
+                let drift = sum(&group, |x, weight| weight * level(x)) * per_total;
+                let variance =
+                    sum(&group, |x, weight| weight * level(x) * level(x)) * per_total - drift * drift;
+                let covariance = sum(&group, |x, weight| weight * level(x) * (x - mean)) * per_total;
+                let level = middle + drift;
+                let offset =
+                    factor(1, mean - factor(0, covariance * reciprocal(variance)) * units[0] * level);
+                let rest = mean - offset * units[1];
+                let scale = factor(0, (covariance + level * rest) * reciprocal(variance + level * level));
+                let (step, bias) = (scale * units[0], scale * units[0] * level - rest);
+                let error = step * (step * variance - 2.0 * covariance) + bias * bias;
+                if error < least {
+                    (least, best) = (error, [scale, offset]);
+                }
+            }
+            let [scale, offset] = [best[0] * units[0], best[1] * units[1]];
+            fitted.halves = if most.is_some() { [units[0], -units[1]] } else { [scale, offset] }.map(half);
+            (0..2).for_each(|which| fitted.factors[which].push(best[which] as i32));
+            fitted
+                .codes
+                .extend(values.iter().map(|x| rounded((x - offset) * reciprocal(scale), [0.0, top]) as i32));
+        }
+        fitted
+    }
+
+    fn rounded_by(&self, scale: f32, offset: f32, code: impl Fn(f32) -> i32) -> Fitted {
+        let codes = self.values.iter().map(|x| code((x - offset) * reciprocal(scale))).collect();
+        Fitted { halves: [half(scale), half(offset)], codes, ..Fitted::default() }
+    }
+
+    fn mxfp4(&self) -> Fitted {
+        let magnitudes = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+        let levels = || magnitudes.into_iter().chain(magnitudes.map(|magnitude| -magnitude));
+        let over = |x: f32, exponent: i32| (f64::from(x) * 2_f64.powi(127 - exponent)) as f32;
+        let mut exponent = (0..255).find(|&exponent| over(peak(self.values).abs(), exponent) < 8.0).unwrap();
+        let group = weighted(self.values, self.importance);
+        let error = |step: f32| {
+            sum(&group, |x, weight| {
+                let miss = nearest(levels(), over(x, exponent) / step).1 * step - over(x, exponent);
+                weight * miss * miss
+            })
+        };
+        exponent += i32::from(self.importance.is_some() && error(2.0) < error(1.0));
+        let codes = self.values.iter().map(|&x| nearest(levels(), over(x, exponent)).0 as i32).collect();
+        Fitted { factors: [vec![exponent], vec![]], codes, ..Fitted::default() }
+    }
+}
+
+/// For a group that shares no unit.
+fn alone<T>(trials: &'static [T]) -> Plan<T> {
+    Plan { widest: 1.0, trials }
+}
+
+pub(super) fn fit(tensor_type: TensorType, values: &[f32], importance: Option<&[f32]>) -> Fitted {
+    let (block, is_weighted, (low, high)) =
+        (Block { values, importance }, importance.is_some(), extremes(values));
+    let first_peak = values.iter().fold(0.0_f32, |peak, &x| if x.abs() > peak.abs() { x } else { peak });
+    let centred = |middle: i32| {
+        let code = |x: f32| ((x + (middle as f32 + 0.5)) as i32).min(2 * middle - 1) - middle;
+        block.rounded_by(first_peak / -middle as f32, 0.0, code)
+    };
+    match tensor_type {
+        Q8_0 if !is_weighted => block.rounded_by(first_peak.abs() / 127.0, 0.0, |x| x.round() as i32),
+        Q4_0 if !is_weighted => centred(8),
+        Q5_0 if !is_weighted => centred(16),
+        Q4_1 if !is_weighted => block.rounded_by((high - low) / 15.0, low, |x| (x + 0.5) as i32),
+        Q5_1 if !is_weighted => block.rounded_by((high - low) / 31.0, low, |x| (x + 0.5) as i32),
+        Q8_0 => block.scaled(32, Some([-127.0, 127.0]), None, &alone(plans::Q8_0)),
+        Q4_0 => block.scaled(32, Some([-8.0, 7.0]), None, &alone(plans::Q4_0)),
+        Q5_0 => block.scaled(32, Some([-16.0, 15.0]), None, &alone(plans::Q5_0)),
+        Q4_1 => block.shifted(32, 15.0, None, &alone(plans::Q4_1)),
+        Q5_1 => block.shifted(32, 31.0, None, &alone(plans::Q5_1)),
+        Q2_K => block.shifted(16, 3.0, Some(15.0), plans::Q2_K.of(is_weighted)),
+        Q3_K => block.scaled(16, Some([-4.0, 3.0]), Some(32.0), plans::Q3_K.of(is_weighted)),
+        Q4_K => block.shifted(32, 15.0, Some(63.0), plans::Q4_K.of(is_weighted)),
+        Q5_K => block.shifted(32, 31.0, Some(63.0), plans::Q5_K.of(is_weighted)),
+        Q6_K => block.scaled(16, Some([-32.0, 31.0]), Some(128.0), plans::Q6_K.of(is_weighted)),
+        IQ4_NL => block.scaled(32, None, None, &alone(plans::IQ4_NL.of(is_weighted))),
+        IQ4_XS => block.scaled(32, None, Some(32.0), plans::IQ4_XS.of(is_weighted)),
+        MXFP4 => block.mxfp4(),
+        _ => unreachable!("{tensor_type} has no encoder"),
+    }
+}
