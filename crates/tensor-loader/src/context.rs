@@ -37,6 +37,17 @@ impl FileId {
     }
 }
 
+/// What a reader tells a scan.
+#[allow(dead_code, reason = "only some formats hold code")]
+pub(crate) enum Finding {
+    /// The name of something that would run code, or reach files, when the producer loads or runs the model.
+    Code(String),
+    /// Says what the producer would read and we do not.
+    Unread(String),
+    /// A named text, which Python may take for a pickle or for the description of a model.
+    Text(String, Vec<u8>),
+}
+
 /// What all parts of one opened input share: its settings, and what it has spent of its limits.
 #[derive(Default)]
 pub(crate) struct Context {
@@ -47,6 +58,8 @@ pub(crate) struct Context {
     /// The contexts that this one spans.
     parts: Vec<Arc<Self>>,
     has_deferred: AtomicBool,
+    /// Set while scanning.
+    findings: Mutex<Option<Vec<Finding>>>,
     parsed_bytes: AtomicU64,
     verified_bytes: AtomicU64,
     spent: [AtomicU64; Limit::COUNT],
@@ -97,6 +110,30 @@ impl Context {
 
     pub(crate) fn has_deferred(&self) -> bool {
         self.has_deferred.load(Relaxed) || self.parts.iter().any(|part| part.has_deferred())
+    }
+
+    /// `finding` is made only during a scan.
+    #[allow(dead_code, reason = "only some formats hold code")]
+    pub(crate) fn note(&self, finding: impl FnOnce() -> Finding) {
+        if let Some(findings) = &mut *lock(&self.findings) {
+            findings.push(finding());
+        }
+    }
+
+    /// Whether findings are wanted, for a reader that has to read more to make them.
+    #[allow(dead_code, reason = "only some formats hold code")]
+    pub(crate) fn is_scanned(&self) -> bool {
+        lock(&self.findings).is_some()
+    }
+
+    #[cfg(feature = "pickle")]
+    pub(crate) fn keep_findings(&self) {
+        lock(&self.findings).get_or_insert_default();
+    }
+
+    #[cfg(feature = "pickle")]
+    pub(crate) fn take_findings(&self) -> Vec<Finding> {
+        lock(&self.findings).take().unwrap_or_default()
     }
 
     pub(crate) fn allowed(&self, limit: Limit) -> u64 {

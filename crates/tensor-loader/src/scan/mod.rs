@@ -2,6 +2,7 @@
 
 mod files;
 mod harmless;
+mod keras;
 mod search;
 mod settings;
 mod signs;
@@ -16,6 +17,9 @@ use crate::{Error, OpenOptions, Result, Store};
 /// Lists every Python name that loading `path` in Python would import, from every pickle in it: also those
 /// in archives, in compressed streams, in NumPy's object arrays and in the bytes of other pickles. A folder
 /// is searched with its subfolders and links, and an index with its shards.
+///
+/// In the formats of other frameworks, what would run code counts as an import that is not harmless, such as a
+/// `Lambda` layer of Keras.
 ///
 /// A clean scan does not promise that a file is safe to load in Python. The harmless names can still be
 /// given arguments that exhaust memory or hit a bug, TorchScript and `torch.package` carry source code, and

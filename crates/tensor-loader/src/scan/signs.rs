@@ -42,11 +42,15 @@ const WEIGHTS: &[&str] = &[
     "dill",
     "distcp",
     "gguf",
+    "h5",
+    "hdf5",
     "jit",
     "joblib",
+    "keras",
     "nemo",
     "npy",
     "npz",
+    "onnx",
     "pdparams",
     "pickle",
     "pkl",
@@ -55,6 +59,7 @@ const WEIGHTS: &[&str] = &[
     "pth",
     "ptl",
     "safetensors",
+    "tflite",
 ];
 const TEXT: &[&str] = &["csv", "md", "names", "tsv", "txt", "vocab"];
 

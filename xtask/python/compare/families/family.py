@@ -32,7 +32,7 @@ class Family:
 
 def shapes(scale: int = 1) -> Iterator[tuple[str, tuple[int, ...]]]:
     """300 tensors of a transformer, which take `scale` GB as `float32`."""
-    layers = {name: (WIDTH, WIDTH) for name in ("query", "key", "value", "output")}
+    layers = dict.fromkeys(("query", "key", "value", "output"), (WIDTH, WIDTH))
     layers |= {"up": (WIDTH, 3 * WIDTH), "down": (3 * WIDTH, WIDTH)}
     for block in range(BLOCKS):
         for name, (inputs, outputs) in layers.items():

@@ -1,4 +1,4 @@
-"""Listing, loading and converting what the other frameworks write. `compare.families` has the inputs and peers."""
+"""Listing, loading and converting what other frameworks write. `families` has the inputs and peers."""
 
 import dataclasses
 import os

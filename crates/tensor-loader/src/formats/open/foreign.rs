@@ -85,6 +85,6 @@ pub(super) fn unknown<'f>(bytes: &[u8], missing_features: impl Iterator<Item = &
     let start = bytes[..bytes.len().min(24)].escape_ascii();
     error!(
         UnknownFormat,
-        "unknown format: not a PyTorch, NumPy, CTranslate2, GGUF or safetensors file (it starts with \"{start}\"){hint}"
+        "unknown format: not a PyTorch, NumPy, CTranslate2, GGUF, safetensors, ONNX, HDF5, TensorFlow or Flax file (it starts with \"{start}\"){hint}"
     )
 }

@@ -1,6 +1,8 @@
 //! Finds the pickles in a file. Opening reads only those that hold weights, so this also tries every
 //! member and every byte string, whatever else it looks like.
 
+mod findings;
+
 use std::cell::LazyCell;
 use std::io::Read;
 use std::sync::Arc;
@@ -19,7 +21,7 @@ use crate::container::{self, STEPS_PER_MEMBER};
 use crate::context::Context;
 use crate::error::error;
 use crate::formats::python::scalars::python3;
-use crate::formats::{FORMATS, hides_contents, pickle, python};
+use crate::formats::{FORMATS, HEAD, hides_contents, pickle, python};
 use crate::source::{Address, Bytes, Region, Storage};
 use crate::threads::lock;
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
@@ -100,6 +102,7 @@ impl Search {
         let (file, place) = (address.open(&self.context)?, address.label().display().to_string());
         let (head, pickles) = (file.head(START)?, self.pickles);
         let head = &head[..head.len().min(START)];
+        self.as_config(address.file_name(), head, || Ok(file.clone()), &place)?;
         // The readers get limits of their own to spend.
         let reading = Context::new(None, &self.context.options);
         let (problems, container) = (self.problems.len(), Container::of(head));
@@ -178,7 +181,9 @@ impl Search {
     fn as_opened(&mut self, input: &Region, place: &str, expect: Expect, is_sound: bool) -> Result<()> {
         let (mut builder, reached) = (Builder::new(input.context()), Arc::default());
         builder.pickles = Some(Arc::clone(&reached));
+        input.context().keep_findings();
         let opened = FORMATS.read(&mut builder, input);
+        self.take_findings(input.context(), place);
         let reached = std::mem::take(&mut *lock(&reached));
         // A member has been inflated twice, so it cannot be told by its address from what we found.
         for bytes in reached.into_iter().filter(|bytes| is_sound || bytes.region().is_input()) {
@@ -282,21 +287,22 @@ impl Search {
     fn member(&mut self, archive: &str, name: &str, member: &Storage, depth: u64) -> Result<()> {
         let (place, expect) = (format!("{archive}: {name}"), Expect::of_member(name));
         self.context.charge(Limit::NameBytes, place.len())?;
-        match Self::contents_of(member, expect) {
-            Ok(Some(bytes)) => self.bytes(&bytes, &place, expect, depth + 1),
-            passed_over => self.report(&place, passed_over.map(drop)),
-        }
+        let searched = Self::start_of(member).and_then(|start| {
+            let is_whole = start.len() == member.len();
+            if expect == Expect::Pickle || signs::may_hold_pickles(&start, is_whole) {
+                self.bytes(&member.region()?.load()?, &place, expect, depth + 1);
+            }
+            self.as_model(name, member, &start[..start.len().min(HEAD)], &place)
+        });
+        self.report(&place, searched);
         Ok(())
     }
 
-    /// `None` for a member that holds no pickle. Like opening, this inflates only the start of raw data.
-    fn contents_of(member: &Storage, expect: Expect) -> Result<Option<Bytes>> {
+    /// Like opening, this inflates only the start of raw data.
+    fn start_of(member: &Storage) -> Result<Vec<u8>> {
         let mut start = Vec::new();
         member.reader()?.take(START as u64).read_to_end(&mut start).map_err(Error::of_stream)?;
-        hides_contents(&start).map_or(Ok(()), Err)?;
-        let is_whole = start.len() == member.len();
-        let is_searched = expect == Expect::Pickle || signs::may_hold_pickles(&start, is_whole);
-        is_searched.then(|| member.region()?.load()).transpose()
+        hides_contents(&start).map_or(Ok(start), Err)
     }
 
     /// Gives the length of the pickle at the start of `bytes`, if there is a new and whole one.

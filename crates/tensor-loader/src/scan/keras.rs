@@ -1,0 +1,154 @@
+//! What Keras would import or run while it rebuilds a model from its configuration.
+
+use serde_json::{Map, Value};
+
+use crate::Result;
+use crate::catalog::{parse_json, without_bom};
+
+/// Keras's own classes that hold code, or load it from elsewhere.
+const RUN_CODE: &[&str] = &[
+    "ClassMethod",
+    "InstanceMethod",
+    "InstanceProperty",
+    "Lambda",
+    "TFSMLayer",
+    "TensorFlowOpLayer",
+    "TorchModuleWrapper",
+    "__lambda__",
+];
+/// These call the function of TensorFlow that they name.
+const CALL_BY_NAME: &[&str] = &["SlicingOpLambda", "TFOpLambda"];
+const ARITHMETIC: &[&str] = &["__operators__.", "linalg.", "math.", "nn."];
+const SHAPING: &[&str] = &[
+    "cast",
+    "clip_by_value",
+    "concat",
+    "convert_to_tensor",
+    "expand_dims",
+    "gather",
+    "pad",
+    "reshape",
+    "shape",
+    "split",
+    "squeeze",
+    "stack",
+    "tile",
+    "transpose",
+    "where",
+];
+
+/// The parts of Keras that only compute. Others, such as `keras.utils`, fetch files and change settings.
+const PACKAGES: &[&str] = &[
+    "activations",
+    "constraints",
+    "dtype_policies",
+    "engine",
+    "initializers",
+    "layers",
+    "losses",
+    "metrics",
+    "mixed_precision",
+    "models",
+    "ops",
+    "optimizers",
+    "quantizers",
+    "regularizers",
+];
+const AT_THE_TOP: &[&str] = &["Function", "Model", "Sequential"];
+/// The functions without an underscore that Keras says are from `builtins`. All of Python's own lack one too.
+const ACTIVATIONS: &[&str] = &[
+    "elu", "gelu", "linear", "mish", "relu", "relu6", "selu", "sigmoid", "silu", "softmax", "swish", "tanh",
+];
+
+/// Whether JSON with this text, or this start, may describe a model. Python also reads JSON in UTF-16.
+pub(super) fn may_be_config(text: &[u8]) -> bool {
+    let has = |word: &[u8]| text.windows(word.len()).any(|window| window == word);
+    let is_escaped = || [br"\u005", br"\u006", br"\u007"].into_iter().any(|letter| has(letter));
+    let is_wide = text.iter().take(4).any(|&byte| byte == 0) && text.iter().take(8).any(|&byte| byte == b'{');
+    is_wide
+        || without_bom(text).trim_ascii_start().starts_with(b"{") && (has(b"\"class_name\"") || is_escaped())
+}
+
+/// The names in a configuration that are not known to be harmless.
+pub(super) fn code(text: &[u8]) -> Result<Vec<String>> {
+    let root = parse_json(text)?;
+    let (mut found, mut pending) = (Vec::new(), vec![&root]);
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Array(items) => pending.extend(items.iter().rev()),
+            Value::Object(object) => {
+                found.extend(suspect(object));
+                pending.extend(object.values().rev());
+            }
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
+fn suspect(object: &Map<String, Value>) -> Option<String> {
+    let (class, config) = (object.get("class_name")?.as_str()?, object.get("config")?);
+    if RUN_CODE.contains(&class) {
+        return Some(format!("keras.layers.{}", if class == "__lambda__" { "Lambda" } else { class }));
+    }
+    if CALL_BY_NAME.contains(&class) {
+        let function = config["function"].as_str().unwrap_or_default();
+        let plain = function.trim_start_matches("compat.v1.");
+        let is_known = SHAPING.contains(&plain) || ARITHMETIC.iter().any(|start| plain.starts_with(start));
+        if !is_known {
+            return Some(format!("tensorflow.{function}"));
+        }
+    }
+    if config["vocabulary"].is_string() {
+        return Some(format!("keras.layers.{class}, which reads its vocabulary from a path"));
+    }
+    let name = config.as_str().filter(|_| class == "function").unwrap_or(class);
+    // Without a module, a name is looked up among what Keras has and what its caller has registered.
+    let module = object.get("module")?.as_str()?;
+    (!is_harmless(module, name)).then(|| format!("{module}.{name}"))
+}
+
+fn is_harmless(module: &str, name: &str) -> bool {
+    let mut path = module.split('.').filter(|part| !matches!(*part, "src" | "legacy"));
+    match (path.next(), path.next()) {
+        // A module also has the names that it imports, and those of classes start with a capital.
+        (Some("keras" | "tf_keras"), Some(package)) => {
+            let has_functions = matches!(package, "activations" | "losses" | "metrics" | "ops");
+            PACKAGES.contains(&package) && (has_functions || name.starts_with(char::is_uppercase))
+        }
+        (Some("keras" | "tf_keras"), None) => AT_THE_TOP.contains(&name) || name.ends_with("Policy"),
+        (Some("builtins"), None) => {
+            ACTIVATIONS.contains(&name) || name.contains('_') && !name.starts_with('_')
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{code, may_be_config};
+
+    #[test]
+    fn only_what_is_known_to_compute_passes() {
+        let found = |module: &str, class: &str, config: &str| {
+            let text = format!(
+                r#"{{"layers": [{{"module": {module}, "class_name": "{class}", "config": {config}}}]}}"#
+            );
+            assert!(may_be_config(text.as_bytes()));
+            code(text.as_bytes()).unwrap().concat()
+        };
+        assert_eq!(found("\"keras.layers\"", "Dense", "{}"), "");
+        assert_eq!(found("null", "Block", "{}"), "");
+        assert_eq!(found("\"builtins\"", "function", "\"mean_squared_error\""), "");
+        assert_eq!(found("null", "TFOpLambda", r#"{"function": "math.add"}"#), "");
+        assert_eq!(found("null", "L\\u0061mbda", "{}"), "keras.layers.Lambda");
+        assert_eq!(found("\"builtins\"", "function", "\"eval\""), "builtins.eval");
+        assert_eq!(found("\"keras.utils\"", "get_file", "{}"), "keras.utils.get_file");
+        assert_eq!(found("\"subprocess\"", "Popen", "{}"), "subprocess.Popen");
+        assert_eq!(
+            found("null", "TFOpLambda", r#"{"function": "io.write_file"}"#),
+            "tensorflow.io.write_file"
+        );
+        assert!(found("\"keras.layers\"", "StringLookup", r#"{"vocabulary": "a"}"#).contains("path"));
+    }
+}
