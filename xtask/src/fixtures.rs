@@ -20,6 +20,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("conventions", &[Newest]),
     ("ct2_files", &[Newest]),
     ("gguf_files", &[Newest]),
+    ("llama_cpp", &[Newest]),
     ("numpy_files", &[Newest]),
     ("other_adapters", &[Newest]),
     ("other_libraries", &[Newest]),

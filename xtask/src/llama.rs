@@ -1,6 +1,4 @@
-//! Holds the command to llama.cpp, on a model from Hugging Face that llama.cpp converts and quantizes.
-
-use std::path::PathBuf;
+//! Holds the command to llama.cpp and its converter, on a small model of each family and one from Hugging Face.
 
 use anyhow::Result;
 use fs_err as fs;
@@ -11,13 +9,14 @@ use crate::workspace;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// `convert_hf_to_gguf.py` in a checkout of llama.cpp. The package from conda-forge lacks it.
-    converter: PathBuf,
+    /// Run only these parts.
+    #[arg(value_parser = ["families", "vocabularies", "published", "rewriting"])]
+    parts: Vec<String>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let (command, scratch) = (workspace::release_command()?, workspace::scratch("llama")?);
-    Environment::Newest.script("llama_model")?.args([&command, &scratch, &options.converter]).run()?;
+    Environment::Newest.script("llama")?.args([&command, &scratch]).args(&options.parts).run()?;
     // Over a gigabyte, and of interest only after a failure.
     Ok(fs::remove_dir_all(scratch)?)
 }

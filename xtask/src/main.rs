@@ -44,7 +44,7 @@ enum Task {
     Layers,
     /// Regenerate the table of `model-layouts` by observing transformers.
     Layouts(layouts::Options),
-    /// Have llama.cpp quantize a downloaded model, and run it after we rewrite it. Needs micromamba.
+    /// Hold GGUF models to llama.cpp and its converter, there and back. Needs micromamba.
     Llama(llama::Options),
     /// Compare the command with PyTorch and CTranslate2 on downloaded models.
     Models,

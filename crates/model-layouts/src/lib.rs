@@ -3,6 +3,7 @@
 
 mod fusion;
 pub mod image;
+pub mod llama_cpp;
 mod marks;
 mod model;
 mod pattern;

@@ -18,7 +18,7 @@ pub(crate) struct Selection {
     /// Take the model's weights, named as PyTorch's state_dict() names them
     #[arg(long)]
     state_dict: bool,
-    /// Name and stack the tensors as the module of transformers holds them, or as save_pretrained writes them
+    /// Name and stack the tensors as the module of transformers holds them, as save_pretrained writes them, or as llama.cpp runs them
     #[arg(long, value_parser = one_of::<Layout>(Layout::ALL.iter().map(|layout| layout.name())))]
     layout: Option<Layout>,
     /// Take the names that match, with * and ?; a leading ! leaves them out instead (repeatable)

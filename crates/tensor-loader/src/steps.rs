@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 
 use crate::catalog::Catalog;
+use crate::derive::layout::{Tokens, llama_cpp};
 use crate::hub::PIPELINE_INDEX;
 use crate::{DType, QuantizedLayer, Result, Tensor, Weights, derive};
 
@@ -61,12 +62,16 @@ impl Weights {
     }
 
     /// What a folder target takes: the [state dict](Self::state_dict), unless this is one already or is a pipeline,
-    /// whose components each have their own. Take it first to filter or rename by the names that the folder will have.
+    /// whose components each have their own. A model of llama.cpp goes to the [layout](Self::in_layout) of the Hub.
+    /// Take it first to filter or rename by the names that the folder will have.
     ///
     /// # Errors
     ///
-    /// As `state_dict`.
+    /// As `state_dict` and `in_layout`.
     pub fn served(&self) -> Result<Self> {
+        if llama_cpp::is_llama_cpp(self.catalog()) {
+            return self.step(|catalog| llama_cpp::from_llama_cpp(catalog, Tokens::Needed));
+        }
         let is_final = self.catalog().notes.is_state_dict || self.files().get(PIPELINE_INDEX).is_some();
         if is_final { Ok(self.clone()) } else { self.state_dict() }
     }

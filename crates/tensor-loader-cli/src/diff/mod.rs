@@ -51,6 +51,7 @@ impl Diff {
         let (whole_a, whole_b) = (input::open(&self.a, options)?, input::open(&self.b, options)?);
         let all_of_a = self.selection.unfiltered(&whole_a, self.subtree_a.as_deref(), self.dequantize)?;
         let all_of_b = self.selection.unfiltered(&whole_b, self.subtree_b.as_deref(), self.dequantize)?;
+        let (all_of_a, all_of_b) = (all_of_a.named_like(&all_of_b)?, all_of_b.named_like(&all_of_a)?);
         let filter = self.selection.filter();
         let (a, b) = (filter.tensors(&all_of_a)?, filter.tensors(&all_of_b)?);
         let is_mistyped = a.is_empty() && b.is_empty() && !all_of_a.is_empty() && !all_of_b.is_empty();

@@ -41,6 +41,12 @@ impl SideFile {
         Self { context: context.clone(), place: Place::Open(storage, None) }
     }
 
+    /// One that a step has made.
+    #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
+    pub(crate) fn of_bytes(context: &Arc<Context>, bytes: Vec<u8>) -> Self {
+        Self::of_storage(context, Storage::new(Region::given(&Context::new(None, &context.options), bytes)))
+    }
+
     /// The same file, now that it is open.
     pub(super) fn opened_as(&self, storage: Arc<Storage>) -> Self {
         Self { context: self.context.clone(), place: Place::Open(storage, self.address().cloned()) }

@@ -2,7 +2,7 @@
 
 mod files;
 pub(crate) mod keys;
-#[cfg(feature = "lora")]
+#[cfg_attr(not(all(feature = "gguf", feature = "lora")), allow(dead_code))]
 pub(crate) mod tokenizer;
 pub(crate) mod weights;
 

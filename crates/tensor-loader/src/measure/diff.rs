@@ -124,7 +124,8 @@ impl DiffOptions {
         self
     }
 
-    /// Compares the tensors that have the same name, quantized ones by their real values.
+    /// Compares the tensors that have the same name, quantized ones by their real values. A model of llama.cpp is
+    /// first [named like](Weights::named_like) the other, and what it needs in `float32` may then be narrower there.
     ///
     /// # Errors
     ///
@@ -134,6 +135,8 @@ impl DiffOptions {
         if let Some(wrong) = [absolute, relative].iter().find(|value| !(0.0..f64::INFINITY).contains(value)) {
             bail!(InvalidArgument, "a tolerance must be a number, 0 or more, not {wrong}");
         }
+        let (model_a, model_b) = (&a.named_like(b)?, &b.named_like(a)?);
+        let (a, b) = (model_a, model_b);
         let [in_a, in_b] = [a, b].map(|side| side.tensors().collect::<Vec<_>>());
         let [skipped_in_a, skipped_in_b] = [a, b].map(|side| side.skipped().to_vec());
         let [only_in_a, only_in_b] = [(&in_a, b), (&in_b, a)].map(|(side, other)| {
@@ -157,7 +160,8 @@ impl DiffOptions {
             let both_lack_data = !a.has_data() && !b.has_data() && a.shape() == b.shape();
             let has_equal_values = difference.map_or(both_lack_data, |difference| difference.differing == 0);
             diff.overall.add(difference.unwrap_or_default());
-            if has_equal_values && (self.ignores_dtype || a.dtype() == b.dtype()) {
+            let is_widened = model_a.had_to_widen(&a) || model_b.had_to_widen(&b);
+            if has_equal_values && (self.ignores_dtype || is_widened || a.dtype() == b.dtype()) {
                 diff.equal_tensors += 1;
             } else {
                 diff.changed.push(Change { a, b, difference });

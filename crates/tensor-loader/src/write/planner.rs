@@ -182,6 +182,7 @@ impl SaveOptions {
         format: SaveFormat,
         model: &Weights,
     ) -> Result<(Draft, WeightFiles)> {
+        let model = &if format == SaveFormat::Gguf { model.for_gguf()? } else { model.clone() };
         let settled =
             noted_ties::settled(model.catalog(), format == SaveFormat::Safetensors)?.map(Weights::of);
         let model = settled.as_ref().unwrap_or(model);

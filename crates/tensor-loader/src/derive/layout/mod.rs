@@ -4,6 +4,8 @@
 #![cfg_attr(not(feature = "lora"), allow(dead_code, unused_imports))]
 
 mod file;
+#[cfg(feature = "gguf")]
+pub(crate) mod llama_cpp;
 mod module;
 mod rounding;
 mod steps;
@@ -22,6 +24,41 @@ use crate::{Notice, Result};
 
 /// Tensors by name, in order.
 pub(crate) type Arrays = IndexMap<String, Array, RandomState>;
+
+/// What becomes of the tokenizer of a GGUF model that leaves llama.cpp's layout.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tokens {
+    Needed,
+    /// One that is not understood is left behind, with a notice.
+    IfKnown,
+    Unneeded,
+}
+
+/// Without GGUF no model has this layout.
+#[cfg(not(feature = "gguf"))]
+pub(crate) mod llama_cpp {
+    use super::{Catalog, Result, Tokens};
+
+    fn disabled() -> Result<Catalog> {
+        Err(crate::Error::disabled("llama.cpp's layout", "gguf"))
+    }
+
+    pub(crate) fn is_llama_cpp(_: &Catalog) -> bool {
+        false
+    }
+
+    pub(crate) fn named_like(_: &Catalog, _: &Catalog) -> Result<Option<Catalog>> {
+        Ok(None)
+    }
+
+    pub(crate) fn as_llama_cpp(_: &Catalog, _: Option<serde_json::Value>) -> Result<Catalog> {
+        disabled()
+    }
+
+    pub(crate) fn from_llama_cpp(_: &Catalog, _: Tokens) -> Result<Catalog> {
+        disabled()
+    }
+}
 
 fn arrays_of(catalog: &Catalog) -> Arrays {
     catalog.arrays().map(|(name, array)| (name.to_owned(), array.clone())).collect()

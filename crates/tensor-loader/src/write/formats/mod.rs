@@ -70,7 +70,8 @@ table! {
     /// One NumPy array, without its name.
     Npy = ["npy"], "numpy", numpy::Npy;
     /// A GGUF file. A model that was read from GGUF keeps blocks and the types of metadata,
-    /// and so stays a model that llama.cpp runs. For any other it is only a container of plain tensors.
+    /// and so stays a model that llama.cpp runs. A model's folder gets [llama.cpp's layout](crate::Layout::LlamaCpp).
+    /// For anything else it is only a container of plain tensors.
     Gguf = ["gguf"], "gguf", gguf::Gguf;
 }
 

@@ -1,19 +1,16 @@
 """Holds the command to llama.cpp and the `gguf` package, on a real model that llama.cpp has quantized."""
 
-import argparse
 import filecmp
-import subprocess
-import sys
 from pathlib import Path
 
 import gguf
-import huggingface_hub
 import safetensors
 
+import llama_converter
 import llama_programs
 from command import Command, Mismatch
+from llama.published import download
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "The three largest cities of France are"
 
 
@@ -72,23 +69,11 @@ def check_rewriting(command: Command, model: Path) -> None:
     print(f"dequantized to float16: llama.cpp prints {completion(plain)!r}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", type=Path)
-    parser.add_argument("scratch", type=Path, help="an empty folder")
-    parser.add_argument("converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
-    options = parser.parse_args()
-    command, original = Command(options.command), options.scratch / "F16.gguf"
-    llama_programs.install()
-    folder = huggingface_hub.snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
-    convert = [sys.executable, options.converter, folder, "--outtype", "f16", "--outfile", original]
-    subprocess.run(convert, check=True)
+def check(command: Command, scratch: Path) -> None:
+    original = scratch / "F16.gguf"
+    llama_converter.convert(download(), original, "F16")
     for mixture in ("Q2_K", "Q4_K_M"):
-        model = options.scratch / f"{mixture}.gguf"
+        model = scratch / f"{mixture}.gguf"
         llama_programs.run("llama-quantize", original, model, mixture)
         check_values(command, model)
     check_rewriting(command, model)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,1 @@
+"""Holds GGUF models to llama.cpp, its converter, and transformers."""
