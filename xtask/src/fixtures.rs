@@ -8,7 +8,7 @@ use fs_err as fs;
 use walkdir::WalkDir;
 
 use crate::process::CommandExt;
-use crate::python::Environment::{self, Frameworks, Newest, Old, Quantizers};
+use crate::python::Environment::{self, Compressor, Frameworks, Newest, Old, Quantizers};
 use crate::workspace;
 
 /// The modules of `xtask/python/fixtures`, with the environments that run them.
@@ -17,6 +17,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("architectures", &[Newest]),
     ("broken", &[Newest]),
     ("casts", &[Newest]),
+    ("compressor_files", &[Compressor]),
     ("conventions", &[Newest]),
     ("ct2_files", &[Newest]),
     ("gguf_files", &[Newest]),
@@ -79,7 +80,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
 /// Runs the `chosen` modules, or all if there is none.
 fn generate(folder: &Path, chosen: &[String]) -> Result<()> {
-    for environment in [Old, Newest, Quantizers, Frameworks] {
+    for environment in [Old, Newest, Compressor, Quantizers, Frameworks] {
         let modules: Vec<_> = MODULES
             .iter()
             .filter(|(_, environments)| environments.contains(&environment))

@@ -10,6 +10,7 @@ mod llama;
 mod models;
 mod process;
 mod python;
+mod quantizing;
 mod readback;
 mod runtimes;
 mod semver;
@@ -48,6 +49,8 @@ enum Task {
     Llama(llama::Options),
     /// Compare the command with PyTorch and CTranslate2 on downloaded models.
     Models,
+    /// Compare what we quantize with llm-compressor, transformers and llama.cpp.
+    Quantizing(quantizing::Options),
     /// Read what we write with safetensors, PyTorch and NumPy.
     Readback(readback::Options),
     /// Check that the libraries break no program written against the last release.
@@ -79,6 +82,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Layouts(options) => layouts::run(&options),
         Task::Llama(options) => llama::run(&options),
         Task::Models => models::run(),
+        Task::Quantizing(options) => quantizing::run(&options),
         Task::Readback(options) => readback::run(&options),
         Task::Semver(options) => semver::run(&options),
         Task::Stress(options) => stress::run(&options),

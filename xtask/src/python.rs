@@ -19,6 +19,8 @@ pub(crate) enum Environment {
     Old,
     /// `Newest`, and the producers of quantized models on its import path.
     Quantizers,
+    /// `Newest`, and llm-compressor on its import path.
+    Compressor,
     /// `Newest`, and timm on its import path.
     Vision,
     /// ONNX, h5py, Keras, TensorFlow, Flax and Orbax.
@@ -31,7 +33,7 @@ impl Environment {
     /// The path of this environment's `python`.
     pub(crate) fn interpreter(self) -> Result<PathBuf> {
         let name = match self {
-            Self::Newest | Self::Quantizers | Self::Vision => "newest",
+            Self::Newest | Self::Quantizers | Self::Compressor | Self::Vision => "newest",
             Self::Old => "old",
             Self::Frameworks => "frameworks",
             Self::Wheel => "wheel",
@@ -52,6 +54,7 @@ impl Environment {
         let mut script = script_for(&interpreter, name);
         let additions = match self {
             Self::Quantizers => Some("quantizers"),
+            Self::Compressor => Some("compressor"),
             Self::Vision => Some("vision"),
             _ => None,
         };

@@ -34,6 +34,10 @@ pub(crate) struct Filter {
 }
 
 impl Selection {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.subtree.is_none() && !self.state_dict && self.layout.is_none() && self.filter.is_empty()
+    }
+
     /// The steps before the layout and the filter. `prefix` stands in for `--subtree`.
     pub(crate) fn choose(&self, prefix: Option<&str>, whole: &Weights) -> Result<Weights> {
         let subtree = whole.subtree(prefix.or(self.subtree.as_deref()).unwrap_or_default())?;

@@ -29,6 +29,7 @@ mod measure;
 mod merge;
 mod notice;
 mod options;
+mod quantize;
 mod read;
 #[cfg(feature = "pickle")]
 mod scan;
@@ -61,6 +62,7 @@ pub use merge::Merge;
 pub use ndarray;
 pub use notice::Notice;
 pub use options::{OpenOptions, Progress};
+pub use quantize::{LayerCost, QuantizationReport, Quantizer};
 pub use read::{Chunk, ReadOptions, check_expansion, load};
 #[cfg(feature = "pickle")]
 pub use scan::{Import, Scan, scan, scan_store};

@@ -24,7 +24,7 @@ const LAYERS: &[&[&str]] = &[
     &["steps"],
     &["layout"],
     &["measure"],
-    &["merge"],
+    &["merge", "quantize"],
     &["write", "scan"],
 ];
 

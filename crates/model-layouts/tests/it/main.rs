@@ -1,6 +1,7 @@
 //! Tests of `model-layouts` through its public API.
 
 mod marks;
+mod mixtures;
 mod names;
 mod table;
 mod ties;

@@ -35,6 +35,10 @@ impl Weighted {
 }
 
 impl Merging {
+    pub(super) fn is_empty(&self) -> bool {
+        self.average.is_empty() && self.lora.is_empty()
+    }
+
     /// `open` opens a further input, and `choose` takes from a checkpoint what `base` is of the source.
     pub(super) fn apply(
         &self,
@@ -42,7 +46,7 @@ impl Merging {
         mut open: impl FnMut(&Path) -> Result<Weights>,
         choose: impl Fn(&Weights) -> Result<Weights>,
     ) -> Result<Weights> {
-        if self.average.is_empty() && self.lora.is_empty() {
+        if self.is_empty() {
             return Ok(base);
         }
         let mut merge = Merge::new(&base);

@@ -1,6 +1,7 @@
 //! `convert`: from anything that is read to anything that is written.
 
 mod merging;
+mod quantizing;
 mod rename;
 mod report;
 mod signals;
@@ -15,6 +16,7 @@ use clap::Args;
 use tensor_loader::{DType, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, SavePlan, Weights};
 
 use self::merging::Merging;
+use self::quantizing::Quantizing;
 use self::rename::Rule;
 use self::target::Target;
 use self::watch::Watch;
@@ -55,13 +57,6 @@ pub(crate) struct Convert {
     /// Deflate the members of an npz
     #[arg(long)]
     compress: bool,
-    /// Write a CTranslate2 model from another, with its weights in this type
-    #[arg(long, value_name = "MODE", value_parser = one_of::<QuantizeMode>(QuantizeMode::ALL.iter().map(|mode| mode.name())))]
-    #[arg(conflicts_with_all = [
-        "format", "dtype", "dequantize", "keep_integers", "skip_unsupported", "rename", "max_shard_size",
-        "compress", "subtree", "state_dict", "layout", "filter", "average", "lora",
-    ])]
-    quantize: Option<QuantizeMode>,
     /// Replace the target if it exists
     #[arg(long)]
     force: bool,
@@ -72,6 +67,8 @@ pub(crate) struct Convert {
     selection: Selection,
     #[command(flatten)]
     merging: Merging,
+    #[command(flatten)]
+    quantizing: Quantizing,
 }
 
 impl Convert {
@@ -80,26 +77,25 @@ impl Convert {
         let options = options.scratch_folder(target.scratch_folder());
         let saving = SaveOptions::new().overwrite(self.force).on_progress(watch.observer());
         let open = |path: &Path| watch.open(path, &options);
-        if let Some(mode) = self.quantize {
-            let Some(path) = target.path() else {
-                bail!(Failure::usage("--quantize cannot write to stdout"))
-            };
-            let (saving, path) = watch.aim(path, saving)?;
-            let plan = saving.plan_requantize(&open(&self.source)?, path, mode)?;
-            self.carry_out(&plan, &target, &watch)?;
-            report::outcome(&format!("a model in {}", mode.name()), &plan, self.dry_run);
-            return Ok(());
+        // Wrong usage is told before a source is opened, unless that decides what the flags mean.
+        let opened = self.quantizing.may_be_for_ctranslate2().then(|| open(&self.source)).transpose()?;
+        if let Some(source) = &opened
+            && let Some(mode) = self.quantizing.mode(source.format())
+        {
+            return self.requantize(source, mode, saving, &target, &watch);
         }
 
+        let quantizer = self.quantizing.quantizer(&target, self.format)?;
         let saving = saving.format(self.format(&target)?).compress(self.compress);
         let saving = saving.keep_integers(self.keep_integers).skip_unsupported(self.skip_unsupported);
         let saving = self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size);
 
-        let source = self.choose(&open(&self.source)?, &target)?;
+        let source = self.choose(&opened.map_or_else(|| open(&self.source), Ok)?, &target)?;
         let merged = self.merging.apply(source, open, |other| self.choose(other, &target))?;
         let model = self.selection.filtered(&self.selection.arranged(merged)?)?;
         let model = self.dtype.iter().try_fold(model, |model, &dtype| model.cast(dtype))?;
         let model = rename::apply(&self.rename, model)?;
+        let model = quantizer.into_iter().try_fold(model, |model, quantizer| model.quantized(quantizer))?;
 
         let plan = match target.path() {
             Some(path) => {
@@ -111,6 +107,38 @@ impl Convert {
         self.carry_out(&plan, &target, &watch)?;
         let count = plan.files().iter().map(|file| file.tensors().len()).sum();
         report::outcome(&counted(count, "tensor"), &plan, self.dry_run);
+        model.quantization_report().inspect(report::cost);
+        Ok(())
+    }
+
+    fn requantize(
+        &self,
+        source: &Weights,
+        mode: QuantizeMode,
+        saving: SaveOptions,
+        target: &Target,
+        watch: &Watch,
+    ) -> Result<()> {
+        let flags = [self.dequantize, self.keep_integers, self.skip_unsupported, self.compress];
+        let values = [self.format.is_some(), self.dtype.is_some(), self.max_shard_size.is_some()];
+        let steps = [
+            !self.rename.is_empty(),
+            !self.selection.is_empty(),
+            !self.merging.is_empty(),
+            self.quantizing.has_details(),
+        ];
+        if [&flags[..], &values, &steps].concat().contains(&true) {
+            bail!(Failure::usage(format_args!(
+                "--quantize {mode} rewrites a whole CTranslate2 model, and cannot be used with flags that change it"
+            )));
+        }
+        let Some(path) = target.path() else {
+            bail!(Failure::usage("a CTranslate2 model cannot be written to stdout"))
+        };
+        let (saving, path) = watch.aim(path, saving)?;
+        let plan = saving.plan_requantize(source, path, mode)?;
+        self.carry_out(&plan, target, watch)?;
+        report::outcome(&format!("a model in {mode}"), &plan, self.dry_run);
         Ok(())
     }
 

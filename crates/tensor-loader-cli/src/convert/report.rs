@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use tensor_loader::{PlannedFile, SavePlan};
+use tensor_loader::{PlannedFile, QuantizationReport, SavePlan};
 
 use crate::output::table::{self, Cell};
-use crate::output::text::{counted, escaped, size};
+use crate::output::text::{counted, escaped, shortened, size};
 use crate::output::{self, style};
 
 /// Each file with its tensors, and the old files that would go.
@@ -54,6 +54,21 @@ pub(super) fn outcome(contents: &str, plan: &SavePlan, is_dry_run: bool) {
     let bytes = size(plan.files().iter().map(len).fold(0, u64::saturating_add));
     let (label, verb) = if is_dry_run { ("dry run", "would write") } else { ("done", "wrote") };
     output::message(style::GOOD, label, format_args!("{verb} {contents} to {place} ({bytes})"));
+}
+
+/// What quantizing cost. A dry run knows only the size.
+pub(super) fn cost(report: &QuantizationReport) {
+    const WORST: usize = 3;
+    let percent = |error: f64| format!("{:.2}%", 100.0 * error);
+    let error = report.relative_error().map(|error| format!(", with a relative error of {}", percent(error)));
+    let bits = format!("{:.2} bits per weight{}", report.bits_per_weight(), error.unwrap_or_default());
+    output::message(style::GOOD, "quantized", bits);
+    for layer in report.layers().iter().take(WORST) {
+        if let Some(error) = layer.relative_error() {
+            let line = format!("{} in {} ({})", percent(error), shortened(layer.name()), layer.scheme());
+            output::message(style::ACCENT, "worst", line);
+        }
+    }
 }
 
 fn place(file: &PlannedFile) -> String {

@@ -199,7 +199,7 @@ fn quantize_writes_what_ctranslate2_writes() {
     run(&["diff", &fixture("ct2/seq2seq-float16.bin"), &scratch.path("a.bin")]).exits(0);
     let folder = converted("ct2/seq2seq-folder", "folder", &["--quantize", "float32"]);
     assert_eq!(column(&folder["files"], "name"), ["config.json", "shared_vocabulary.json"]);
-    refused(&fixture("torch/mlp.pt"), "a.bin", &["--quantize", "int8"]).says("CTranslate2");
+    refused(&fixture("torch/mlp.pt"), "a.bin", &["--quantize", "int8_float16"]).says("CTranslate2");
 }
 
 #[test]

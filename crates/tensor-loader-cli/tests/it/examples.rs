@@ -37,7 +37,7 @@ fn rerun(document: &str) -> String {
 
 #[test]
 fn examples_print_what_the_documents_show() {
-    for name in ["README.md", "docs/command.md"] {
+    for name in ["README.md", "docs/command.md", "docs/quantizing.md"] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name);
         let written = fs::read_to_string(&path).unwrap();
         assert!(written.contains("```console\n$ tensor-loader "), "{name} has no example");

@@ -12,6 +12,7 @@ mod layouts;
 mod looking;
 mod measures;
 mod merging;
+mod quantizing;
 #[cfg(feature = "remote")]
 mod remote;
 mod scan;

@@ -29,6 +29,8 @@ mod torch;
 
 #[cfg(feature = "ctranslate2")]
 pub(crate) use self::ct2::convert_error as ct2_error;
+#[cfg(feature = "gguf")]
+pub(crate) use self::gguf::block_type as gguf_block_type;
 pub(crate) use self::open::{HEAD, hides_contents};
 #[cfg(feature = "safetensors")]
 pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;

@@ -8,6 +8,7 @@ mod gather;
 mod past_cache;
 #[cfg(feature = "lora")]
 mod product;
+pub(crate) mod quantize;
 mod sums;
 mod swap;
 mod transpose;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::survey::{Sizes, Survey};
 use super::work::Work;
+use crate::view::encoded::Product;
 use crate::{Result, Tensor, threads};
 
 pub(super) struct Order<'t> {
@@ -49,6 +50,12 @@ impl<'t> Order<'t> {
         let is_slow = places.iter().any(|&index| self.tensors[index].view().as_stored().is_none());
         let mut surveys = threads::try_map(places, if is_slow { threads } else { 1 }, survey)?;
         if !self.keeps_order {
+            // Scales that come about with their codes have no place in a file, and stay behind those.
+            for at in 1..surveys.len() {
+                if matches!(self.tensors[places[at]].view().product(), Some(Product::Scales)) {
+                    surveys[at].1.position = surveys[at - 1].1.position;
+                }
+            }
             sort_in_file_order(&mut surveys);
         }
         Ok(surveys)

@@ -89,7 +89,11 @@ impl<'t> Schedule<'t> {
         keeps_order: bool,
     ) -> Result<Self> {
         let (total, waits) = (usize::try_from(work.total()).unwrap_or(usize::MAX), access.waits());
-        let (mut batch, mut threads) = (buffer.unwrap_or(BATCH), total / BATCH);
+        // Quantizing a weight takes about as long as copying 8 bytes, or much longer.
+        let meters = tensors.iter().filter_map(|tensor| tensor.view().meter());
+        let quantizing = meters.fold(0usize, |all, meter| all.saturating_add(meter.weight_count as usize));
+        let mut batch = buffer.unwrap_or(if quantizing > 0 { CACHED_BATCH } else { BATCH });
+        let mut threads = total.max(quantizing.saturating_mul(8)) / BATCH;
         if waits {
             // A small read is spread over all requests too, as long as each is worth its wait.
             let fair = (total / access.requests().max(1)).max(BATCH / 8);

@@ -7,6 +7,7 @@ mod bit_fields;
 #[cfg_attr(not(feature = "gguf"), allow(dead_code))]
 mod blocks;
 mod cast;
+pub(crate) mod encoded;
 mod extent;
 #[cfg(feature = "pickle")]
 mod field;
@@ -128,7 +129,7 @@ pub(crate) trait Recipe: Send + Sync {
         self.fill(window, fetched, out)
     }
 
-    /// Names every byte that `fill` reads for this window, or for any part of it.
+    /// Names every byte that `fill` takes from `fetched` for this window, or for any part of it.
     fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()>;
 
     /// Where the window's bytes lie, if they happen to be stored just as `fill` would write them.
@@ -139,6 +140,10 @@ pub(crate) trait Recipe: Send + Sync {
     /// As [`View::block_len`].
     fn block_len(&self, _window: &[Range<usize>], wanted: usize) -> usize {
         wanted
+    }
+
+    fn product(&self) -> Option<encoded::Product<'_>> {
+        None
     }
 
     fn identify(&self, identity: &mut Identity) {

@@ -30,6 +30,9 @@ mod mutated;
 mod naming;
 mod packed;
 mod producers;
+#[cfg(feature = "gguf")]
+mod quantizing_blocks;
+mod quantizing_folders;
 mod reading;
 mod runs;
 mod saving;

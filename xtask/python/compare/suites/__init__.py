@@ -16,6 +16,8 @@ TABLE = {
     "schemes": "dequantizing GPTQ, AWQ, FP8 and NF4 model folders",
     "gguf": "listing and dequantizing GGUF files",
     "split": "merging the pieces of a training run, and adapters, as whole processes",
+    "to-gguf": "a model folder to `Q4_K_M`, beside `llama-quantize`; needs 6 GB of disk",
+    "to-folder": "a model folder to `fp8`, `int4` and others, beside llm-compressor; needs 6 GB of disk",
     "remote": "listing, loading and converting over S3, from a slow store on loopback",
     "frameworks": "ONNX, HDF5 and Keras, TensorFlow, Flax and Orbax: listing, loading and converting",
     "python": "the Python package beside `torch.load` and safetensors",

@@ -9,6 +9,7 @@ mod tensors;
 
 use self::part::GgufFile;
 pub(super) use self::split::read_folder;
+pub(crate) use self::tensors::block_type;
 use super::open::Surroundings;
 use crate::Result;
 use crate::catalog::Builder;

@@ -78,7 +78,7 @@ fn array(tensor: &TensorInfo<'_>, byte_order: ByteOrder, file: &Region) -> Resul
     Ok(Some(Array::quantized(bytes, Some(Quantization::Blocks(blocks)))))
 }
 
-fn block_type(tensor_type: TensorType, byte_order: ByteOrder) -> BlockType {
+pub(crate) fn block_type(tensor_type: TensorType, byte_order: ByteOrder) -> BlockType {
     let decode = |decoder: Decoder| -> Decode {
         Arc::new(move |blocks, out| decoder.decode_to_bytes(blocks, out).map_err(convert_error))
     };

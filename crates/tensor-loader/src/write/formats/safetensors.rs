@@ -9,6 +9,7 @@ use safetensors::tensor::{Dtype, TensorInfo};
 use crate::error::{bail, error};
 use crate::formats::SAFETENSORS_TYPES;
 use crate::hub::keys::{HEADER_METADATA as METADATA, HEADER_PREFIX};
+use crate::view::encoded::Product;
 use crate::write::writer::{FileContents, FileLayout, Flat, Writer, lacks_type};
 use crate::{DType, Error, Result, Tensor, Value, Weights};
 
@@ -45,9 +46,7 @@ impl Writer for Safetensors {
 
     /// The header is joined here, since the crate's own keeps metadata in a random order.
     fn lay_out(&self, file: &FileContents<'_>) -> Result<Box<dyn FileLayout>> {
-        let mut tensors = file.tensors.to_vec();
-        // The format allows no padding, so only this order aligns every tensor.
-        tensors.sort_by_key(|tensor| Reverse(tensor.dtype().size()));
+        let tensors = in_order(file.tensors);
         let mut header = format!("{{\"{METADATA}\":").into_bytes();
         serde_json::to_writer(&mut header, &strings(file.metadata())?)
             .map_err(|cause| Error::io(cause.into()))?;
@@ -71,6 +70,27 @@ impl Writer for Safetensors {
         header.splice(..0, (header.len() as u64).to_le_bytes());
         Ok(Box::new(Flat::without_gaps(header, tensors)))
     }
+}
+
+/// The format allows no padding, so the widest types come first, which aligns every tensor. What is quantized as it
+/// is written goes before them, if its length keeps the alignment: scales are cheap only soon after their codes.
+fn in_order(tensors: &[Tensor]) -> Vec<Tensor> {
+    /// Scales wait until this many bytes have followed their codes, all of which have then left the threads.
+    const LAG: usize = 96 << 20;
+    let mut written = 0usize;
+    let mut ranked = Vec::from_iter(tensors.iter().map(|tensor| {
+        let due = match tensor.view().product().filter(|_| tensor.byte_len().is_multiple_of(8)) {
+            Some(Product::Codes(_)) => {
+                written = written.saturating_add(tensor.byte_len());
+                written
+            }
+            Some(Product::Scales) => written.saturating_add(LAG),
+            None => usize::MAX,
+        };
+        ((due, Reverse(tensor.dtype().size())), tensor)
+    }));
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, tensor)| tensor.clone()).collect()
 }
 
 fn strings<'m>(metadata: impl Iterator<Item = (&'m str, &'m Value)>) -> Result<BTreeMap<&'m str, &'m str>> {

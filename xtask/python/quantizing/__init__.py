@@ -1,0 +1,1 @@
+"""Holds what we quantize to llm-compressor, transformers and llama.cpp."""
