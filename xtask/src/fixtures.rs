@@ -22,6 +22,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("ct2_files", &[Newest]),
     ("gguf_files", &[Newest]),
     ("llama_cpp", &[Newest]),
+    ("jax_files", &[Frameworks]),
     ("numpy_files", &[Newest]),
     ("other_adapters", &[Newest]),
     ("other_libraries", &[Newest]),

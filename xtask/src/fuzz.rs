@@ -15,7 +15,8 @@ use zipview::{EntryOptions, Writer, Zip};
 use crate::process::CommandExt;
 use crate::workspace;
 
-const TARGETS: [&str; 7] = ["structured", "weights", "pickle", "zipview", "npy", "ct2", "gguf"];
+const TARGETS: [&str; 10] =
+    ["structured", "weights", "pickle", "zipview", "npy", "ct2", "gguf", "flax", "ocdbt", "zarr"];
 /// Longer fixtures add time and no new paths.
 const LONGEST_SEED: usize = 128 << 10;
 
@@ -117,6 +118,9 @@ fn is_seed(target: &str, file: &[u8]) -> bool {
             "npy" => file.starts_with(b"\x93NUMPY"),
             "ct2" => matches!(file, [1..=6, 0, 0, 0, _, 0, b'A'..=b'Z', ..]),
             "gguf" => file.starts_with(b"GGUF"),
+            "flax" => matches!(file, [0x81..=0x8f, 0xa1..=0xbf, ..]),
+            "ocdbt" => file.starts_with(b"\x0c\xdb"),
+            "zarr" => file.starts_with(b"{\"") || file.starts_with(b"\x28\xb5\x2f\xfd"),
             "weights" => true,
             // The input of `structured` is choices, not a file.
             _ => false,
@@ -130,7 +134,9 @@ fn fixture_files() -> Result<Vec<Vec<u8>>> {
         let entry = entry?;
         if entry.file_type().is_dir() {
             files.push(zipped(entry.path())?);
-        } else if entry.path().extension().is_none_or(|extension| extension != "json" && extension != "txt") {
+        } else if entry.file_name() == "zarr.json"
+            || entry.path().extension().is_none_or(|extension| extension != "json" && extension != "txt")
+        {
             let file = fs::read(entry.path())?;
             if let Ok(zip) = Zip::parse(&file) {
                 let inner = zip

@@ -66,6 +66,10 @@ formats! {
     Tensors = "tensors",
     /// An ONNX model, with its data files.
     Onnx = "onnx",
+    /// The MessagePack of `flax.serialization`.
+    Flax = "flax",
+    /// A folder of Orbax: a tree, a step, or the last step of a manager.
+    Orbax = "orbax",
 }
 
 impl fmt::Display for Format {

@@ -29,7 +29,7 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 const FORMAT_CRATES: &[&str] =
-    &["ct2_format", "gguf_format", "npy_format", "pickle_vm", "safetensors", "zipview"];
+    &["ct2_format", "gguf_format", "npy_format", "orbax_format", "pickle_vm", "safetensors", "zipview"];
 const ARCHITECTURES: &[&str] = &["model_layouts"];
 const FILES: &[&str] = &["container", "memmap2", "std::fs"];
 const THREADS: &[&str] = &["rayon", "std::thread", "threads"];

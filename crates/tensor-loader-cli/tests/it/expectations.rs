@@ -82,6 +82,11 @@ fn ct2_fixtures_read_as_in_python() {
 }
 
 #[test]
+fn jax_fixtures_read_as_in_python() {
+    check_folder("jax");
+}
+
+#[test]
 fn broken_fixtures_are_refused_with_their_cause() {
     check_folder("broken");
 }

@@ -73,6 +73,16 @@ impl SideFile {
         self.storage_in(&self.context)
     }
 
+    /// As [`storage`](Self::storage), but a store is not asked for the file until it is read.
+    pub(super) fn late_storage(&self) -> Result<Arc<Storage>> {
+        match &self.place {
+            Place::Unopened { address: address @ Address::Store(..), size, .. } => {
+                address.open_late(&self.context, *size).map(Storage::new)
+            }
+            _ => self.storage(),
+        }
+    }
+
     fn storage_in(&self, context: &Arc<Context>) -> Result<Arc<Storage>> {
         match &self.place {
             Place::Unopened { address, .. } => {

@@ -7,6 +7,8 @@ mod ct2;
 mod deepspeed;
 #[cfg(feature = "gguf")]
 mod gguf;
+#[cfg(feature = "orbax")]
+mod jax;
 mod meta;
 mod nemo;
 #[cfg(feature = "pickle")]

@@ -6,7 +6,7 @@ use super::open::{Formats, Row};
 use super::ranks::{metadata_rank, rank_file};
 use super::{deepspeed, meta, safetensors_ranks};
 use crate::catalog::Builder;
-use crate::container::{is_tar, is_zip};
+use crate::container::{Folder, is_tar, is_zip};
 use crate::hub::weights::Shard;
 use crate::source::Storage;
 use crate::{Format, Result};
@@ -84,6 +84,22 @@ static ROWS: &[Row] = &[
     Row::new(Format::Onnx)
         .probed(starts_like_onnx, with!("onnx", super::onnx::probe), with!("onnx", super::onnx::read))
         .yields(),
+    Row::new(Format::Orbax)
+        .folder(is_orbax_marker, with!("orbax", super::jax::orbax::read))
+        .when(is_orbax)
+        .usually(&["_METADATA", "_CHECKPOINT_METADATA"])
+        .versioned()
+        .finished_if(with!("orbax", super::jax::orbax::is_finished))
+        .yields(),
+    Row::new(Format::Flax)
+        .probed(
+            may_be_flax,
+            with!("orbax", super::jax::flax::is_flax),
+            with!("orbax", super::jax::flax::read),
+        )
+        .usually(&["flax_model.msgpack"])
+        .versioned()
+        .yields(),
 ];
 
 pub(crate) static FORMATS: Formats = Formats::new(ROWS);
@@ -92,6 +108,24 @@ pub(crate) static FORMATS: Formats = Formats::new(ROWS);
 #[cfg(feature = "numpy")]
 fn read_npy(builder: &mut Builder, file: &Arc<Storage>) -> Result<()> {
     super::numpy::npy::read(builder, file, super::pickle::list)
+}
+
+fn is_orbax_marker(name: &str) -> bool {
+    matches!(name, "_METADATA" | "_CHECKPOINT_METADATA" | "checkpoint")
+}
+
+/// Older releases mark their folder with MessagePack under a name that TensorFlow gives to a text file.
+fn is_orbax(folder: &mut Folder<'_>, marker: &str) -> Result<bool> {
+    Ok(marker != "checkpoint"
+        || folder.get(marker)?.map_or(Ok(false), |file| file.head(16).map(|head| may_be_flax(&head)))?)
+}
+
+fn may_be_flax(head: &[u8]) -> bool {
+    #[cfg(feature = "orbax")]
+    return orbax_format::flax::may_start(head);
+    // A short map with a short key, which is enough for a refusal to name the feature.
+    #[cfg(not(feature = "orbax"))]
+    matches!(head, [0x81..=0x8f, 0xa1..=0xbf, ..])
 }
 
 /// Anybody may call a file `data.pkl`. A checkpoint has one of these beside it.

@@ -89,6 +89,7 @@ fn shards(search: &mut Search, index: &Address) -> Result<bool> {
 /// Follows links, also to folders. Each folder is searched once, so that they cannot lead in circles.
 fn folder(search: &mut Search, root: &Address) -> Result<()> {
     let (mut pending, mut visited) = (vec![root.clone()], HashSet::default());
+    let mut data_files = HashSet::default();
     while let Some(folder) = pending.pop() {
         if let Address::Disk(path) = &folder {
             let in_folder = |cause| Error::io(cause).in_file(Some(path));
@@ -100,12 +101,21 @@ fn folder(search: &mut Search, root: &Address) -> Result<()> {
         let Some(entries) = folder.list()? else {
             bail!(Unsupported, "this folder cannot be listed; scan its files one by one")
         };
+        if entries.iter().any(|entry| entry.size.is_some() && FORMATS.is_yielding_marker(&entry.name)) {
+            // The chunks of arrays may be compressed files of their own, which nothing loads as anything else.
+            match FORMATS.files_read(&mut Builder::new(&Context::new(None, search.options())), &folder) {
+                Ok(files) => data_files.extend(files.into_iter().filter(|file| is_named_as_chunk(file))),
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                Err(error) if matches!(error.kind(), ErrorKind::UnknownFormat | ErrorKind::Ambiguous) => {}
+                Err(error) => search.report(&folder.label().display().to_string(), Err(error)),
+            }
+        }
         for entry in entries {
             if entry.size.is_none() {
                 pending.push(entry.address);
             } else if let Some(unknown) = search.file(&entry.address, Expect::of_file(&entry.name))? {
                 // A folder has files of all kinds.
-                if unknown.hides_contents
+                if (unknown.hides_contents && !data_files.contains(&entry.address.label()))
                     || (!unknown.has_pickles && signs::is_in_place_of_weights(&entry.name, &unknown.head))
                 {
                     search.report(&entry.address.label().display().to_string(), Err(unknown.error));
@@ -123,6 +133,12 @@ fn folder(search: &mut Search, root: &Address) -> Result<()> {
         opened => search.report(&root.label().display().to_string(), opened),
     }
     Ok(())
+}
+
+/// By its position or by a random number. A loader may be pointed at a file of any other name, whatever else reads it.
+fn is_named_as_chunk(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+    name.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'.')
 }
 
 /// Reports what a listing leaves out because it is neither a file nor a folder.

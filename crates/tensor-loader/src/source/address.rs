@@ -2,6 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::late::Late;
 use super::{Region, Store};
 use crate::context::{Context, FileId};
 use crate::{Error, Result};
@@ -104,6 +105,16 @@ impl Address {
             }
             Err(cause) if cause.kind() == io::ErrorKind::Unsupported => Ok(None),
             Err(cause) => Err(Error::io(cause).in_file(Some(&self.label()))),
+        }
+    }
+
+    /// As [`open`](Self::open), for a file of `size` bytes. A store is not asked for it until it is read.
+    pub(crate) fn open_late(&self, context: &Arc<Context>, size: u64) -> Result<Region> {
+        match self {
+            Self::Store(store, path) if size > 0 && store.local_copy(path).is_none() => {
+                Region::of_source(context, Box::new(Late::new(store, path, size)), Some(self.label()))
+            }
+            _ => self.open(context),
         }
     }
 

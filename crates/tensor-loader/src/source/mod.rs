@@ -13,6 +13,7 @@ mod descriptors;
 mod disk;
 mod fetched;
 mod inflate;
+mod late;
 #[allow(unsafe_code)]
 mod map;
 #[allow(unsafe_code)]

@@ -22,6 +22,8 @@ mod gguf_writing;
 mod honest_limits;
 mod hostile;
 mod integrity;
+#[cfg(feature = "orbax")]
+mod jax;
 mod layouts;
 mod measuring;
 #[cfg(feature = "lora")]

@@ -1,7 +1,5 @@
 //! Lists what lies below the top of a folder. An archive has all its names from the start.
 
-#![allow(dead_code, reason = "the formats that use it are being added")]
-
 use std::collections::BTreeSet;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::sync::Arc;
@@ -53,6 +51,7 @@ impl Folder<'_> {
     }
 
     /// As [`list_subfolders`](Self::list_subfolders), with all that lies below them.
+    #[cfg_attr(not(feature = "orbax"), allow(dead_code))]
     pub(crate) fn list_trees(&mut self, subfolders: &[impl AsRef<str>]) -> Result<()> {
         let (mut level, mut visited) = (self.paths(subfolders), HashSet::default());
         for _ in 0..DEEPEST {
@@ -73,6 +72,7 @@ impl Folder<'_> {
     }
 
     /// The folders right here, by name. There are none if it cannot be listed.
+    #[cfg_attr(not(feature = "orbax"), allow(dead_code))]
     pub(crate) fn inner_folders(&mut self) -> Result<Vec<String>> {
         self.list_subfolder("")?;
         if let Some(home) = self.home() {

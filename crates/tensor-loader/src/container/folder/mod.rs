@@ -1,6 +1,7 @@
 //! Files by name, whether they lie on the disk, in a store or in an archive.
 
 mod below;
+mod used;
 
 use std::path::{Component, Path};
 use std::sync::{Arc, Mutex};
@@ -15,7 +16,6 @@ use super::zip::ZipArchive;
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::source::{Address, Bytes, Region, Storage};
-use crate::threads::lock;
 use crate::{Result, threads};
 
 /// How the name of a file starts while we write it. One that a killed writer has left is no part of a model.
@@ -29,6 +29,7 @@ pub(crate) struct Folder<'z> {
     prefix: String,
     opened: Vec<Option<Arc<Storage>>>,
     dismissed: HashSet<usize>,
+    dismissed_folders: HashSet<String>,
     last_found: usize,
 }
 
@@ -93,6 +94,7 @@ impl<'z> Folder<'z> {
             prefix: String::new(),
             opened: Vec::new(),
             dismissed: HashSet::default(),
+            dismissed_folders: HashSet::default(),
             last_found: 0,
         }
     }
@@ -172,7 +174,8 @@ impl<'z> Folder<'z> {
         if self.home().is_some_and(|home| !home.is_listed) { self.find_all(names) } else { Ok(()) }
     }
 
-    fn find_all(&mut self, names: impl Iterator<Item = String>) -> Result<()> {
+    /// Asks for those of `names` that no listing covers, side by side, so that those which exist are among its names.
+    pub(crate) fn find_all(&mut self, names: impl Iterator<Item = String>) -> Result<()> {
         let Listing::Files { files, home: Some(home) } = &self.listing else { return Ok(()) };
         let names = names.map(|name| [&*self.prefix, &name].concat()).filter(|name| stays_inside(name));
         let names: Vec<_> = names
@@ -212,27 +215,6 @@ impl<'z> Folder<'z> {
     pub(crate) fn around(&self, name: &str) -> Self {
         let prefix = [&self.prefix, &name[..name.rfind('/').map_or(0, |slash| slash + 1)]].concat();
         Self { prefix, ..Self::new(&self.context, self.listing.clone()) }
-    }
-
-    /// The same folder, in which nothing counts as [reached](Self::has_reached) yet.
-    pub(crate) fn afresh(&self) -> Self {
-        let mut fresh = self.around("");
-        if let Listing::Files { home: Some(home), .. } = &mut fresh.listing {
-            home.reached = Arc::default();
-        }
-        fresh
-    }
-
-    /// Whether the file was opened, here or through a folder [`around`](Self::around) another file.
-    pub(crate) fn has_reached(&self, name: &str) -> bool {
-        self.home().is_some_and(|home| lock(&home.reached).contains(&[&self.prefix, name].concat()))
-    }
-
-    /// Counts the files that were [reached](Self::has_reached) as opened here.
-    pub(crate) fn dismiss_reached(&mut self) {
-        let reached: Vec<_> =
-            self.names().filter(|(_, name)| self.has_reached(name)).map(|(at, _)| at).collect();
-        self.dismissed.extend(reached);
     }
 
     /// Runs `read` within `subfolder`, which is empty or ends with a slash.
@@ -351,19 +333,6 @@ impl<'z> Folder<'z> {
         }
         let storage = self.storage(position)?;
         Ok(self.note_opened(position, storage))
-    }
-
-    fn note_opened(&mut self, position: usize, storage: Arc<Storage>) -> Arc<Storage> {
-        if let Listing::Files { files, home: Some(home) } = &self.listing {
-            lock(&home.reached).extend(files.get_index(position).map(|(name, _)| name.clone()));
-        }
-        self.slot(position).insert(storage).clone()
-    }
-
-    /// Opens a file only to look at it, so that it raises no limit.
-    pub(crate) fn region_apart(&self, name: &str) -> Result<Region> {
-        let file = self.around("").get(name)?.ok_or_else(|| error!(Malformed, "{name:?} is missing"))?;
-        file.storage_apart()?.as_file()
     }
 
     /// Opens a file that may be large, and fetches none of it.

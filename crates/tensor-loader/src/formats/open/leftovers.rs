@@ -35,7 +35,8 @@ fn subfolders(folder: &Folder<'_>) -> Result<Vec<String>> {
 /// came from the subfolder `home`, if that is not empty.
 pub(super) fn add(builder: &mut Builder, folder: &mut Folder<'_>, home: &str) -> Result<()> {
     builder.add_unopened(folder)?;
-    for name in subfolders(folder)?.iter().filter(|name| !name.starts_with('.') && *name != home) {
+    let is_left = |name: &&String| !name.starts_with('.') && *name != home && !folder.is_dismissed(name);
+    for name in subfolders(folder)?.iter().filter(is_left) {
         let Some(mut inner) = hub::may_be_served(name).then(|| folder.subfolder(name)).transpose()?.flatten()
         else {
             builder.notes.folders.push(name.clone());

@@ -116,9 +116,27 @@ impl Formats {
         if found.iter().all(|each| self.rows[each.row].is_versioned)
             && sort_versions(&mut found, |each| each.subfolder.trim_end_matches('/'))
         {
+            let last = if found.len() > 1 { self.first_finished(folder, &found)? } else { None };
+            found.drain(..last.unwrap_or(0));
             found.truncate(1);
         }
         Ok(found)
+    }
+
+    /// Whether the folder is a version that its producer would load.
+    pub(super) fn is_finished_version(self, folder: &mut Folder<'_>) -> Result<bool> {
+        let found = self.marked_folders(folder, |row| row.is_versioned)?;
+        Ok(self.first_finished(folder, &found)?.is_some())
+    }
+
+    fn first_finished(self, folder: &mut Folder<'_>, found: &[MarkedFolder]) -> Result<Option<usize>> {
+        for (position, MarkedFolder { subfolder, row, marker }) in found.iter().enumerate() {
+            let Ok(is_finished) = self.rows[*row].is_finished else { return Ok(Some(position)) };
+            if folder.within(subfolder, |folder| is_finished(folder, marker))? {
+                return Ok(Some(position));
+            }
+        }
+        Ok(None)
     }
 
     fn is_confirmed(self, row: usize, folder: &mut Folder<'_>, marker: &str) -> Result<bool> {

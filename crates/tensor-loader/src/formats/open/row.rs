@@ -32,6 +32,7 @@ pub(crate) struct Row {
     pub(super) holds_data: bool,
     pub(super) yields: bool,
     pub(super) is_versioned: bool,
+    pub(super) is_finished: Optional<Confirm>,
     pub(super) usual_names: &'static [&'static str],
     pub(super) suffix: Option<&'static str>,
     pub(super) is_marker: fn(&str) -> bool,
@@ -58,6 +59,7 @@ impl Row {
             holds_data: true,
             yields: false,
             is_versioned: false,
+            is_finished: Err(name),
             usual_names: &[],
             suffix: None,
             is_marker: |_| false,
@@ -112,6 +114,11 @@ impl Row {
     /// Of several that are named by a number, its producer loads the highest.
     pub(crate) const fn versioned(self) -> Self {
         Self { is_versioned: true, ..self }
+    }
+
+    /// Among the [versions](Self::versioned) of its folder, one is passed over unless `is_finished` says so.
+    pub(crate) const fn finished_if(self, is_finished: Optional<Confirm>) -> Self {
+        Self { is_finished, ..self }
     }
 
     /// As [`file`](Self::file), for one that an archive can list without inflating it whole.

@@ -1,6 +1,7 @@
 //! Finds the model of a folder among the formats that yield to all others.
 
 use std::io;
+use std::path::PathBuf;
 
 use super::numbered::{sort_versions, version};
 use super::row::Formats;
@@ -13,6 +14,7 @@ use crate::{Notice, Result};
 
 /// A run can leave a few steps unfinished, and each costs a listing.
 const MOST_STEPS_TRIED: usize = 4;
+const MOST_ITEMS_TRIED: usize = 8;
 
 /// A file's name and its first bytes.
 pub(super) type Head = (String, Vec<u8>);
@@ -45,6 +47,19 @@ impl Formats {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a file of this name may mark its folder as one of a format that yields.
+    pub(crate) fn is_yielding_marker(self, name: &str) -> bool {
+        self.rows.iter().any(|row| row.yields && (row.is_marker)(name))
+    }
+
+    /// The files that such a folder's format reads, by the labels of their addresses.
+    pub(crate) fn files_read(self, builder: &mut Builder, address: &Address) -> Result<Vec<PathBuf>> {
+        let mut folder = Folder::at(&builder.context, address)?;
+        self.read_marked_folders_of(builder, &mut folder, |row| row.yields)?;
+        let names = folder.names().filter(|(_, name)| folder.has_reached(name));
+        Ok(names.map(|(_, name)| address.join(name).label()).collect())
     }
 
     /// Reads the model, if there is one. Gives the subfolder that it lies in, or the empty name.
@@ -86,8 +101,13 @@ impl Formats {
     fn read_last_step(self, builder: &mut Builder, folder: &Folder<'_>) -> Result<Option<String>> {
         let steps = steps(folder);
         for (passed, name) in steps.iter().enumerate().take(MOST_STEPS_TRIED) {
-            let Some(step) = folder.subfolder(name)? else { continue };
-            if self.is_marked(&step, |row| row.is_versioned)? {
+            let Some(mut step) = folder.subfolder(name)? else { continue };
+            // A step may have no marker of its own, and only a folder for each item.
+            let items = step.subfolders().to_vec();
+            if items.len() <= MOST_ITEMS_TRIED && !self.is_marked(&step, |row| row.is_versioned)? {
+                step.list_subfolders(&items)?;
+            }
+            if self.is_finished_version(&mut step)? {
                 let what = "these later steps are not read, since they hold no finished checkpoint";
                 builder.notes.notices.extend(Notice::about(what, &steps[..passed]));
                 let read = builder.nested(|builder| self.read_model(builder, step));

@@ -14,9 +14,14 @@ fn zlib(stored: &[u8], out: &mut [u8]) {
     assert_eq!(zlib_rs::decompress_slice(out, stored, InflateConfig::default()).1, ReturnCode::Ok);
 }
 
+fn zstd(stored: &[u8], out: &mut [u8]) {
+    assert_eq!(zrip_decode::decompress_to_slice(stored, out).ok(), Some(out.len()));
+}
+
 pub fn run(codec: &str, trial: &Trial) -> Result {
     let decode: fn(&[u8], &mut [u8]) = match codec {
         "zlib" => zlib,
+        "zstd" => zstd,
         _ => return Err(format!("no codec is called {codec}").into()),
     };
     let list = std::fs::read_to_string(format!("{}.chunks", trial.path.display()))?;
