@@ -21,8 +21,9 @@ pub(super) fn search(search: &mut Search, address: &Address) -> Result<()> {
     }
     let name = address.label().file_name().unwrap_or_default().to_string_lossy().into_owned();
     match search.file(address, Expect::of_chosen_file(&name)) {
-        Err(missing) if address.may_be_folder_after(&missing) => match address.list()? {
-            Some(entries) if !entries.is_empty() => folder(search, address),
+        Err(missing) if address.may_be_folder_after(&missing) => match address.list() {
+            Ok(Some(entries)) if !entries.is_empty() => folder(search, address),
+            Err(error) if !address.may_be_folder_after(&error) => Err(error),
             _ => completed(search, address, missing),
         },
         Err(missing)

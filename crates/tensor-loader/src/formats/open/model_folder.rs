@@ -104,11 +104,14 @@ impl Formats {
                 .map_err(|error| explained(error, address.file_name())),
             // A store has no empty folders, so a folder without a file is a path that does not exist.
             Err(missing) if address.may_be_folder_after(&missing) => {
-                match self.model_folder(builder, address)? {
-                    folder if folder.len() == 0 && folder.subfolders().is_empty() => {
+                match self.model_folder(builder, address) {
+                    Ok(folder) if folder.len() == 0 && folder.subfolders().is_empty() => {
                         self.read_completed(builder, address, missing)
                     }
-                    folder => self.read_model(builder, folder),
+                    Err(missing) if address.may_be_folder_after(&missing) => {
+                        self.read_completed(builder, address, missing)
+                    }
+                    folder => self.read_model(builder, folder?),
                 }
             }
             Err(missing)
@@ -251,14 +254,17 @@ impl Formats {
             return Ok(Some(String::new()));
         };
         // Raw numbers can start with a signature by chance. They are no model if another one reads them as its data.
-        if error.kind() != ErrorKind::Io
-            && let Ok(home @ Some(_)) = self.read_yielding(&mut other, &mut untouched, &heads)
-            && found.iter().all(|name| untouched.has_reached(name))
-        {
-            (*builder, *folder) = (other, untouched);
-            return Ok(home);
+        if error.kind() == ErrorKind::Io {
+            return Err(error);
         }
-        Err(error)
+        match self.read_yielding(&mut other, &mut untouched, &heads) {
+            Ok(home @ Some(_)) if found.iter().all(|name| untouched.has_reached(name)) => {
+                (*builder, *folder) = (other, untouched);
+                Ok(home)
+            }
+            Err(failure) if failure.kind() == ErrorKind::Io => Err(failure),
+            _ => Err(error),
+        }
     }
 
     fn read_choice(self, builder: &mut Builder, folder: &mut Folder<'_>, choice: &Choice) -> Result<()> {
