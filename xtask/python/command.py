@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from oracle import Contents, Entry
+from contents import Contents, Entry
 
 IDENTITY = ("dtype", "shape", "sha256")
 

@@ -15,8 +15,22 @@ use zipview::{EntryOptions, Writer, Zip};
 use crate::process::CommandExt;
 use crate::workspace;
 
-const TARGETS: [&str; 10] =
-    ["structured", "weights", "pickle", "zipview", "npy", "ct2", "gguf", "flax", "ocdbt", "zarr"];
+const TARGETS: [&str; 14] = [
+    "structured",
+    "weights",
+    "pickle",
+    "zipview",
+    "npy",
+    "ct2",
+    "gguf",
+    "flax",
+    "ocdbt",
+    "zarr",
+    "onnx",
+    "tf_checkpoint",
+    "tf_graph",
+    "tflite",
+];
 /// Longer fixtures add time and no new paths.
 const LONGEST_SEED: usize = 128 << 10;
 
@@ -121,6 +135,10 @@ fn is_seed(target: &str, file: &[u8]) -> bool {
             "flax" => matches!(file, [0x81..=0x8f, 0xa1..=0xbf, ..]),
             "ocdbt" => file.starts_with(b"\x0c\xdb"),
             "zarr" => file.starts_with(b"{\"") || file.starts_with(b"\x28\xb5\x2f\xfd"),
+            "onnx" => matches!(file, [0x08, 2..64, ..]),
+            "tf_checkpoint" => matches!(file, [0, 0, _, 0x08, ..]),
+            "tf_graph" => matches!(file, [0x0a, ..] | [0x08, 1, ..]),
+            "tflite" => file.get(4..8) == Some(b"TFL3"),
             "weights" => true,
             // The input of `structured` is choices, not a file.
             _ => false,

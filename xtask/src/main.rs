@@ -49,6 +49,8 @@ enum Task {
     Llama(llama::Options),
     /// Compare the command with PyTorch and CTranslate2 on downloaded models.
     Models,
+    /// Compare the command with `onnx` on downloaded models, and their dequantized weights with the float ones.
+    Onnx,
     /// Compare what we quantize with llm-compressor, transformers and llama.cpp.
     Quantizing(quantizing::Options),
     /// Read what we write with safetensors, PyTorch and NumPy.
@@ -82,6 +84,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Layouts(options) => layouts::run(&options),
         Task::Llama(options) => llama::run(&options),
         Task::Models => models::run(),
+        Task::Onnx => models::onnx(),
         Task::Quantizing(options) => quantizing::run(&options),
         Task::Readback(options) => readback::run(&options),
         Task::Semver(options) => semver::run(&options),

@@ -26,6 +26,7 @@ pub(crate) struct Attribute {
 #[derive(Default)]
 pub(crate) struct Function {
     pub(crate) name: String,
+    pub(crate) domain: String,
     pub(crate) body: Graph,
     pub(crate) defaults: Vec<Attribute>,
 }
@@ -68,6 +69,7 @@ impl Function {
             match field.number {
                 1 => this.name = reader.text(&field)?,
                 7 => this.body.read_node(reader, &field)?,
+                10 => this.domain = reader.text(&field)?,
                 11 => this.defaults.extend(Attribute::read(reader, &field, &mut Node::default())?),
                 _ => {}
             }

@@ -23,7 +23,7 @@ pub struct Model {
     pub tensors: Vec<Tensor>,
     /// The tensors that the graph uses as codes, in their order.
     pub quantizations: Vec<Quantization>,
-    /// Each operator that any graph or function uses, once.
+    /// Each operator that is used, once, unless it is one of the model's own functions.
     pub operators: Vec<Operator>,
 }
 
@@ -35,6 +35,24 @@ pub struct Operator {
     pub domain: String,
     /// Such as `MatMul`.
     pub name: String,
+}
+
+impl Operator {
+    /// Whether ONNX or ONNX Runtime has it built in. Any other runs the code of a library, or Python.
+    pub fn is_built_in(&self) -> bool {
+        const DOMAINS: [&str; 7] = [
+            "",
+            "ai.onnx",
+            "ai.onnx.ml",
+            "ai.onnx.preview.training",
+            "com.microsoft",
+            "com.microsoft.nchwc",
+            "com.ms.internal.nhwc",
+        ];
+        // These call Python or PyTorch, or load a program that was compiled for an accelerator.
+        const CALLING: [&str; 5] = ["ATen", "EPContext", "PythonOp", "PythonOpGrad", "TritonOp"];
+        DOMAINS.contains(&&*self.domain) && !CALLING.contains(&&*self.name)
+    }
 }
 
 impl Model {
@@ -65,8 +83,13 @@ impl Model {
         })?;
         let mut listing = Listing::default();
         listing.add_graph(graph.ok_or_else(|| Error::malformed("truncated: the model has no graph"))?);
+        let defined: Vec<_> = functions
+            .iter()
+            .map(|it| Operator { domain: it.domain.clone(), name: it.name.clone() })
+            .collect();
         functions.into_iter().for_each(|function| listing.add_function(function));
         listing.add_training(training);
+        defined.iter().for_each(|function| _ = listing.operators.remove(function));
         let (quantizations, operators) = (listing.claims.finish(), listing.operators.into_iter().collect());
         Ok(Self { tensors: listing.tensors, quantizations, operators, ..model })
     }

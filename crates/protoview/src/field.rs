@@ -107,6 +107,11 @@ pub fn leading_fields(head: &[u8]) -> impl Iterator<Item = Option<(Field, &[u8])
     })
 }
 
+/// Takes a varint from the front of `bytes`, if one is there.
+pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    PbDecoder::new(bytes).decode_varint64().ok()
+}
+
 /// Says what is wrong with the bytes at `offset`.
 pub(crate) fn complaint<E>(cause: &DecodeError<E>, offset: u64) -> Error {
     Error::malformed(match cause {

@@ -9,7 +9,7 @@ mod reader;
 mod repeated;
 
 pub use error::{Error, ErrorKind, Result};
-pub use field::{Field, Value, leading_fields};
+pub use field::{Field, Value, leading_fields, varint};
 pub use input::{FileInput, Input};
 pub use reader::Reader;
 pub use repeated::{Encoded, Repeated, Wire};

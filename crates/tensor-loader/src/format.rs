@@ -70,6 +70,14 @@ formats! {
     Flax = "flax",
     /// A folder of Orbax: a tree, a step, or the last step of a manager.
     Orbax = "orbax",
+    /// A checkpoint of TensorFlow: an index and its data files.
+    TensorFlow = "tensorflow",
+    /// A SavedModel of TensorFlow.
+    SavedModel = "saved-model",
+    /// A `GraphDef` of TensorFlow, such as a frozen graph.
+    GraphDef = "graphdef",
+    /// A TFLite model.
+    TfLite = "tflite",
 }
 
 impl fmt::Display for Format {

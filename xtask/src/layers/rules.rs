@@ -28,8 +28,18 @@ const LAYERS: &[&[&str]] = &[
     &["write", "scan"],
 ];
 
-const FORMAT_CRATES: &[&str] =
-    &["ct2_format", "gguf_format", "npy_format", "orbax_format", "pickle_vm", "safetensors", "zipview"];
+const FORMAT_CRATES: &[&str] = &[
+    "ct2_format",
+    "gguf_format",
+    "npy_format",
+    "onnx_format",
+    "orbax_format",
+    "pickle_vm",
+    "protoview",
+    "safetensors",
+    "tensorflow_format",
+    "zipview",
+];
 const ARCHITECTURES: &[&str] = &["model_layouts"];
 const FILES: &[&str] = &["container", "memmap2", "std::fs"];
 const THREADS: &[&str] = &["rayon", "std::thread", "threads"];

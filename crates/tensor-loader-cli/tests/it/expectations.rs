@@ -87,6 +87,16 @@ fn jax_fixtures_read_as_in_python() {
 }
 
 #[test]
+fn onnx_fixtures_read_as_in_python() {
+    check_folder("onnx");
+}
+
+#[test]
+fn tensorflow_fixtures_read_as_in_python() {
+    check_folder("tensorflow");
+}
+
+#[test]
 fn broken_fixtures_are_refused_with_their_cause() {
     check_folder("broken");
 }

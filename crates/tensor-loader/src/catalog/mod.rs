@@ -7,7 +7,7 @@ mod names;
 mod part;
 mod savepoint;
 mod state;
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 mod strings;
 mod table;
 mod value;

@@ -2,7 +2,7 @@
 
 mod compressed;
 mod folder;
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 pub(crate) mod protobuf;
 mod side_file;
 mod tar;

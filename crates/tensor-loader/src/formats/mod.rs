@@ -26,6 +26,8 @@ mod safetensors;
 mod safetensors_ranks;
 mod shards;
 mod table;
+#[cfg(feature = "tensorflow")]
+mod tensorflow;
 #[cfg(feature = "pytorch")]
 mod torch;
 

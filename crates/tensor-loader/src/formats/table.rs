@@ -81,6 +81,48 @@ static ROWS: &[Row] = &[
         .only_points()
         .folder(super::shards::is_index_name, Ok(super::shards::read)),
     Row::new(Format::Nemo).folder(|name| name == "model_weights.ckpt", Ok(super::nemo::read)),
+    Row::new(Format::SavedModel)
+        .folder(|name| name == "saved_model.pb", with!("tensorflow", super::tensorflow::saved_model::read_folder))
+        .probed(
+            |head| matches!(head, [0x08, 1, 0x12, rest @ ..] if matches!(after_length(rest), Some(0x0a | 0x12))),
+            with!("tensorflow", super::tensorflow::saved_model::probe),
+            with!("tensorflow", super::tensorflow::saved_model::read),
+        )
+        .usually(&["saved_model.pb"])
+        .versioned()
+        .yields(),
+    Row::new(Format::SavedModel)
+        .probed(
+            |head| matches!(head, [0x0a, rest @ ..] if matches!(after_length(rest), Some(0x10 | 0x1a))),
+            with!("tensorflow", super::tensorflow::saved_model::probe_layers),
+            with!("tensorflow", super::tensorflow::saved_model::read_layers),
+        )
+        .only_points()
+        .yields(),
+    #[cfg(feature = "tensorflow")]
+    Row::new(Format::TensorFlow)
+        .folder(super::tensorflow::checkpoint::is_marker, Ok(super::tensorflow::checkpoint::read_folder))
+        .when(super::tensorflow::checkpoint::is_marked)
+        .usually(&["checkpoint"])
+        .yields(),
+    Row::new(Format::TensorFlow)
+        .probed(
+            |head| matches!(head, [0, 0, 2..64, 0x08, 1..=255, ..]),
+            with!("tensorflow", super::tensorflow::checkpoint::probe),
+            with!("tensorflow", super::tensorflow::checkpoint::read),
+        )
+        .suffix(".index")
+        .yields(),
+    Row::new(Format::GraphDef)
+        .probed(
+            |head| matches!(head, [0x0a, rest @ ..] if after_length(rest) == Some(0x0a) && head.contains(&0x12)),
+            with!("tensorflow", super::tensorflow::graph::probe),
+            with!("tensorflow", super::tensorflow::graph::read),
+        )
+        .yields(),
+    Row::new(Format::TfLite)
+        .file(|head| head.get(4..8) == Some(b"TFL3"), with!("tensorflow", super::tensorflow::lite::read))
+        .yields(),
     Row::new(Format::Onnx)
         .probed(starts_like_onnx, with!("onnx", super::onnx::probe), with!("onnx", super::onnx::read))
         .yields(),
@@ -133,7 +175,16 @@ const CHECKPOINT_RECORDS: &[&str] = &["version", ".data/version", "byteorder", "
 
 /// Writers start with `ir_version`. The others are the producer's name, the graph and an opset.
 fn starts_like_onnx(head: &[u8]) -> bool {
-    matches!(head, [0x08, 1..64, ..] | [0x12 | 0x3a | 0x42, ..])
+    match head {
+        [0x08, 1..64, ..] | [0x12, ..] | [0x42, 2..32, 0x0a | 0x10, ..] => true,
+        [0x3a, rest @ ..] => matches!(after_length(rest), Some(0x0a | 0x12 | 0x2a)) && !head.is_ascii(),
+        _ => false,
+    }
+}
+
+/// The byte after a length of protobuf, which is the tag of the message's first field.
+fn after_length(bytes: &[u8]) -> Option<u8> {
+    bytes.iter().skip_while(|byte| **byte >= 0x80).nth(1).copied()
 }
 
 /// A length that is not absurd, and then a JSON object.

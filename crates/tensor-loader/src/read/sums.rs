@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use crc32fast::Hasher;
 use foldhash::HashMap;
 
 use crate::Result;
-use crate::source::{Fetched, PAGE, Storage};
+use crate::source::{Fetched, PAGE, Storage, Sum};
 use crate::threads::lock;
 use crate::view::View;
 
@@ -25,7 +24,7 @@ struct Pieces {
     /// Whether it is a whole file within an archive, whose headers no tensor covers.
     is_file: bool,
     /// The end and the sum of each piece so far, by its start. Pieces that meet are joined; they may overlap.
-    sums: BTreeMap<usize, (usize, Hasher)>,
+    sums: BTreeMap<usize, (usize, Sum)>,
 }
 
 impl Sums {
@@ -53,7 +52,7 @@ impl Sums {
         &self,
         storage: &Arc<Storage>,
         range: Range<usize>,
-        sum: Hasher,
+        sum: Sum,
         fetched: &Fetched<'_>,
     ) -> Result<()> {
         let Some((storage, range)) = in_checked(storage, &range) else { return Ok(()) };
@@ -75,7 +74,7 @@ impl Sums {
         let mut outcome = Ok(());
         view.inputs(window, &mut |storage, range| {
             if outcome.is_ok() && self.wants(storage, &range) {
-                let mut sum = Hasher::new();
+                let mut sum = storage.new_sum();
                 let summed = fetched.bytes(storage, range.clone()).map(|bytes| sum.update(&bytes));
                 outcome = summed.and_then(|()| self.add(storage, range, sum, fetched));
             }
@@ -111,11 +110,7 @@ impl Pieces {
     }
 
     /// Gives the start and the sum of the joined piece, once that is the whole storage.
-    fn add(
-        &mut self,
-        Range { mut start, mut end }: Range<usize>,
-        mut sum: Hasher,
-    ) -> Option<(usize, Hasher)> {
+    fn add(&mut self, Range { mut start, mut end }: Range<usize>, mut sum: Sum) -> Option<(usize, Sum)> {
         if let Some((&earlier, (earlier_end, earlier_sum))) = self.sums.range(..=start).next_back() {
             if *earlier_end >= end {
                 return None;
@@ -147,7 +142,7 @@ impl Pieces {
 
     /// Joins the pieces, and reads what lies between them.
     fn check(&self) -> Result<()> {
-        let (mut sum, mut at, mut gap) = (Hasher::new(), 0, Vec::new());
+        let (mut sum, mut at, mut gap) = (self.storage.new_sum(), 0, Vec::new());
         while at < self.storage.len() {
             match self.sums.range(at..).next() {
                 Some((&start, (end, piece))) if start == at => {

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crc32fast::Hasher;
-
 use super::fetch::{CachePolicy, Scratch};
 use super::plan::Plan;
 use super::schedule::{Fetch, Job, Schedule};
@@ -142,7 +140,7 @@ impl<'w> Worker<'w> {
         let Some(((storage, range), start)) = self.straight_run(job, is_alone)? else { return Ok(false) };
         let (frame, offset, is_stopped) = (storage.frame(), start + range.start, || self.work.is_stopped());
         if self.work.sums.wants(storage, &range) {
-            let mut sum = Hasher::new();
+            let mut sum = storage.new_sum();
             frame.read_inspecting(offset, out, &is_stopped, |bytes| sum.update(bytes))?;
             self.work.sums.add(storage, range, sum, &Fetched::default())?;
         } else {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crc32fast::Hasher;
+use super::Sum;
 
 use super::at_hand::{AtHand, Piece};
 use super::cursors::Cursor;
@@ -70,17 +70,17 @@ impl<'f> Fetched<'f> {
         if self.is_planned || !storage.awaits_crc() || !storage.is_whole(&(offset..offset + out.len())) {
             return Ok(());
         }
-        let mut sum = Hasher::new();
+        let mut sum = storage.new_sum();
         sum.update(out);
         self.check_crc(storage, offset, sum)
     }
 
     /// Checks the storage's CRC, given the `sum` of its data from `start` on. What lies before is read.
-    pub(crate) fn check_crc(&self, storage: &Arc<Storage>, start: usize, sum: Hasher) -> Result<()> {
+    pub(crate) fn check_crc(&self, storage: &Arc<Storage>, start: usize, sum: Sum) -> Result<()> {
         if start == 0 {
             return storage.check_crc(sum.finalize());
         }
-        let mut whole = Hasher::new();
+        let mut whole = storage.new_sum();
         whole.update(&Self { is_planned: false, ..*self }.bytes(storage, 0..start)?);
         whole.combine(&sum);
         storage.check_crc(whole.finalize())

@@ -21,9 +21,10 @@ pub(crate) mod memory;
 mod ranged;
 mod reader;
 mod region;
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 mod skimmer;
 mod storage;
+mod sum;
 mod traits;
 #[cfg(feature = "zstd")]
 mod transient;
@@ -42,9 +43,10 @@ pub(crate) use map::PAGE;
 pub(crate) use ranged::{IsStopped, REQUEST};
 pub(crate) use reader::parse_stream;
 pub(crate) use region::Region;
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 pub(crate) use skimmer::Skimmer;
 pub(crate) use storage::{Framing, Packed, Storage, Unpacked};
+pub(crate) use sum::Sum;
 pub use traits::{Source, Store, StoreEntry};
 #[cfg(feature = "zstd")]
 pub(crate) use transient::{Shelf, Transient};

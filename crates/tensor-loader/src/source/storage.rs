@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::at_hand::AtHand;
-use super::{Bytes, Cached, Region, inflate};
+use super::{Bytes, Cached, Region, Sum, inflate};
 use crate::{Error, Limit, Result};
 
 /// After this many wasteful passes over compressed data, it is inflated once more and kept. Crafted data can be
@@ -41,7 +41,12 @@ pub(crate) trait Framing: Send + Sync {
         false
     }
 
-    /// Compares the CRC-32 of the data with the one that the file has.
+    /// The kind of that CRC, with nothing summed yet.
+    fn new_sum(&self) -> Sum {
+        Sum::Crc32(crc32fast::Hasher::new())
+    }
+
+    /// Compares the CRC of the data with the one that the file has.
     fn check_crc(&self, _actual: u32) -> Result<()> {
         Ok(())
     }
@@ -218,7 +223,12 @@ impl Storage {
     }
 
     fn checked(&self, data: Bytes) -> Result<Bytes> {
-        if self.awaits_crc() { self.check_crc(crc32fast::hash(&data)).map(|()| data) } else { Ok(data) }
+        if self.awaits_crc() {
+            let mut sum = self.framing.new_sum();
+            sum.update(&data);
+            self.check_crc(sum.finalize())?;
+        }
+        Ok(data)
     }
 
     /// The data, to lend to the caller. It is kept if it has to be inflated or fetched.
@@ -298,9 +308,15 @@ impl Storage {
         if self.awaits_crc() {
             return Some((self, 0));
         }
-        let is_bare = || self.frame.len() == self.len && !self.is_packed;
+        let is_bare = || self.frame.len() == self.len && !self.is_packed && !self.framing.has_crc();
         let entry = self.frame.entry::<Arc<Self>>().filter(|entry| entry.awaits_crc() && is_bare())?;
         Some((entry, self.frame.start() - entry.frame.start() - entry.known_start()?))
+    }
+
+    /// A sum of the kind that the storage it is [checked by](Self::checked_by) needs.
+    pub(crate) fn new_sum(self: &Arc<Self>) -> Sum {
+        let entry = self.frame.entry::<Arc<Self>>().filter(|_| !self.framing.has_crc());
+        entry.unwrap_or(self).framing.new_sum()
     }
 
     pub(crate) fn check_crc(&self, actual: u32) -> Result<()> {
@@ -330,7 +346,7 @@ impl Storage {
     pub(crate) fn verify(&self) -> Result<()> {
         let (mut stream, mut crc) = (
             io::BufReader::with_capacity(self.len.clamp(1, 256 << 10), self.reader()?),
-            crc32fast::Hasher::new(),
+            self.framing.new_sum(),
         );
         loop {
             let bytes = stream.fill_buf().map_err(|cause| self.here(Error::of_stream(cause)))?;

@@ -1,8 +1,11 @@
 //! Whether the scales of quantized tensors are tensors of their own.
 
+use std::cell::LazyCell;
+
 use foldhash::{HashMap, HashSet};
 
 use crate::Tensor;
+use crate::source::Storage;
 use crate::view::Quantization;
 
 /// Names a tensor of a quantized model folder under any name and in any copy: its model, and its position there.
@@ -22,6 +25,24 @@ impl Tensor {
         Some(layer.parts.iter().map(|part| (model, part.position)).collect())
     }
 
+    /// The storages that it is made from, such as the bytes of 4-bit zero points. `None` for one that lies in no
+    /// file, since `load` packs many tensors into one.
+    fn stored_in(&self) -> Vec<Option<u64>> {
+        let (view, mut ids) = (self.view(), Vec::new());
+        let visited = view.inputs(&view.whole(), &mut |storage, _| {
+            ids.push(storage.frame().is_input().then(|| storage.id()));
+        });
+        if visited.is_err() || ids.is_empty() { vec![None] } else { ids }
+    }
+
+    /// Whether it is the one zero point that a reader supplies where a file has none.
+    fn is_implied_zero_point(&self) -> bool {
+        let is_made_up =
+            |storage: &Storage| !storage.frame().is_input() && storage.len() == self.dtype().size();
+        self.path().next_back() == Some("zero_point")
+            && self.view().as_stored().is_some_and(|its| is_made_up(&its.storage))
+    }
+
     /// Whether each of the `keys` of its parts is there under a name by which a reader would find it.
     fn has_parts_among(&self, keys: &[PairingKey], names: &HashMap<&str, PairingKey>) -> bool {
         let Some(Quantization::Layer(layer)) = self.quantization() else { return false };
@@ -39,7 +60,19 @@ pub fn bare_codes(tensors: &[Tensor]) -> Vec<&Tensor> {
     let mut quantized: Vec<_> = tensors.iter().filter(|tensor| tensor.is_quantized()).collect();
     if !quantized.is_empty() {
         let storages: HashSet<_> = tensors.iter().filter_map(Tensor::storage).collect();
-        let is_listed = |part: &Tensor| part.storage().is_some_and(|storage| storages.contains(&storage));
+        let in_files = LazyCell::new(|| {
+            tensors
+                .iter()
+                .filter(|its| its.entry().array.is_quantization_part() || its.len() == 1)
+                .flat_map(Tensor::stored_in)
+                .flatten()
+                .collect::<HashSet<_>>()
+        });
+        let is_listed = |part: &Tensor| {
+            part.storage().is_some_and(|storage| storages.contains(&storage))
+                || part.is_implied_zero_point()
+                || part.stored_in().iter().all(|id| id.is_some_and(|id| in_files.contains(&id)))
+        };
         let paired: HashSet<_> = tensors.iter().filter_map(Tensor::paired_as).collect();
         let mut is_whole = HashMap::default();
         // Any tensor among layers that are not understood may be a scale.

@@ -32,7 +32,7 @@ mod reshaped;
 mod sparse;
 mod step;
 mod stored;
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 mod sub_byte;
 mod summed;
 pub(crate) mod window;
@@ -49,8 +49,10 @@ pub(crate) use self::blocks::Blocks;
 pub(crate) use self::blocks::{BlockType, Decode};
 pub(crate) use self::grouped::{ByColumns, Grouped, WHOLE};
 pub(crate) use self::pieces::Piece;
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+pub(crate) use self::quantization::Boxes;
 #[cfg(feature = "onnx")]
-pub(crate) use self::quantization::{Boxes, PackedRows};
+pub(crate) use self::quantization::PackedRows;
 pub(crate) use self::quantization::{LayerPart, Quantization, StoredLayer};
 #[cfg(any(feature = "pytorch", feature = "onnx"))]
 pub(crate) use self::sparse::SparseParts;

@@ -19,6 +19,8 @@ mod folders;
 mod gguf_reading;
 #[cfg(feature = "gguf")]
 mod gguf_writing;
+#[cfg(all(feature = "onnx", feature = "tensorflow"))]
+mod graphs;
 mod honest_limits;
 mod hostile;
 mod integrity;

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use onnx_format::{Data, External, Model, Sparse, Tensor};
 
-use crate::catalog::Builder;
-use crate::container::Folder;
 use crate::container::protobuf::{self, claimed};
+use crate::container::{Folder, name_inside};
 use crate::error::bail;
 use crate::formats::open::Surroundings;
 use crate::source::{Region, Storage};
@@ -16,13 +15,10 @@ use crate::{DType, Result};
 pub(super) struct Files<'f, 'z> {
     model: &'f Region,
     folder: Option<Folder<'z>>,
-    /// A scan looks at each file alone, and data holds no code.
-    is_scan: bool,
 }
 
 impl<'f, 'z> Files<'f, 'z> {
     pub(super) fn new(
-        builder: &Builder,
         file: &'f Region,
         model: &Model,
         surroundings: &mut Surroundings<'_, 'z>,
@@ -35,7 +31,7 @@ impl<'f, 'z> Files<'f, 'z> {
         let has_sparse = model.tensors.iter().any(|tensor| matches!(tensor.data(), Data::Sparse(_)));
         let mut folder = if has_sparse || !locations.is_empty() { surroundings.folder()? } else { None };
         folder.iter_mut().try_for_each(|folder| folder.open_ahead(locations.iter().copied()))?;
-        Ok(Self { model: file, folder, is_scan: builder.pickles.is_some() })
+        Ok(Self { model: file, folder })
     }
 
     /// What cannot be a tensor is [`Unsupported`](crate::ErrorKind::Unsupported).
@@ -55,12 +51,14 @@ impl<'f, 'z> Files<'f, 'z> {
 
     fn external(&mut self, external: &External) -> Result<Region> {
         let External { location, offset, len, ends_file, .. } = external;
+        // A scan looks at each file alone, and data holds no code.
+        let is_scanned = self.model.context().is_scanned();
         let file = match &mut self.folder {
             Some(folder) => folder.region(location)?,
-            None if self.is_scan && crate::container::name_inside(location).is_none() => {
+            None if is_scanned && name_inside(location).is_none() => {
                 bail!(Malformed, "the file name {location:?} is unsafe: it leads outside its folder")
             }
-            None if self.is_scan => bail!(Unsupported, "its data lies in another file"),
+            None if is_scanned => bail!(Unsupported, "its data lies in another file"),
             None => {
                 bail!(Malformed, "its data file {location:?} is missing; open the model by its path or URL")
             }

@@ -8,6 +8,7 @@ use onnx_format::{Data, Model, Origin};
 use super::open::Surroundings;
 use crate::catalog::{Builder, Role};
 use crate::container::protobuf;
+use crate::context::Finding;
 use crate::source::Region;
 use crate::{ErrorKind, Result, Value};
 
@@ -23,7 +24,10 @@ pub(super) fn read(
 ) -> Result<()> {
     let model = protobuf::parse(file, Model::parse)?;
     add_metadata(builder, &model)?;
-    let mut files = data::Files::new(builder, file, &model, surroundings)?;
+    for operator in model.operators.iter().filter(|operator| !operator.is_built_in()) {
+        builder.context.note(|| Finding::Code(format!("{}.{}", operator.domain, operator.name)));
+    }
+    let mut files = data::Files::new(file, &model, surroundings)?;
     let mut views = Vec::new();
     for tensor in &model.tensors {
         views.push(match files.view(tensor) {

@@ -106,7 +106,9 @@ impl Boxes {
         };
         let codes = self.unpacked(codes, &shape, self.group.last().copied().unwrap_or(1))?;
         let scaled = Grouped::new(codes, in_grid(&self.scale, "scales", &grid)?, &self.group);
-        let values = scaled.zero(Some(zero)).index(index.clone()).finish()?;
+        // An index may be padded as the rows are.
+        let index = index.as_ref().map(|index| index.narrow(0, 0..shape[shape.len() - 1])).transpose()?;
+        let values = scaled.zero(Some(zero)).index(index).finish()?;
         if *is_transposed { values.permute(&[1, 0]) } else { Ok(values) }
     }
 
