@@ -8,6 +8,7 @@ mod candle;
 mod gguf;
 mod ndarray_npy;
 mod npyz;
+mod rten_onnx;
 mod rust_hdf5;
 mod safetensors;
 mod serde_pickle;
@@ -28,6 +29,7 @@ pub fn run(peer: &str, trial: &Trial) -> Result {
         "candle" => candle::run(trial),
         "ndarray-npy" => ndarray_npy::run(trial),
         "npyz" => npyz::run(trial),
+        "rten-onnx" => rten_onnx::run(trial),
         "rust-hdf5" => rust_hdf5::run(trial),
         "safetensors" => safetensors::run(trial),
         "serde-pickle" => serde_pickle::run(trial),
