@@ -6,15 +6,17 @@ use fearless_simd::{f32x4, f32x8};
 use super::lanes::{LANES, reciprocal, transposed};
 use super::tile::{RUN, Tile};
 
-/// The importance of a column that has none, beside the most important of its group. It may still be used
-/// by a text that was not measured.
-pub(super) const LEAST_IMPORTANCE: f32 = 1.0 / 65536.0;
+/// The importance of a column that has none, beside the most important of its group. Columns that carry a
+/// model's massive activations really are a million times as important as their neighbours.
+pub(super) const LEAST_IMPORTANCE: f32 = 1.0 / 16_777_216.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Groups<S: Simd, const LEN: usize> {
     pub(super) values: [f32x8<S>; LEN],
     /// What the squared error of each value is multiplied by.
     pub(super) weights: [f32x8<S>; LEN],
+    /// The importance for which a weight of 1 stands.
+    pub(super) importance: f32x8<S>,
     pub(super) low: f32x8<S>,
     pub(super) high: f32x8<S>,
 }
@@ -23,7 +25,7 @@ impl<S: Simd, const LEN: usize> Groups<S, LEN> {
     #[inline(always)]
     pub(super) fn empty(simd: S) -> Self {
         let zero = f32x8::splat(simd, 0.0);
-        Self { values: [zero; LEN], weights: [zero; LEN], low: zero, high: zero }
+        Self { values: [zero; LEN], weights: [zero; LEN], importance: zero + 1.0, low: zero, high: zero }
     }
 
     /// Takes the first eight groups of `tile`, or for `part` 1 the next.
@@ -43,7 +45,8 @@ impl<S: Simd, const LEN: usize> Groups<S, LEN> {
                     return;
                 };
                 turn(simd, importance, part, &mut self.weights);
-                let norm = reciprocal(extremes(&self.weights).1);
+                self.importance = extremes(&self.weights).1;
+                let norm = reciprocal(self.importance);
                 for weight in &mut self.weights {
                     *weight = *weight * norm + LEAST_IMPORTANCE;
                 }

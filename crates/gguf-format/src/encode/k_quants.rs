@@ -30,6 +30,7 @@ pub(super) fn q3_k<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 110]; 
         Even([-4.0, 3.0]),
         32.0,
         plans::Q3_K.of(tile.is_weighted()),
+        &[],
     );
     let codes = biased(codes, 4);
     planes(&codes, 2, 1, &mut block[..32]);
@@ -85,6 +86,7 @@ pub(super) fn q6_k<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 210]; 
         Even([-32.0, 31.0]),
         128.0,
         plans::Q6_K.of(tile.is_weighted()),
+        &[],
     );
     let codes @ [a, b, c, d, e, f, g, h] = biased(codes, 32);
     planes(&[a, c, b, d, e, g, f, h], 0, 4, &mut block[..128]);
@@ -96,8 +98,8 @@ pub(super) fn q6_k<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 210]; 
 /// Scale; the top two bits of a factor for every 32 values; its other four; codes.
 #[inline(always)]
 pub(super) fn iq4_xs<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 136]; 1]) {
-    let (scale, codes) =
-        fit::shared_scale::<S, 32, 1>(simd, tile, Iq4, 32.0, plans::IQ4_XS.of(tile.is_weighted()));
+    let (plan, scouts) = (plans::IQ4_XS.of(tile.is_weighted()), plans::IQ4_XS_SCOUTS.of(tile.is_weighted()));
+    let (scale, codes) = fit::shared_scale::<S, 32, 1>(simd, tile, Iq4, 32.0, plan, scouts);
     block[..2].copy_from_slice(&scale.unit);
     block[2..8].fill(0);
     for (run, factor) in scale.factors[0].into_iter().enumerate() {

@@ -1,7 +1,7 @@
 //! Arithmetic on eight floats at once, with the same bits on every processor.
 //!
 //! So nothing here or in its callers may fuse a multiplication with an addition, approximate a reciprocal, sum
-//! across lanes, or let a NaN arise. All of it must be inlined, to be compiled for the chosen instruction set.
+//! lanes in an order that is not fixed, or let a NaN arise. All of it must be inlined, to be compiled for the chosen instruction set.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x4, f32x8, i32x8};
@@ -36,6 +36,12 @@ pub(super) fn rounded<S: Simd>(x: f32x8<S>, range: [f32; 2]) -> f32x8<S> {
 #[inline(always)]
 pub(super) fn reciprocal<S: Simd>(x: f32x8<S>) -> f32x8<S> {
     x.abs().simd_gt(NEGLIGIBLE).select(f32x8::splat(x.simd, 1.0) / x, f32x8::splat(x.simd, 0.0))
+}
+
+/// The sum of the lanes from first to last, in each lane.
+#[inline(always)]
+pub(super) fn sum<S: Simd>(x: f32x8<S>) -> f32x8<S> {
+    f32x8::splat(x.simd, x.iter().sum())
 }
 
 /// The power of two at or below the magnitude of `x`.

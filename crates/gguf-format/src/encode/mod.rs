@@ -13,6 +13,7 @@ mod pack;
 mod plans;
 mod search;
 mod small;
+mod storable;
 #[cfg(test)]
 mod tests;
 mod tile;

@@ -52,7 +52,7 @@ pub(super) const Q3_K: Either<Plan<f32>> = Either {
 
 #[rustfmt::skip]
 pub(super) const Q4_K: Either<Plan<[f32; 2]>> = Either {
-    plain: Plan { widest: 59.0, trials: &[
+    plain: Plan { widest: 61.0, trials: &[
         [-0.2, 15.2], [-0.4, 14.8], [-0.4, 15.0], [-0.2, 14.0], [0.0, 14.2], [0.0, 15.4], [0.2, 15.6],
     ] },
     weighted: Plan { widest: 59.0, trials: &[
@@ -63,7 +63,7 @@ pub(super) const Q4_K: Either<Plan<[f32; 2]>> = Either {
 
 #[rustfmt::skip]
 pub(super) const Q5_K: Either<Plan<[f32; 2]>> = Either {
-    plain: Plan { widest: 61.0, trials: &[[0.0, 31.0], [-0.3, 30.7], [0.0, 30.1], [0.3, 31.3]] },
+    plain: Plan { widest: 63.0, trials: &[[0.0, 31.0], [-0.3, 30.7], [0.0, 30.1], [0.3, 31.3], [0.9, 30.7]] },
     weighted: Plan { widest: 59.0, trials: &[
         [0.0, 31.3], [-0.6, 30.1], [-0.6, 31.0], [-0.3, 29.2], [0.0, 30.7],
         [0.3, 29.8], [0.9, 29.2], [0.9, 31.0], [1.8, 29.2], [1.8, 31.3],
@@ -72,7 +72,7 @@ pub(super) const Q5_K: Either<Plan<[f32; 2]>> = Either {
 
 pub(super) const Q6_K: Either<Plan<f32>> = Either {
     plain: Plan { widest: 120.0, trials: &[-32.0, -31.0, -30.0] },
-    weighted: Plan { widest: 104.0, trials: &[-32.25, -31.0, -30.0, -29.0, -26.0] },
+    weighted: Plan { widest: 104.0, trials: &[-32.25, -34.0, -31.0, -30.0, -29.0, -26.0] },
 };
 
 pub(super) const IQ4_NL: Either<&[f32]> = Either {
@@ -84,3 +84,6 @@ pub(super) const IQ4_XS: Either<Plan<f32>> = Either {
     plain: Plan { widest: 28.0, trials: IQ4_NL.plain },
     weighted: Plan { widest: 26.0, trials: &[-124.0, -144.0, -132.0, -108.0, 112.0, 128.0] },
 };
+
+/// No level of IQ4 is zero. So a tiny value of great importance can want several times the usual scale.
+pub(super) const IQ4_XS_SCOUTS: Either<&[f32]> = Either { plain: &[], weighted: &[-127.0, 113.0] };

@@ -8,45 +8,15 @@ use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 
 use super::groups::Groups;
-use super::lanes::{ROUNDER, half_spacing, reciprocal, rounded, rounded_high, to_half};
+use super::lanes::{ROUNDER, reciprocal, rounded_high};
 use super::levels::Levels;
+use super::storable::Storable;
 
-/// The numbers that a block can store as a scale or an offset: a unit times an integer factor.
-#[derive(Clone, Copy)]
-pub(super) struct Storable<S: Simd> {
-    pub(super) unit: f32x8<S>,
-    inverse: f32x8<S>,
-    factors: [f32; 2],
-}
-
-impl<S: Simd> Storable<S> {
-    /// The halves up to `reach`, as far apart as they are there.
-    #[inline(always)]
-    pub(super) fn halves(reach: f32x8<S>) -> Self {
-        let unit = half_spacing(reach);
-        Self { unit, inverse: reciprocal(unit), factors: [-2047.0, 2047.0] }
-    }
-
-    /// Multiples of the first half from `unit` on, away from zero. Rounding it down would cut off the largest
-    /// group, and by much among the subnormal halves.
-    #[inline(always)]
-    pub(super) fn multiples(simd: S, unit: f32, factors: [f32; 2]) -> Self {
-        let unit = f32x8::splat(simd, unit);
-        let unit = to_half(unit + (half_spacing(unit) * 0.49).copysign(unit)).0;
-        Self { unit, inverse: reciprocal(unit), factors }
-    }
-
-    #[inline(always)]
-    fn nearest_factor(&self, x: f32x8<S>) -> f32x8<S> {
-        rounded(x * self.inverse, self.factors)
-    }
-}
-
-/// The best factor of each group's scale. Each trial says on which level the peak lands.
+/// The best scale of each group. Each trial says on which level the peak lands.
 pub(super) fn scale<S: Simd, const LEN: usize>(
     groups: &Groups<S, LEN>,
     levels: impl Levels,
-    scales: &Storable<S>,
+    scales: &impl Storable<S>,
     trials: &[f32],
 ) -> f32x8<S> {
     let simd = groups.low.simd;
@@ -64,26 +34,43 @@ pub(super) fn scale<S: Simd, const LEN: usize>(
                     squares += weighted * level;
                     products += weighted * value;
                 }
-                let factor = scales.nearest_factor(products * reciprocal(squares));
-                let scale = factor * scales.unit;
+                let scale = scales.nearest(products * reciprocal(squares));
                 // Without the squares of the values, which are the same in every trial.
                 let error = scale * (scale * squares - (products + products));
                 let is_better = error.simd_lt(least);
-                (least, best) = (is_better.select(error, least), is_better.select(factor, best));
+                (least, best) = (is_better.select(error, least), is_better.select(scale, best));
             }
             best
         },
     )
 }
 
-/// The best factors of each group's scale and offset, for the levels from 0 to `top`. Each trial says on which
+/// What fits each group best.
+#[derive(Clone, Copy)]
+pub(super) struct Line<S: Simd> {
+    pub(super) scale: f32x8<S>,
+    pub(super) offset: f32x8<S>,
+    /// The weighted mean of what is decoded, less that of the values.
+    pub(super) bias: f32x8<S>,
+    /// The sum of the weights.
+    pub(super) total: f32x8<S>,
+}
+
+impl<S: Simd> Line<S> {
+    #[inline(always)]
+    pub(super) fn all(x: f32x8<S>) -> Self {
+        Self { scale: x, offset: x, bias: x, total: x }
+    }
+}
+
+/// The best scale and offset of each group, for the levels from 0 to `top`. Each trial says on which
 /// levels `low` and the highest value land.
 pub(super) fn scale_and_offset<S: Simd, const LEN: usize>(
     groups: &Groups<S, LEN>,
     top: f32,
-    [scales, offsets]: &[Storable<S>; 2],
+    [scales, offsets]: &[impl Storable<S>; 2],
     trials: &[[f32; 2]],
-) -> [f32x8<S>; 2] {
+) -> Line<S> {
     let simd = groups.low.simd;
     simd.vectorize(
         #[inline(always)]
@@ -101,7 +88,8 @@ pub(super) fn scale_and_offset<S: Simd, const LEN: usize>(
                 *value -= mean;
             }
             let per_range = reciprocal(groups.high - groups.low);
-            let (mut least, mut best) = (f32x8::splat(simd, f32::INFINITY), [zero; 2]);
+            let (mut least, mut best) =
+                (f32x8::splat(simd, f32::INFINITY), Line { total, ..Line::all(zero) });
             for &[first, last] in trials {
                 let inverse = per_range * (last - first);
                 let shift = (mean - groups.low) * inverse + first;
@@ -116,18 +104,19 @@ pub(super) fn scale_and_offset<S: Simd, const LEN: usize>(
                 }
                 let (drift, covariance) = (levels * per_total, products * per_total);
                 let (level, variance) = (middle - ROUNDER + drift, squares * per_total - drift * drift);
-                let scale = scales.nearest_factor(covariance * reciprocal(variance)) * scales.unit;
-                let offset_factor = offsets.nearest_factor(mean - scale * level);
+                let offset =
+                    offsets.nearest(mean - scales.nearest(covariance * reciprocal(variance)) * level);
                 // The offset may have been out of reach, so the scale is fitted again.
-                let rest = mean - offset_factor * offsets.unit;
-                let factor =
-                    scales.nearest_factor((covariance + level * rest) * reciprocal(variance + level * level));
-                let scale = factor * scales.unit;
+                let rest = mean - offset;
+                let scale =
+                    scales.nearest((covariance + level * rest) * reciprocal(variance + level * level));
                 let bias = scale * level - rest;
                 let error = scale * (scale * variance - (covariance + covariance)) + bias * bias;
                 let is_better = error.simd_lt(least);
                 least = is_better.select(error, least);
-                best = [is_better.select(factor, best[0]), is_better.select(offset_factor, best[1])];
+                best.scale = is_better.select(scale, best.scale);
+                best.offset = is_better.select(offset, best.offset);
+                best.bias = is_better.select(bias, best.bias);
             }
             best
         },

@@ -125,7 +125,7 @@ fn every_platform_gives_the_same_bytes() {
         |&tensor_type| [encode(tensor_type, &values, None), encode(tensor_type, &values, Some(&importance))];
     assert_eq!(
         digest(&Encoder::TYPES.iter().flat_map(both).flatten().collect::<Vec<_>>()),
-        "da645fd33cebfd6c"
+        "eeff828f806c5b70"
     );
 }
 
@@ -185,6 +185,25 @@ fn columns_without_importance_are_still_encoded() {
         for (importance, most) in [(&[0.0; COLUMNS][..], 1.1), (&lone, 4.0)] {
             let error = relative_error(&round_trip(tensor_type, &values, Some(importance)), &values, &[1.0]);
             assert!(error < most * usual, "{tensor_type}: {error}");
+        }
+    }
+}
+
+/// The columns that carry a model's massive activations are like this.
+#[test]
+fn a_tiny_weight_of_vast_importance_is_kept() {
+    let (mut values, mut importance) = (weights(4), [1.0; COLUMNS]);
+    importance[77] = 1e6;
+    values
+        .iter_mut()
+        .skip(77)
+        .step_by(COLUMNS)
+        .zip([3e-3, -4e-3, 5e-3, -2e-3])
+        .for_each(|(value, tiny)| *value = tiny);
+    for tensor_type in [Q4_1, Q5_1, Q2_K, Q4_K, Q5_K, IQ4_NL, IQ4_XS] {
+        let found = round_trip(tensor_type, &values, Some(&importance));
+        for (found, value) in found.iter().zip(&values).skip(77).step_by(COLUMNS) {
+            assert!((found - value).abs() < 3e-4, "{tensor_type}: {value} became {found}");
         }
     }
 }

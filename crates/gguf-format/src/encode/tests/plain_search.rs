@@ -4,7 +4,6 @@ use half::f16;
 
 use super::plain_layout::Fitted;
 use crate::TensorType::{self, *};
-use crate::encode::fit::HEADROOM;
 use crate::encode::groups::LEAST_IMPORTANCE;
 use crate::encode::lanes::{LARGEST_HALF, NEGLIGIBLE};
 use crate::encode::levels::IQ4_CURVE;
@@ -23,13 +22,21 @@ fn half(x: f32) -> f16 {
     f16::from_f32(x.clamp(-LARGEST_HALF, LARGEST_HALF))
 }
 
-fn half_spacing(x: f32) -> f32 {
-    (-14..16).map(|power| 2_f32.powi(power)).rfind(|&power| power <= x.abs()).unwrap_or(1.0 / 16384.0)
-        / 1024.0
+fn half_beyond(x: f32) -> f32 {
+    let powers = (-14..16).map(|power| 2_f32.powi(power));
+    let spacing = powers.filter(|&power| power <= x.abs()).fold(1.0 / 16384.0, f32::max) / 1024.0;
+    half(x + (spacing * 0.49).copysign(x)).to_f32()
 }
 
-fn half_beyond(x: f32) -> f32 {
-    half(x + (half_spacing(x) * 0.49).copysign(x)).to_f32()
+/// A unit and the range of its factors, or else any half.
+type Storable = Option<(f32, [f32; 2])>;
+
+fn factor(x: f32, storable: Storable) -> f32 {
+    storable.map_or(0.0, |(unit, factors)| rounded(x * reciprocal(unit), factors))
+}
+
+fn stored(x: f32, storable: Storable) -> f32 {
+    storable.map_or(half(x).to_f32(), |(unit, _)| factor(x, storable) * unit)
 }
 
 fn extremes(values: &[f32]) -> (f32, f32) {
@@ -81,27 +88,38 @@ impl Block<'_> {
             Some(range) => rounded(x, range) as i32,
             None => nearest(IQ4_LEVELS.into_iter().map(f32::from), x.clamp(-127.0, 113.0)).0 as i32,
         };
-        let depth = even.map_or(127.0, |[low, _]| -low);
-        let (unit, factors) = match most {
-            Some(most) => (half_beyond(peak(self.values) / (depth * plan.widest)), [-most, most - 1.0]),
-            None => (half_spacing(peak(self.values) * (HEADROOM / depth)), [-2047.0, 2047.0]),
-        };
-        let mut fitted = Fitted::default();
-        for (values, group) in self.groups(len) {
+        let search = |values: &[f32], group: &[(f32, f32)], trials: &[f32], storable: Storable| {
             let (mut least, mut best) = (0.0, 0.0);
-            for landing in plan.trials {
-                let level = |x: f32| level(x * (reciprocal(peak(values)) * landing));
-                let squares = sum(&group, |x, weight| weight * level(x) * level(x));
-                let products = sum(&group, |x, weight| weight * level(x) * x);
-                let factor = rounded(products * reciprocal(squares) * reciprocal(unit), factors);
-                let error = factor * unit * (factor * unit * squares - 2.0 * products);
+            for landing in trials {
+                let inverse = reciprocal(peak(values)) * landing;
+                let squares = sum(group, |x, weight| weight * level(x * inverse) * level(x * inverse));
+                let products = sum(group, |x, weight| weight * level(x * inverse) * x);
+                let scale = stored(products * reciprocal(squares), storable);
+                let error = scale * (scale * squares - 2.0 * products);
                 if error < least {
-                    (least, best) = (error, factor);
+                    (least, best) = (error, scale);
                 }
             }
-            fitted.halves[0] = half(if most.is_some() { unit } else { best * unit });
-            fitted.factors[0].push(best as i32);
-            fitted.codes.extend(values.iter().map(|x| code(x * reciprocal(best * unit))));
+            best
+        };
+        let storable = most.map(|most| {
+            let (peak, depth) = (peak(self.values), even.map_or(127.0, |[low, _]| -low));
+            let scouts =
+                if even.is_none() { *plans::IQ4_XS_SCOUTS.of(self.importance.is_some()) } else { &[] };
+            let needs = self
+                .groups(len)
+                .map(|(values, group)| search(values, &group, scouts, None).abs() / (most - 1.0));
+            (
+                half_beyond(needs.fold(peak.abs() / (depth * plan.widest), f32::max).copysign(peak)),
+                [-most, most - 1.0],
+            )
+        });
+        let mut fitted = Fitted::default();
+        for (values, group) in self.groups(len) {
+            let scale = search(values, &group, plan.trials, storable);
+            fitted.halves[0] = half(storable.map_or(scale, |(unit, _)| unit));
+            fitted.factors[0].push(factor(scale, storable) as i32);
+            fitted.codes.extend(values.iter().map(|x| code(x * reciprocal(scale))));
         }
         fitted
     }
@@ -113,17 +131,14 @@ impl Block<'_> {
         };
         let range =
             self.values.chunks(len).map(ends).fold(0.0_f32, |range, (low, high)| range.max(high - low));
-        let (depth, step) = (ends(self.values).0.abs(), range * (HEADROOM / top));
-        let (units, factors) = match most {
-            Some(most) => ([range / (top * plan.widest), -depth / most].map(half_beyond), [0.0, most]),
-            None => ([step, depth + step].map(half_spacing), [-2047.0, 2047.0]),
-        };
-        let factor = |which: usize, x: f32| rounded(x * reciprocal(units[which]), factors);
-        let mut fitted = Fitted::default();
-        for (values, group) in self.groups(len) {
+        let scales = most.map(|most| (half_beyond(range / (top * plan.widest)), [0.0, most]));
+        let offsets = most.map(|most| (half_beyond(-ends(self.values).0.abs() / most), [0.0, most]));
+        let mut lines = Vec::new();
+        let (mut fitted, mut products, mut squares) = (Fitted::default(), [0.0; 8], [0.0; 8]);
+        for (index, (values, group)) in self.groups(len).enumerate() {
             let ((low, high), per_total) = (ends(values), reciprocal(sum(&group, |_, weight| weight)));
             let mean = sum(&group, |x, weight| weight * x) * per_total;
-            let (mut least, mut best) = (f32::INFINITY, [0.0; 2]);
+            let (mut least, mut best) = (f32::INFINITY, [0.0; 3]);
             for [first, last] in plan.trials {
                 let inverse = reciprocal(high - low) * (last - first);
                 let shift = (mean - low) * inverse + first;
@@ -135,21 +150,39 @@ impl Block<'_> {
                 let covariance = sum(&group, |x, weight| weight * level(x) * (x - mean)) * per_total;
                 let level = middle + drift;
                 let offset =
-                    factor(1, mean - factor(0, covariance * reciprocal(variance)) * units[0] * level);
-                let rest = mean - offset * units[1];
-                let scale = factor(0, (covariance + level * rest) * reciprocal(variance + level * level));
-                let (step, bias) = (scale * units[0], scale * units[0] * level - rest);
-                let error = step * (step * variance - 2.0 * covariance) + bias * bias;
+                    stored(mean - stored(covariance * reciprocal(variance), scales) * level, offsets);
+                let rest = mean - offset;
+                let scale =
+                    stored((covariance + level * rest) * reciprocal(variance + level * level), scales);
+                let bias = scale * level - rest;
+                let error = scale * (scale * variance - 2.0 * covariance) + bias * bias;
                 if error < least {
-                    (least, best) = (error, [scale, offset]);
+                    (least, best) = (error, [scale, offset, bias]);
                 }
             }
-            let [scale, offset] = [best[0] * units[0], best[1] * units[1]];
-            fitted.halves = if most.is_some() { [units[0], -units[1]] } else { [scale, offset] }.map(half);
-            (0..2).for_each(|which| fitted.factors[which].push(best[which] as i32));
-            fitted
-                .codes
-                .extend(values.iter().map(|x| rounded((x - offset) * reciprocal(scale), [0.0, top]) as i32));
+            let importance = self.importance.map_or(1.0, |all| peak(&all[index * len..][..len]));
+            let norm = reciprocal(self.importance.map_or(1.0, peak));
+            let ([scale, offset, bias], minimum) = (best, factor(best[1], offsets));
+            let weighted = importance * norm * sum(&group, |_, weight| weight) * minimum;
+            products[index % 8] += weighted * bias;
+            squares[index % 8] += weighted * minimum;
+            fitted.halves = [scale, offset].map(half);
+            fitted.factors[0].push(factor(scale, scales) as i32);
+            fitted.factors[1].push(minimum as i32);
+            lines.push((scale, offset));
+        }
+        if let Some(((scale_unit, _), (unit, [_, most]))) = scales.zip(offsets) {
+            let leeway = unit.abs() * (2.0 / most);
+            let change = products.iter().sum::<f32>() * reciprocal(squares.iter().sum());
+            let unit = half(unit - change.clamp(-leeway, leeway) + 0.0);
+            fitted.halves = [half(scale_unit), -unit];
+            for (line, &minimum) in lines.iter_mut().zip(&fitted.factors[1]) {
+                line.1 = minimum as f32 * unit.to_f32();
+            }
+        }
+        for (values, (scale, offset)) in self.values.chunks(len).zip(lines) {
+            let code = |x: &f32| rounded((x - offset) * reciprocal(scale), [0.0, top]) as i32;
+            fitted.codes.extend(values.iter().map(code));
         }
         fitted
     }
