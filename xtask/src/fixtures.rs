@@ -21,6 +21,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("conventions", &[Newest]),
     ("ct2_files", &[Newest]),
     ("gguf_files", &[Newest]),
+    ("importance", &[Newest]),
     ("llama_cpp", &[Newest]),
     ("jax_files", &[Frameworks]),
     ("numpy_files", &[Newest]),

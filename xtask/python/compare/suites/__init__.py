@@ -15,6 +15,7 @@ TABLE = {
     "objects": "pickled models whose objects share much; only printed",
     "schemes": "dequantizing GPTQ, AWQ, FP8 and NF4 model folders",
     "gguf": "listing and dequantizing GGUF files",
+    "encoders": "quantizing to GGUF's block types beside ggml: speed, and error on real weights",
     "split": "merging the pieces of a training run, and adapters, as whole processes",
     "to-gguf": "a model folder to `Q4_K_M`, beside `llama-quantize`; needs 6 GB of disk",
     "to-folder": "a model folder to `fp8`, `int4` and others, beside llm-compressor; needs 6 GB of disk",
