@@ -24,6 +24,7 @@ const MODULES: &[(&str, &[Environment])] = &[
     ("importance", &[Newest]),
     ("llama_cpp", &[Newest]),
     ("jax_files", &[Frameworks]),
+    ("keras_files", &[Frameworks]),
     ("numpy_files", &[Newest]),
     ("onnx_files", &[Frameworks]),
     ("onnx_quantized", &[Frameworks]),

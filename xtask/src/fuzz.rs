@@ -15,7 +15,7 @@ use zipview::{EntryOptions, Writer, Zip};
 use crate::process::CommandExt;
 use crate::workspace;
 
-const TARGETS: [&str; 14] = [
+const TARGETS: [&str; 15] = [
     "structured",
     "weights",
     "pickle",
@@ -23,6 +23,7 @@ const TARGETS: [&str; 14] = [
     "npy",
     "ct2",
     "gguf",
+    "hdf5",
     "flax",
     "ocdbt",
     "zarr",
@@ -139,6 +140,7 @@ fn is_seed(target: &str, file: &[u8]) -> bool {
             "tf_checkpoint" => matches!(file, [0, 0, _, 0x08, ..]),
             "tf_graph" => matches!(file, [0x0a, ..] | [0x08, 1, ..]),
             "tflite" => file.get(4..8) == Some(b"TFL3"),
+            "hdf5" => file.windows(4).any(|window| window == b"\x89HDF") && !is_archive,
             "weights" => true,
             // The input of `structured` is choices, not a file.
             _ => false,

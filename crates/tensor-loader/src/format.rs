@@ -78,6 +78,10 @@ formats! {
     GraphDef = "graphdef",
     /// A TFLite model.
     TfLite = "tflite",
+    /// An HDF5 file, such as the weights of Keras.
+    Hdf5 = "hdf5",
+    /// An archive or a folder of Keras 3.
+    Keras = "keras",
 }
 
 impl fmt::Display for Format {

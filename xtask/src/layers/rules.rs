@@ -31,6 +31,7 @@ const LAYERS: &[&[&str]] = &[
 const FORMAT_CRATES: &[&str] = &[
     "ct2_format",
     "gguf_format",
+    "hdf5_format",
     "npy_format",
     "onnx_format",
     "orbax_format",

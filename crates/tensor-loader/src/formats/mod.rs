@@ -7,6 +7,8 @@ mod ct2;
 mod deepspeed;
 #[cfg(feature = "gguf")]
 mod gguf;
+#[cfg(feature = "hdf5")]
+mod hdf5;
 #[cfg(feature = "orbax")]
 mod jax;
 mod meta;

@@ -76,6 +76,29 @@ static ROWS: &[Row] = &[
     Row::new(Format::Archive).file(|head| is_zip(head) || is_tar(head), Ok(super::archive::read)).wraps(),
     Row::new(Format::CTranslate2)
         .file_if(with!("ctranslate2", ct2_format::is_model), with!("ctranslate2", super::ct2::read)),
+    Row::new(Format::Keras)
+        .folder(|name| name == "model.weights.h5", with!("hdf5", super::hdf5::keras::read))
+        .beside(&[&[crate::hub::CONFIG]])
+        .yields(),
+    // After archives, since a member can lie where a user block would end. A longer block ends in padding.
+    Row::new(Format::Hdf5)
+        .file(is_hdf5, with!("hdf5", super::hdf5::read))
+        .probed(
+            |head| head.get(1024..).is_some_and(|end| end.len() > 64 && end.iter().all(|&byte| byte == 0)),
+            with!("hdf5", super::hdf5::probe),
+            with!("hdf5", super::hdf5::read),
+        )
+        .usually(&["tf_model.h5", "model.weights.h5"])
+        .yields(),
+    Row::new(Format::Shards)
+        .file(is_keras_index, with!("hdf5", super::hdf5::keras::read_index_file))
+        .only_points()
+        .folder(|name| name.ends_with(".weights.json"), with!("hdf5", super::hdf5::keras::read_sharded))
+        .when(|folder, name| {
+            folder.get(name)?.map_or(Ok(false), |file| Ok(is_keras_index(&file.head(super::HEAD)?)))
+        })
+        .usually(&["model.weights.json"])
+        .yields(),
     Row::new(Format::Shards)
         .file(super::shards::is_json, Ok(super::shards::read_index_file))
         .only_points()
@@ -185,6 +208,17 @@ fn starts_like_onnx(head: &[u8]) -> bool {
 /// The byte after a length of protobuf, which is the tag of the message's first field.
 fn after_length(bytes: &[u8]) -> Option<u8> {
     bytes.iter().skip_while(|byte| **byte >= 0x80).nth(1).copied()
+}
+
+fn is_hdf5(head: &[u8]) -> bool {
+    [0, 512, 1024].iter().any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(b"\x89HDF\r\n\x1a\n")))
+}
+
+/// Its `weight_map` has the paths of groups for keys.
+fn is_keras_index(head: &[u8]) -> bool {
+    const START: &[u8] = b"\"weight_map\":{\"/";
+    let compact = || Vec::from_iter(head.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
+    super::shards::is_json(head) && compact().windows(START.len()).any(|window| window == START)
 }
 
 /// A length that is not absurd, and then a JSON object.

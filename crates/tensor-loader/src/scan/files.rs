@@ -67,7 +67,11 @@ fn shards(search: &mut Search, index: &Address) -> Result<bool> {
         json => json.unwrap_or_default(),
     };
     let Some(weight_map) = json["weight_map"].as_object() else { return Ok(false) };
-    let names: BTreeSet<_> = weight_map.values().map(|name| name.as_str().and_then(name_inside)).collect();
+    let names: BTreeSet<_> = weight_map
+        .values()
+        .flat_map(|files| files.as_array().map_or(std::slice::from_ref(files), Vec::as_slice))
+        .map(|name| name.as_str().and_then(name_inside))
+        .collect();
     for name in names {
         let Some(name) = name else {
             search.report(&place, Err(error!(Malformed, "it names a shard outside its folder")));

@@ -60,13 +60,12 @@ const ACTIVATIONS: &[&str] = &[
     "elu", "gelu", "linear", "mish", "relu", "relu6", "selu", "sigmoid", "silu", "softmax", "swish", "tanh",
 ];
 
-/// Whether JSON with this text, or this start, may describe a model. Python also reads JSON in UTF-16.
+/// Whether JSON with this text, or this start, may describe a model.
 pub(super) fn may_be_config(text: &[u8]) -> bool {
     let has = |word: &[u8]| text.windows(word.len()).any(|window| window == word);
     let is_escaped = || [br"\u005", br"\u006", br"\u007"].into_iter().any(|letter| has(letter));
-    let is_wide = text.iter().take(4).any(|&byte| byte == 0) && text.iter().take(8).any(|&byte| byte == b'{');
-    is_wide
-        || without_bom(text).trim_ascii_start().starts_with(b"{") && (has(b"\"class_name\"") || is_escaped())
+    let is_json = without_bom(text).trim_ascii_start().starts_with(b"{") && !text.contains(&0);
+    is_json && (has(b"\"class_name\"") || is_escaped())
 }
 
 /// The names in a configuration that are not known to be harmless.

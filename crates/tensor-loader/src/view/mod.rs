@@ -9,7 +9,7 @@ mod blocks;
 mod cast;
 pub(crate) mod encoded;
 mod extent;
-#[cfg(feature = "pickle")]
+#[cfg(any(feature = "pickle", feature = "hdf5"))]
 mod field;
 #[allow(dead_code, reason = "only some formats have chunks")]
 pub(crate) mod grid;

@@ -26,6 +26,8 @@ mod hostile;
 mod integrity;
 #[cfg(feature = "orbax")]
 mod jax;
+#[cfg(feature = "hdf5")]
+mod keras;
 mod layouts;
 mod measuring;
 #[cfg(feature = "lora")]

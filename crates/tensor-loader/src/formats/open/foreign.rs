@@ -20,7 +20,6 @@ const STAND_INS: Signs = &[
 
 /// Formats that are not ours.
 const FOREIGN: Signs = &[
-    (0, b"\x89HDF\r\n", "an HDF5 file, which is not supported"),
     (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
     (
         0,

@@ -3,7 +3,7 @@
 use super::Search;
 use crate::catalog::Builder;
 use crate::context::{Context, Finding};
-use crate::error::error;
+use crate::error::{bail, error};
 use crate::formats::FORMATS;
 use crate::hub::CONFIG;
 use crate::scan::signs::Expect;
@@ -52,7 +52,11 @@ impl Search {
         }
         let searched = open().and_then(|file| {
             self.context.check(Limit::HeaderBytes, file.len() as u64)?;
-            self.config(&file.load()?, place)
+            let text = file.load()?;
+            if text.contains(&0) {
+                bail!(Malformed, "it is not in UTF-8, and Python may read it all the same");
+            }
+            self.config(&text, place)
         });
         match searched {
             Err(error) if error.kind() == ErrorKind::Io => return Err(error),
@@ -66,7 +70,10 @@ impl Search {
     /// Searches a member that opening its archive may pass over, in favour of other weights.
     pub(super) fn as_model(&mut self, name: &str, member: &Storage, head: &[u8], place: &str) -> Result<()> {
         self.as_config(name, head, || member.region(), place)?;
-        if FORMATS.yielding(head, || member.region())?.is_none() {
+        // The storages of a checkpoint have bare numbers for names, and may start like anything.
+        let is_bare = name.rsplit('/').next().is_some_and(|last| !last.contains('.'));
+        if is_bare && FORMATS.signed(head).is_none() || FORMATS.yielding(head, || member.region())?.is_none()
+        {
             return Ok(());
         }
         let context = self.context.clone();
