@@ -108,7 +108,7 @@ impl<'r> Reader<'r> {
             return true;
         }
         // What a structure points to mostly follows it. In a larger file, more of that is no share to speak of.
-        let ahead = (self.len >> 28).clamp(2, 32);
+        let ahead = (self.len >> 26).clamp(2, 32);
         let end = (numbers.end + ahead).min(self.len.div_ceil(PAGE));
         self.wanted.borrow_mut().extend((numbers.start..end).filter(is_missing));
         false

@@ -80,11 +80,11 @@ static ROWS: &[Row] = &[
         .folder(|name| name == "model.weights.h5", with!("hdf5", super::hdf5::keras::read))
         .beside(&[&[crate::hub::CONFIG]])
         .yields(),
-    // After archives, since a member can lie where a user block would end. A longer block ends in padding.
+    // After archives, since a member can lie where a user block would end.
     Row::new(Format::Hdf5)
         .file(is_hdf5, with!("hdf5", super::hdf5::read))
         .probed(
-            |head| head.get(1024..).is_some_and(|end| end.len() > 64 && end.iter().all(|&byte| byte == 0)),
+            may_be_user_block,
             with!("hdf5", super::hdf5::probe),
             with!("hdf5", super::hdf5::read),
         )
@@ -212,6 +212,12 @@ fn after_length(bytes: &[u8]) -> Option<u8> {
 
 fn is_hdf5(head: &[u8]) -> bool {
     [0, 512, 1024].iter().any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(b"\x89HDF\r\n\x1a\n")))
+}
+
+/// One that is longer than the head is mostly padding. That says too little to name the feature for it.
+fn may_be_user_block(head: &[u8]) -> bool {
+    let is_padding = |end: &[u8]| end.len() > 64 && end.iter().all(|&byte| byte == 0);
+    cfg!(feature = "hdf5") && head.get(1024..).is_some_and(is_padding)
 }
 
 /// Its `weight_map` has the paths of groups for keys.
