@@ -83,18 +83,20 @@ pub(super) const PHI_KEYS: &[KeyRule] = &[
 ];
 
 /// What concerns only training, loading, decoding or other programs.
-const HARMLESS: &str = "architectures attention_dropout attn_implementation auto_map bad_words_ids \
-    begin_suppress_tokens bos_token_id cache_implementation chunk_size_feed_forward diversity_penalty do_sample dtype \
-    early_stopping embd_pdrop encoder_no_repeat_ngram_size eos_token_id finetuning_task forced_bos_token_id \
-    forced_eos_token_id gradient_checkpointing id2label initializer_range is_decoder is_llama_config label2id \
-    length_penalty mask_token_id max_length max_sequence_length min_length model_max_length model_name model_type \
-    no_repeat_ngram_size num_beam_groups num_beams num_labels num_return_sequences output_attentions \
-    output_hidden_states output_router_logits output_scores pad_token_id pretraining_tp problem_type \
-    remove_invalid_values repetition_penalty resid_pdrop return_dict return_dict_in_generate router_aux_loss_coef \
-    router_jitter_noise sep_token_id suppress_tokens task_specific_params temperature tf_legacy_loss \
-    tie_encoder_decoder tokenizer_class top_k top_p torch_dtype torchscript transformers.js_config \
-    transformers_version transformers_weights typical_p unk_token_id unsloth_fixed unsloth_version use_bfloat16 \
-    use_cache";
+const HARMLESS: &str = "\
+    add_cross_attention architectures attention_dropout attn_implementation auto_map bad_words_ids \
+    begin_suppress_tokens bos_token_id cache_implementation chunk_size_feed_forward diversity_penalty \
+    do_sample dtype early_stopping embd_pdrop encoder_no_repeat_ngram_size eos_token_id finetuning_task \
+    forced_bos_token_id forced_eos_token_id gradient_checkpointing id2label initializer_range is_decoder \
+    is_encoder_decoder is_llama_config label2id length_penalty mask_token_id max_length \
+    max_sequence_length min_length model_max_length model_name model_type no_repeat_ngram_size \
+    num_beam_groups num_beams num_labels num_return_sequences output_attentions output_hidden_states \
+    output_router_logits output_scores pad_token_id pretraining_tp problem_type pruned_heads \
+    remove_invalid_values repetition_penalty resid_pdrop return_dict return_dict_in_generate \
+    router_aux_loss_coef router_jitter_noise sep_token_id suppress_tokens task_specific_params temperature \
+    tf_legacy_loss tie_encoder_decoder tokenizer_class top_k top_p torch_dtype torchscript \
+    transformers.js_config transformers_version transformers_weights typical_p unk_token_id unsloth_fixed \
+    unsloth_version use_bfloat16 use_cache";
 
 /// Whether a setting of `config.json` is known to change nothing that a model computes.
 pub fn is_harmless_setting(setting: &str) -> bool {

@@ -99,8 +99,8 @@ fn a_folder_leaves_out_whatever_its_architecture_ties() {
 fn a_head_that_differs_from_its_embedding_stays() {
     let head = Tensor::from_slice("lm_head.weight", &[1f32; 72], &[9, 8]).unwrap();
     let untied = model("mixtral").with_tensors([head]).unwrap();
-    for layout in Layout::ALL {
-        let head = untied.in_layout(*layout).unwrap().tensor("lm_head.weight").unwrap();
+    for layout in [Layout::Transformers, Layout::Hub] {
+        let head = untied.in_layout(layout).unwrap().tensor("lm_head.weight").unwrap();
         assert_eq!(head.to_vec::<f32>().unwrap(), [1.0; 72]);
     }
 }

@@ -29,6 +29,8 @@ mod jax;
 #[cfg(feature = "hdf5")]
 mod keras;
 mod layouts;
+#[cfg(feature = "gguf")]
+mod llama_cpp;
 mod measuring;
 #[cfg(feature = "lora")]
 mod merging;

@@ -19,6 +19,8 @@ const SAMPLING: [(&str, &str); 3] = [
     ("general.sampling.min_p", "min_p"),
     ("general.sampling.temp", "temperature"),
 ];
+/// As that of a file.
+const LONGEST_NAME: usize = 255;
 /// The layout of ggml's blocks.
 const QUANTIZATION_VERSION: usize = 2;
 
@@ -27,15 +29,17 @@ pub(super) fn name(config: &Json, folder: Option<&Path>, otherwise: &str) -> Str
     let is_commit = |name: &str| name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
     let paths = folder.into_iter().chain(config["_name_or_path"].as_str().map(Path::new));
     let mut names = paths.filter_map(|path| path.file_name()?.to_str());
-    names.find(|name| !is_commit(name)).unwrap_or(otherwise).to_owned()
+    names.find(|name| !is_commit(name) && name.len() <= LONGEST_NAME).unwrap_or(otherwise).to_owned()
 }
 
 pub(super) fn write(name: &str, tensors: &Arrays, generation: &Json, keys: &mut Keys) -> Result<()> {
     keys.set("general.type", keys::text("model"));
     keys.set(NAME, keys::text(name));
     keys.set("general.size_label", keys::text(&size_label(tensors)));
-    // The model's own type is set once it has its tensors.
-    keys.set(GGUF_FILE_TYPE, keys::count(0));
+    // The type is set once the model has its tensors. The name of a mixture is lost, and llama.cpp then guesses it.
+    if tensors.values().all(|array| array.own_quantization().is_none()) {
+        keys.set(GGUF_FILE_TYPE, keys::count(0));
+    }
     keys.set("general.quantization_version", keys::count(QUANTIZATION_VERSION));
     if let Some(top_k) = generation[TOP_K.1].as_i64().and_then(|number| number.try_into().ok()) {
         keys.set_signed(TOP_K.0, top_k)?;

@@ -58,9 +58,11 @@ pub(super) fn read(family: &Family, keys: &Settings, config: &mut Object) -> Res
     if config.get(KEY_HEADS).is_none_or(|heads| heads.is_null()) {
         config.insert(KEY_HEADS.into(), heads.into());
     }
-    if family.has_free_head_size {
+    let (defaults, fixed) = (object(family.defaults), object(family.fixed));
+    if defaults.contains_key(HEAD_SIZE) {
         config.entry(HEAD_SIZE).or_insert((width / heads).into());
     }
-    config.extend(object(family.fixed));
+    // The activation is worth stating. Of the rest, only what transformers would take to be different.
+    config.extend(fixed.into_iter().filter(|(name, only)| only.is_string() || defaults.contains_key(name)));
     Ok(())
 }

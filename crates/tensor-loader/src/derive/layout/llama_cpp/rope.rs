@@ -21,6 +21,7 @@ const USUAL_BASE: f64 = 10_000.0;
 const BASE: &str = "rope_theta";
 const LOCAL_BASE: &str = "rope_local_base_freq";
 const SCALING: &str = "rope_scaling";
+const PARAMETERS: &str = "rope_parameters";
 const PART: &str = "partial_rotary_factor";
 const ORIGINAL: &str = "original_max_position_embeddings";
 const ATTENTION: &str = "attention_factor";
@@ -66,7 +67,7 @@ fn yarn_attention(factor: f64) -> f64 {
 impl<'c> Rope<'c> {
     pub(super) fn of(config: &'c Config) -> Result<Self> {
         let (settings, none) = (&config.settings, || Settings::new(Object::new(), ""));
-        let (older, mut newer) = (settings.group(SCALING)?, settings.group("rope_parameters")?);
+        let (older, mut newer) = (settings.group(SCALING)?, settings.group(PARAMETERS)?);
         let mut local_base = None;
         if has_local_rope(config) {
             let mut local = None;
@@ -79,8 +80,8 @@ impl<'c> Rope<'c> {
             local_base = Some(local.real(BASE)?.or(settings.real(LOCAL_BASE)?).unwrap_or(USUAL_BASE));
             local.refuse_unread(|_| false)?;
         }
-        if older.is_some() && newer.is_some() {
-            return Err(settings.refusal(SCALING, "rope_parameters is set too; keep one of them"));
+        if older.is_some() && newer.is_some() && settings.get(SCALING) != settings.get(PARAMETERS) {
+            return Err(settings.refusal(SCALING, format_args!("{PARAMETERS} differs; keep one of them")));
         }
         let parameters = older.or(newer).unwrap_or_else(none);
         if !is_only_long(config) {

@@ -12,9 +12,6 @@ use crate::derive::layout::llama_cpp::files;
 use crate::derive::layout::llama_cpp::settings::Object;
 use crate::hub::tokenizer::{TOKENIZER, TOKENIZER_SETTINGS};
 
-/// Finding a token's halves takes the square of its length. SentencePiece trains none beyond 512 characters.
-const LONGEST_MERGED: usize = 2048;
-
 fn quote(out: &mut String, text: &str) {
     if text.bytes().any(|byte| matches!(byte, ..0x20 | b'"' | b'\\')) {
         // Writing to a string cannot fail.
@@ -139,7 +136,7 @@ impl Tokenizer {
         // Stable, so tokens of one score keep the order of their ids.
         by_score.sort_by(|first, second| (second.score + 0.0).total_cmp(&(first.score + 0.0)));
         let mut merges = Vec::new();
-        for Token { text, .. } in by_score.into_iter().filter(|token| token.text.len() <= LONGEST_MERGED) {
+        for Token { text, .. } in by_score {
             let start = merges.len();
             let halves = text.char_indices().skip(1).map(|(at, _)| text.split_at(at));
             merges.extend(halves.filter(|(left, right)| ids.contains_key(left) && ids.contains_key(right)));

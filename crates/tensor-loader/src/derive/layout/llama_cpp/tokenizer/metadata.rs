@@ -69,6 +69,17 @@ fn tokens(metadata: &Map<Value>) -> Result<Vec<Token>> {
     Ok(texts.into_iter().zip(scores).zip(kinds).map(token).collect())
 }
 
+/// Finding a token's merges, and listing them, takes the square of its length.
+fn require_short(tokens: &[Token]) -> Result<()> {
+    let lengths =
+        tokens.iter().filter(|token| token.kind == Kind::Normal).map(|token| token.text.len() as u64);
+    let squares = lengths.clone().fold(0u64, |sum, len| sum.saturating_add(len.saturating_mul(len)));
+    if squares > (16 << 20) + 32 * lengths.sum::<u64>() {
+        bail!(Unsupported, "{TEXTS} are far longer than SentencePiece makes them");
+    }
+    Ok(())
+}
+
 fn special(metadata: &Map<Value>, model: &Model, tokens: &[Token]) -> Special {
     let is_token = |id: &usize| *id < tokens.len();
     let id = |role| usize::try_from(metadata.get(&id_key(role))?.as_i64()?).ok().filter(is_token);
@@ -142,6 +153,9 @@ impl Tokenizer {
             bail!(Unsupported, "{key} is not supported");
         }
         let tokens = tokens(metadata)?;
+        if matches!(model, Model::SentencePiece) {
+            require_short(&tokens)?;
+        }
         let template = |key: &str| {
             let rest = key.strip_prefix(TEMPLATE)?;
             let name = if rest.is_empty() { DEFAULT } else { rest.strip_prefix('.')? };

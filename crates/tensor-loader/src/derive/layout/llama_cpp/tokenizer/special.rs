@@ -94,7 +94,7 @@ impl Special {
         }
         if let Some(between) = pieces("pair").split(is_text).nth(1).filter(|between| !between.is_empty()) {
             let separates = |piece| id(piece).is_some_and(|id| self.ids[EOS..=SEP].contains(&Some(id)));
-            self.adds[SEP] = Some(between.iter().skip(after.len()).any(separates));
+            self.adds[SEP] = Some(between.iter().take(2).skip(after.len()).any(separates));
         }
         Ok(())
     }
