@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMapping, PyString};
-use tensor_loader::{Notice, Result, SaveOptions, Weights};
+use tensor_loader::{Notice, QuantizeMode, Result, SaveOptions, Weights};
 
 use crate::error::in_python;
 use crate::progress::Observer;
@@ -35,7 +35,13 @@ impl Target {
         }
     }
 
-    fn write(&self, model: &Weights, options: SaveOptions, observer: &Observer) -> Result<Written> {
+    fn write(
+        &self,
+        model: &Weights,
+        options: SaveOptions,
+        mode: Option<QuantizeMode>,
+        observer: &Observer,
+    ) -> Result<Written> {
         let (options, path) = match self {
             Self::File(file) => {
                 let notices = options.plan_model_stream(model)?.write(PythonFile(file))?;
@@ -47,7 +53,10 @@ impl Target {
                 remote::options().cancel_when(move || observer.is_interrupted()).target(url, options)?
             }
         };
-        let plan = options.plan_model(path, model)?;
+        let plan = match mode {
+            Some(mode) => options.plan_requantize(model, path, mode)?,
+            None => options.plan_model(path, model)?,
+        };
         Ok(Written {
             notices: plan.save()?,
             files: plan.files().iter().map(|file| file.path().into()).collect(),
@@ -60,10 +69,21 @@ pub(crate) struct Written {
     pub(crate) notices: Vec<Notice>,
 }
 
-pub(crate) fn write(model: &Weights, target: &Bound<'_, PyAny>, options: SaveOptions) -> PyResult<Written> {
+/// With a `mode`, it writes one CTranslate2 model from another.
+pub(crate) fn write(
+    model: &Weights,
+    target: &Bound<'_, PyAny>,
+    options: SaveOptions,
+    mode: Option<&str>,
+) -> PyResult<Written> {
     let (py, target) = (target.py(), Target::new(target)?);
+    let mode = mode.map(str::parse::<QuantizeMode>).transpose();
+    let mode = mode.map_err(|error| PyValueError::new_err(error.to_string()))?;
+    if mode.is_some() && matches!(target, Target::File(_)) {
+        return Err(PyTypeError::new_err("a CTranslate2 model needs a path or a URL"));
+    }
     interrupt::observed(py, "writing", |observer| {
-        target.write(model, options.on_progress(observer.callback()), observer)
+        target.write(model, options.on_progress(observer.callback()), mode, observer)
     })
 }
 

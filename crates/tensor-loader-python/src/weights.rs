@@ -354,7 +354,7 @@ impl Weights {
     /// Writes the model, as `tensor_loader.save` describes, and gives the files that were written.
     #[pyo3(signature = (
         path, metadata = None, *, format = None, dtype = None, max_shard_size = None, overwrite = true,
-        compress = false, keep_integers = false, skip_unsupported = false
+        compress = false, keep_integers = false, skip_unsupported = false, requantize = None
     ))]
     #[allow(clippy::too_many_arguments)]
     fn save(
@@ -368,6 +368,7 @@ impl Weights {
         compress: bool,
         keep_integers: bool,
         skip_unsupported: bool,
+        requantize: Option<&str>,
     ) -> PyResult<Vec<OsString>> {
         let options = SaveOptions::new().overwrite(overwrite).compress(compress);
         let options = options.keep_integers(keep_integers).skip_unsupported(skip_unsupported);
@@ -381,7 +382,7 @@ impl Weights {
         let options = metadata.into_iter().try_fold(options, save::with_metadata)?;
         let cast = dtype.map(|dtype| self.cast(dtype)).transpose()?;
         let model = &cast.as_ref().unwrap_or(self).inner;
-        let written = save::write(model, path, options)?;
+        let written = save::write(model, path, options, requantize)?;
         notice::warn(path.py(), &written.notices, model.notices()).map(|()| written.files)
     }
 }

@@ -2,6 +2,7 @@
 
 import http.server
 import multiprocessing
+import pickle
 import signal
 import sys
 import threading
@@ -31,6 +32,13 @@ def store(request, tmp_path, monkeypatch):
         for name, value in store.variables.items():
             monkeypatch.setenv(name, value)
         yield store
+
+
+def test_model_is_saved_to_a_url_and_pickles_as_one(store):
+    url, state = "s3://bucket/new/model.safetensors", {"weight": STATE["weight"][:64].T}
+    assert tensor_loader.save(state, url) == [url]
+    assert_same(tensor_loader.load(pickle.loads(pickle.dumps(tensor_loader.open(url)))), state)
+    assert tensor_loader.scan("s3://bucket/new/").clean
 
 
 def test_url_is_loaded_and_a_slice_fetches_little(store):

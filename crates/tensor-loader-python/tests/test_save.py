@@ -4,6 +4,7 @@ import io
 import json
 import pathlib
 import sys
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -179,6 +180,33 @@ def test_module_is_cast_into_a_file_object_or_a_folder(tmp_path):
     tensor_loader.save(module, tmp_path, dtype=torch.float16)
     assert_same(safetensors.torch.load(file.getvalue()), module.half().state_dict())
     assert_same(safetensors.torch.load_file(tmp_path / "model.safetensors"), module.state_dict())
+
+
+def test_model_of_ctranslate2_is_written_in_another_type(tmp_path):
+    source = FIXTURES / "ct2/seq2seq-folder"
+    tensor_loader.save(source, tmp_path / "half", requantize="float16")
+    half = tensor_loader.open(tmp_path / "half")
+    assert (half.format, half.files) == ("ctranslate2", tensor_loader.open(source).files)
+    assert {tensor.dtype for tensor in half.values() if tensor.ndim == 2} == {"float16"}
+    for changed in half.filtered(lambda name: "encoder" in name), half.cast("float32"):
+        with pytest.raises(ValueError, match="whole"):
+            changed.save(tmp_path / "other", requantize="int8")
+
+
+def test_shards_of_jax_are_joined(tmp_path):
+    whole = np.arange(24).reshape(4, 6)
+
+    def spread(*indices):
+        shards = [SimpleNamespace(index=index, data=Producer(whole[index])) for index in indices]
+        return SimpleNamespace(
+            __dlpack__=None, shape=(4, 6), addressable_shards=shards, devices=lambda: range(8)
+        )
+
+    grid = [np.s_[row : row + 2, column : column + 3] for column in (3, 0) for row in (0, 2)]
+    tensor_loader.save(spread(*grid, *grid), tmp_path / "a.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), whole, strict=True)
+    with pytest.raises(ValueError, match="other processes"):
+        tensor_loader.save(spread(*grid[:2]), tmp_path / "a.npy")
 
 
 def test_path_is_converted_with_a_warning_of_what_stays_behind(tmp_path):

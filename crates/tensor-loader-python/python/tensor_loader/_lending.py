@@ -4,6 +4,7 @@ What lies in the host's memory is read where it is. Anything else is fetched a f
 """
 
 import functools
+import itertools
 import math
 import sys
 import threading
@@ -128,14 +129,33 @@ def _numpy_on_host(piece: Any) -> Tensor:
 
 
 def _of_other(name: str, array: Any) -> Tensor:
+    if hasattr(array, "addressable_shards") and len(array.devices()) > 1:
+        return _of_shards(name, array)
     if hasattr(array, "__dlpack__"):
         try:
             return _native.borrow(name, array, None, array)
         except (BufferError, RuntimeError, TypeError):
-            # Producers differ in what they raise for memory that is elsewhere, or on several devices.
+            # Producers differ in what they raise for memory that is elsewhere.
             if not all(hasattr(array, each) for each in ("__getitem__", "shape", "dtype")):
                 return _exported_to_host(name, array)
     return _fetched(name, array, _other_on_host, array)
+
+
+def _of_shards(name: str, array: Any) -> Tensor:
+    """An array of JAX on several devices, which cannot be sliced without a plan for the result."""
+    shards = {
+        tuple(part.start or 0 for part in shard.index): shard.data for shard in array.addressable_shards
+    }
+
+    def joined(corners: list[tuple[int, ...]], axis: int) -> Tensor:
+        if len(corners) == 1:
+            return _of_other(name, shards[corners[0]])
+        rows = itertools.groupby(corners, lambda corner: corner[axis])
+        return _native.concat([joined(list(row), axis + 1) for _, row in rows], axis)
+
+    if not shards or (whole := joined(sorted(shards), 0)).shape != tuple(array.shape):
+        raise ValueError("some of its shards are in other processes")
+    return whole
 
 
 def _other_on_host(piece: Any) -> Tensor:

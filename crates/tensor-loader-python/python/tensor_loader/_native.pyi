@@ -77,6 +77,7 @@ class Weights(Mapping[str, Tensor]):
         compress: bool = False,
         keep_integers: bool = False,
         skip_unsupported: bool = False,
+        requantize: str | None = None,
     ) -> list[str]: ...
 
 @final

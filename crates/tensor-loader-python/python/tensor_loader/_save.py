@@ -21,6 +21,7 @@ def save(
     compress: bool = False,
     keep_integers: bool = False,
     skip_unsupported: bool = False,
+    requantize: str | None = None,
 ) -> list[str]:
     """Writes tensors without a second copy, and gives the files. After an error the old ones are whole.
 
@@ -37,6 +38,7 @@ def save(
         compress: Whether an npz is deflated.
         keep_integers: Whether codes are written even if their scales are lost.
         skip_unsupported: Whether to leave out what the format cannot hold, which is otherwise refused.
+        requantize: Writes one CTranslate2 model from another, in a type such as `"int8"`.
     """
     if (values := in_memory(tensors)) is None:
         model = as_weights(tensors)
@@ -57,4 +59,5 @@ def save(
         compress=compress,
         keep_integers=keep_integers,
         skip_unsupported=skip_unsupported,
+        requantize=requantize,
     )
