@@ -6,15 +6,33 @@ use pyo3::IntoPyObjectExt;
 use pyo3::call::PyCallArgs;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use tensor_loader::{Change, DiffOptions, Inventory, Number, Pairing, Skipped, natural_order};
 
 use crate::open::{self, Input};
 use crate::weights::Weights;
 use crate::{dtype, interrupt, package, remote};
 
-fn record<'py>(py: Python<'py>, class: &str, fields: impl PyCallArgs<'py>) -> PyResult<Bound<'py, PyAny>> {
+pub(crate) fn record<'py>(
+    py: Python<'py>,
+    class: &str,
+    fields: impl PyCallArgs<'py>,
+) -> PyResult<Bound<'py, PyAny>> {
     package::item(py, "_results", class)?.call1(fields)
+}
+
+#[pymethods]
+impl Weights {
+    /// Its parameters and bytes, and its tensors in natural order with repeated layers folded. Reads no values.
+    fn inventory<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        inventory(py, &self.inner)
+    }
+
+    /// The `Statistics` of each tensor that has data and numbers, from one pass.
+    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let all = statistics(py, &self.inner.tensors().collect::<Vec<_>>())?;
+        self.inner.names().zip(all).filter_map(|(name, found)| Some((name, found?))).into_py_dict(py)
+    }
 }
 
 /// Compares the tensors that have the same name.
@@ -118,7 +136,7 @@ pub(crate) fn statistics<'py>(
 }
 
 /// Counting may read the settings beside quantized weights.
-pub(crate) fn inventory<'py>(py: Python<'py>, model: &tensor_loader::Weights) -> PyResult<Bound<'py, PyAny>> {
+fn inventory<'py>(py: Python<'py>, model: &tensor_loader::Weights) -> PyResult<Bound<'py, PyAny>> {
     let model = model.clone();
     let inventory = interrupt::abandonable(py, move || Ok(Inventory::new(&model).sorted()))?;
     let (tensors, totals) = (inventory.tensors(), inventory.totals());

@@ -1,16 +1,53 @@
 //! Writing a model to a path, a URL or a file of Python.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMapping, PyString};
-use tensor_loader::{Notice, QuantizeMode, Result, SaveOptions, Weights};
+use tensor_loader::{Notice, QuantizeMode, Result, SaveOptions};
 
-use crate::error::in_python;
+use crate::error::{exception, in_python};
 use crate::progress::Observer;
-use crate::{interrupt, remote, value};
+use crate::weights::Weights;
+use crate::{interrupt, notice, remote, value};
+
+#[pymethods]
+impl Weights {
+    /// Writes the model, as `tensor_loader.save` describes, and gives the files that were written.
+    #[pyo3(signature = (
+        path, metadata = None, *, format = None, dtype = None, max_shard_size = None, overwrite = true,
+        compress = false, keep_integers = false, skip_unsupported = false, requantize = None
+    ))]
+    #[allow(clippy::too_many_arguments)]
+    fn save(
+        &self,
+        path: &Bound<'_, PyAny>,
+        metadata: Option<&Bound<'_, PyMapping>>,
+        format: Option<&str>,
+        dtype: Option<&Bound<'_, PyAny>>,
+        max_shard_size: Option<&Bound<'_, PyAny>>,
+        overwrite: bool,
+        compress: bool,
+        keep_integers: bool,
+        skip_unsupported: bool,
+        requantize: Option<&str>,
+    ) -> PyResult<Vec<OsString>> {
+        let options = SaveOptions::new().overwrite(overwrite).compress(compress);
+        let options = options.keep_integers(keep_integers).skip_unsupported(skip_unsupported);
+        let format = format.map(str::parse).transpose().map_err(exception)?;
+        let options = format.into_iter().fold(options, SaveOptions::format);
+        let options =
+            max_shard_size.map(size).transpose()?.into_iter().fold(options, SaveOptions::max_shard_size);
+        let options = metadata.into_iter().try_fold(options, with_metadata)?;
+        let cast = dtype.map(|dtype| self.cast(dtype)).transpose()?;
+        let model = &cast.as_ref().unwrap_or(self).inner;
+        let written = write(model, path, options, requantize)?;
+        notice::warn(path.py(), &written.notices, model.notices()).map(|()| written.files)
+    }
+}
 
 enum Target {
     Path(PathBuf),
@@ -37,7 +74,7 @@ impl Target {
 
     fn write(
         &self,
-        model: &Weights,
+        model: &tensor_loader::Weights,
         options: SaveOptions,
         mode: Option<QuantizeMode>,
         observer: &Observer,
@@ -64,14 +101,14 @@ impl Target {
     }
 }
 
-pub(crate) struct Written {
-    pub(crate) files: Vec<std::ffi::OsString>,
-    pub(crate) notices: Vec<Notice>,
+struct Written {
+    files: Vec<OsString>,
+    notices: Vec<Notice>,
 }
 
 /// With a `mode`, it writes one CTranslate2 model from another.
-pub(crate) fn write(
-    model: &Weights,
+fn write(
+    model: &tensor_loader::Weights,
     target: &Bound<'_, PyAny>,
     options: SaveOptions,
     mode: Option<&str>,
@@ -87,10 +124,7 @@ pub(crate) fn write(
     })
 }
 
-pub(crate) fn with_metadata(
-    mut options: SaveOptions,
-    metadata: &Bound<'_, PyMapping>,
-) -> PyResult<SaveOptions> {
+fn with_metadata(mut options: SaveOptions, metadata: &Bound<'_, PyMapping>) -> PyResult<SaveOptions> {
     for (name, given) in metadata.items()?.extract::<Vec<(String, Bound<'_, PyAny>)>>()? {
         options = options.metadata(&name, value::from_python(&name, &given)?);
     }
@@ -98,7 +132,7 @@ pub(crate) fn with_metadata(
 }
 
 /// A number of bytes, or one with a unit.
-pub(crate) fn size(given: &Bound<'_, PyAny>) -> PyResult<u64> {
+fn size(given: &Bound<'_, PyAny>) -> PyResult<u64> {
     parse_size::parse_size(given.str()?.to_str()?).map_err(|_| {
         PyValueError::new_err(format!("{given:?} is no size such as 4096, \"500MB\" or \"2GiB\""))
     })

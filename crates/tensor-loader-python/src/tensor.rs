@@ -35,7 +35,7 @@ impl Tensor {
     }
 
     /// `view` is the result of the Python method `method`.
-    fn step<'py>(
+    pub(crate) fn step<'py>(
         &self,
         py: Python<'py>,
         (method, arguments): (&str, impl IntoPyObject<'py>),

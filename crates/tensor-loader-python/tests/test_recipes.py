@@ -35,6 +35,7 @@ INPUTS = {
     "sdxl.safetensors": "adapters/xl/single.safetensors",
     "style.safetensors": "adapters/xl/kohya.adapter.safetensors",
     "pipeline": "adapters/xl/pipeline",
+    "llama": "llama-cpp/llama3",
     "mixtral": "architectures/mixtral",
     "upload.pt": "torch/mlp.pt",
     "fixtures/torch/mlp.pt": "torch/mlp.pt",

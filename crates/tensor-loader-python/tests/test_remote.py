@@ -34,11 +34,16 @@ def store(request, tmp_path, monkeypatch):
         yield store
 
 
-def test_model_is_saved_to_a_url_and_pickles_as_one(store):
+def test_model_is_saved_to_a_url(store, tmp_path):
     url, state = "s3://bucket/new/model.safetensors", {"weight": STATE["weight"][:64].T}
     assert tensor_loader.save(state, url) == [url]
-    assert_same(tensor_loader.load(pickle.loads(pickle.dumps(tensor_loader.open(url)))), state)
-    assert tensor_loader.scan("s3://bucket/new/").clean
+    tensor_loader.save(state, tmp_path / "local.safetensors")
+    assert store.has_received("bucket/new/model.safetensors", tmp_path / "local.safetensors")
+
+
+def test_tensor_pickles_as_its_url(store):
+    pickled = pickle.dumps(tensor_loader.open("s3://bucket/model.pt")["weight"][5])
+    assert_same(torch.from_dlpack(pickle.loads(pickled)), STATE["weight"][5])
 
 
 def test_url_is_loaded_and_a_slice_fetches_little(store):

@@ -6,7 +6,18 @@ from ._load_into import IncompatibleKeys, MismatchError, load_into
 from ._measure import diff, statistics
 from ._native import Notice, Tensor, Weights, __version__, concat, natural_sorted, open, scan, stack
 from ._progress import show_progress
-from ._results import Change, Diff, Fold, Import, Inventory, Pairing, Scan, Statistics
+from ._results import (
+    Change,
+    Diff,
+    Fold,
+    Import,
+    Inventory,
+    LayerCost,
+    Pairing,
+    QuantizationReport,
+    Scan,
+    Statistics,
+)
 from ._safe_open import safe_open
 from ._save import save
 
@@ -18,9 +29,11 @@ __all__ = [
     "Import",
     "IncompatibleKeys",
     "Inventory",
+    "LayerCost",
     "MismatchError",
     "Notice",
     "Pairing",
+    "QuantizationReport",
     "Scan",
     "Statistics",
     "Tensor",

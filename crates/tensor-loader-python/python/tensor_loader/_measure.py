@@ -27,7 +27,8 @@ def diff(
     a, b = as_weights(a), as_weights(b)
     if dequantize:
         a, b = a.dequantized(), b.dequantized()
-    return _native.diff(a, b, atol, rtol, ignore_dtype or dequantize)
+    # The library would do so too, but the tensors of the result would then not know their steps.
+    return _native.diff(a.named_like(b), b.named_like(a), atol, rtol, ignore_dtype or dequantize)
 
 
 def statistics(source: Source) -> dict[str, Statistics]:

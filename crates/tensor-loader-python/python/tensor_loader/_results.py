@@ -1,4 +1,4 @@
-"""What `diff`, `scan`, `statistics` and `inventory` give. The compiled half fills them by position."""
+"""What the measures give, such as `diff` and `scan`. The compiled half fills them by position."""
 
 from typing import NamedTuple
 
@@ -114,3 +114,23 @@ class Inventory(NamedTuple):
     parameters: int
     nbytes: int
     bits_per_weight: float
+
+
+class LayerCost(NamedTuple):
+    """What quantizing one weight has cost."""
+
+    name: str
+    scheme: str
+    weight_count: int
+    bits_per_weight: float
+    relative_error: float | None
+    """The norm of its error over that of its values. `None` if they were not read."""
+
+
+class QuantizationReport(NamedTuple):
+    """What quantizing a model has cost."""
+
+    bits_per_weight: float
+    relative_error: float | None
+    layers: list[LayerCost]
+    """With the greatest error first."""
