@@ -15,7 +15,7 @@ import safetensors
 import torch
 
 import tensor_loader
-from support import FIXTURES, MLP, assert_same, raw
+from support import FIXTURES, MLP, assert_same, raw, run_python
 from tensor_loader import _progress
 
 
@@ -167,6 +167,16 @@ def test_jax_takes_a_tensor_and_gives_arrays_to_save(tmp_path):
     tensor = tensor_loader.open(MLP)["model.head.weight"].to(jnp.bfloat16)
     tensor_loader.save({"w": jnp.asarray(tensor)}, tmp_path / "a.pt")
     assert raw(torch.load(tmp_path / "a.pt")["w"]) == tensor.tobytes()
+
+
+def test_import_loads_only_the_compiled_half_and_still_offers_all():
+    program = """
+import sys, tensor_loader
+print(*sorted(name for name in sys.modules if name.startswith("tensor_loader")))
+from tensor_loader import *
+print(save.__name__, "load" in dir(tensor_loader), hasattr(tensor_loader, "nothing"), "torch" in sys.modules)
+"""
+    assert run_python("-c", program) == "tensor_loader tensor_loader._native\nsave True False False\n"
 
 
 def test_notebook_gets_a_folded_table_with_escaped_names():

@@ -1,54 +1,23 @@
 """Opens any model's weights, executing nothing. PyTorch and NumPy are imported only when needed."""
 
-from ._dtype import DType
-from ._load import load
-from ._load_into import IncompatibleKeys, MismatchError, load_into
-from ._measure import diff, statistics
-from ._native import Notice, Tensor, Weights, __version__, concat, natural_sorted, open, scan, stack
-from ._progress import show_progress
-from ._results import (
-    Change,
-    Diff,
-    Fold,
-    Import,
-    Inventory,
-    LayerCost,
-    Pairing,
-    QuantizationReport,
-    Scan,
-    Statistics,
-)
-from ._safe_open import safe_open
-from ._save import save
+from ._native import __version__ as __version__
 
-__all__ = [
-    "Change",
-    "DType",
-    "Diff",
-    "Fold",
-    "Import",
-    "IncompatibleKeys",
-    "Inventory",
-    "LayerCost",
-    "MismatchError",
-    "Notice",
-    "Pairing",
-    "QuantizationReport",
-    "Scan",
-    "Statistics",
-    "Tensor",
-    "Weights",
-    "__version__",
-    "concat",
-    "diff",
-    "load",
-    "load_into",
-    "natural_sorted",
-    "open",
-    "safe_open",
-    "save",
-    "scan",
-    "show_progress",
-    "stack",
-    "statistics",
-]
+# Most of the time of an import goes to `typing`, which the command and a mere listing have no need for.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+    from ._native import Notice, Tensor, Weights, open, scan  # noqa: F401
+
+    def __getattr__(name):
+        # A private name is a module that is about to be imported.
+        if name == "__all__" or not name.startswith("_"):
+            from . import _public
+
+            globals().update({each: getattr(_public, each) for each in ["__all__", *_public.__all__]})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__():
+        return sorted(__getattr__("__all__"))
