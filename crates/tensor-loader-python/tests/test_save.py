@@ -129,21 +129,21 @@ def test_failure_of_a_device_comes_out_as_it_is_and_spares_the_old_file(tmp_path
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_model_is_not_copied(tmp_path):
-    program = f"""
+def test_model_is_not_copied():
+    program = r"""
 import os, re, numpy as np, tensor_loader
+def resident(field):
+    return int(re.search(field + r":\s*(\d+)", open("/proc/self/status").read())[1]) << 10
 # Each core has a buffer.
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-def resident(field):
-    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
-state = {{"plain": np.ones(1 << 23), "strided": np.ones((1 << 11, 2, 1 << 12))[:, 0]}}
-state["backwards"] = np.ones(1 << 23)[::-1]
+whole = np.ones((1 << 12, 1 << 12, 2))
+state = {"plain": whole, "strided": whole[:, : 1 << 11], "backwards": whole[::-2]}
 before = resident("VmRSS")
-for name, array in state.items():
-    tensor_loader.save({{name: array}}, {str(tmp_path / "a.safetensors")!r})
+tensor_loader.save(state, open(os.devnull, "wb"), format="safetensors")
 print(resident("VmHWM") - before)
 """
-    assert int(run_python("-c", program)) < 48 << 20
+    # The smallest of them has 134 MB.
+    assert int(run_python("-c", program)) < 100e6
 
 
 def test_shards_have_an_index_and_replace_the_earlier_model(tmp_path):
