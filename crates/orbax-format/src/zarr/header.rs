@@ -1,18 +1,12 @@
 //! What both versions say of an array.
 
-use serde_json::Value;
-
-use super::{Compression, Sharding, v2, v3};
-use crate::error::{bail, quoted};
-use crate::{ElementType, Result, json};
+use super::{Compression, Sharding};
+use crate::ElementType;
 
 /// The key of a header of zarr 2, below the array's name.
 pub const V2_HEADER: &str = ".zarray";
 /// The same for zarr 3.
 pub const V3_HEADER: &str = "zarr.json";
-
-/// TensorStore's own bound is 32.
-const MAX_RANK: usize = 64;
 
 /// An array's header. Neither its size in bytes nor that of a chunk overflows.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -41,49 +35,7 @@ pub fn positions(grid: &[u64]) -> impl Iterator<Item = Vec<u64>> + '_ {
     })
 }
 
-pub(super) fn lengths(json: &Value, what: &str) -> Result<Vec<u64>> {
-    let list = json.as_array().filter(|list| list.len() <= MAX_RANK);
-    match list.and_then(|list| list.iter().map(Value::as_u64).collect()) {
-        Some(lengths) => Ok(lengths),
-        None => bail!(Malformed, "{what} is no list of lengths"),
-    }
-}
-
-pub(super) fn separator(json: &Value, default: char) -> Result<char> {
-    match json.as_str() {
-        None if json.is_null() => Ok(default),
-        Some(".") => Ok('.'),
-        Some("/") => Ok('/'),
-        _ => bail!(Malformed, "{} separates no keys", quoted(&json.to_string())),
-    }
-}
-
 impl Header {
-    /// Parses [`V2_HEADER`] or [`V3_HEADER`].
-    ///
-    /// # Errors
-    ///
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) names a type, a codec or an order that is not read.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let json = json::parse(bytes)?;
-        let header = match json["zarr_format"].as_u64() {
-            Some(2) => v2::parse(&json)?,
-            Some(3) => v3::parse(&json)?,
-            _ => bail!(Malformed, "zarr_format is neither 2 nor 3"),
-        };
-        let Self { shape, chunk_shape, element, .. } = &header;
-        if shape.len() != chunk_shape.len() || chunk_shape.contains(&0) {
-            bail!(Malformed, "chunks of shape {chunk_shape:?} cannot make up the shape {shape:?}");
-        }
-        if [shape, chunk_shape]
-            .iter()
-            .any(|shape| element.bytes_of(shape).is_none_or(|len| len > i64::MAX as u64))
-        {
-            bail!(Malformed, "the size of shape {shape:?} or of its chunks {chunk_shape:?} overflows");
-        }
-        Ok(header)
-    }
-
     /// The length of each axis.
     pub fn shape(&self) -> &[u64] {
         &self.shape

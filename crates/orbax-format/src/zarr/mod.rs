@@ -1,8 +1,10 @@
 //! Arrays of zarr 2 and 3, as TensorStore writes them: a header, and a value for each chunk of a regular grid.
 
 mod compression;
+mod fields;
 mod fill;
 mod header;
+mod parse;
 mod shard;
 mod v2;
 mod v3;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::header::{lengths, separator};
+use super::fields::{lengths, separator};
 use super::{Compression, Header, fill};
 use crate::error::{bail, quoted};
 use crate::{ElementType, Result};

@@ -120,7 +120,9 @@ fn read_shards(
                 .iter()
                 .filter_map(|entry| shard.table.names.keys(entry.name).next())
                 .collect();
-            absent.retain(|name| !holders.contains(name));
+            // Flax's index joins the keys of a tree with slashes.
+            absent
+                .retain(|name| !holders.contains(name) && shard.position(&name.replace('/', ".")).is_none());
         }
         if let Some(name) = absent.first() {
             bail!(Malformed, "tensor {name:?} is missing from shard {file:?}, where the index puts it");

@@ -156,6 +156,10 @@ static ROWS: &[Row] = &[
         .versioned()
         .finished_if(with!("orbax", super::jax::orbax::is_finished))
         .yields(),
+    Row::new(Format::Shards)
+        .folder(|name| name == "flax_model.msgpack.index.json", Ok(super::shards::read))
+        .usually(&["flax_model.msgpack.index.json"])
+        .yields(),
     Row::new(Format::Flax)
         .probed(
             may_be_flax,

@@ -245,6 +245,31 @@ fn highest_of_flaxs_numbered_files_is_the_model() {
 }
 
 #[test]
+fn shards_of_flax_are_one_model() {
+    let shard =
+        |key: &str| packed_map([("layer".into(), packed_map([(key.into(), packed_array(key.as_bytes()))]))]);
+    let index = json!({"weight_map": {"layer/a": "one.msgpack", "layer/b": "two.msgpack"}}).to_string();
+    let files = [
+        ("one.msgpack", shard("a")),
+        ("two.msgpack", shard("b")),
+        ("flax_model.msgpack.index.json", index.into()),
+    ];
+    let weights = Far::of(files.map(|(name, bytes)| (format!("model/{name}"), bytes))).weights().unwrap();
+    assert_eq!(contents(&weights), [("layer.a".into(), b"a".into()), ("layer.b".into(), b"b".into())]);
+}
+
+#[test]
+#[cfg(feature = "onnx")]
+fn data_file_that_starts_like_a_pickle_is_no_model_but_a_damaged_pickle_is_one() {
+    let mut files = files("onnx/external-one");
+    let (_, data) = files.iter_mut().find(|(name, _)| !name.ends_with(".onnx")).unwrap();
+    data[..3].copy_from_slice(b"\x80\x02\xff");
+    assert_eq!(Far::of(files.clone()).weights().unwrap().format(), Format::Onnx);
+    files.push(("model/mine.pt".into(), b"\x80\x02\xff".into()));
+    assert_eq!(Far::of(files).weights().unwrap_err().kind(), ErrorKind::Ambiguous);
+}
+
+#[test]
 fn messagepack_without_an_array_is_no_weight_file() {
     let error = Weights::from_bytes(packed_map([("name".into(), text("value"))])).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::UnknownFormat);

@@ -42,7 +42,6 @@ pub(crate) struct Row {
     pub(super) is_part: Optional<IsPart>,
 }
 
-#[allow(dead_code, reason = "the rows that use all of it are being added")]
 impl Row {
     /// A format that nothing is taken for, until it is given a sign or a marker.
     pub(crate) const fn new(format: Format) -> Self {
