@@ -55,6 +55,13 @@ impl Folder<'_> {
         }
     }
 
+    /// Asks side by side for those of `names` whose size [`open_data`](Self::open_data) would have to ask for in turn.
+    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    pub(crate) fn expect_data<'n>(&mut self, names: impl Iterator<Item = &'n str> + Clone) -> Result<()> {
+        let is_listed = self.is_listed();
+        self.open_ahead(names.filter(|name| !is_listed || name.contains('/')))
+    }
+
     /// Counts files, and the [`subfolders`](Self::subfolders), as opened if their names say so.
     #[cfg_attr(not(feature = "orbax"), allow(dead_code))]
     pub(crate) fn dismiss_where(&mut self, is_used: impl Fn(&str) -> bool) {

@@ -30,7 +30,7 @@ impl<'f, 'z> Files<'f, 'z> {
         let locations: BTreeSet<_> = model.tensors.iter().filter_map(location).collect();
         let has_sparse = model.tensors.iter().any(|tensor| matches!(tensor.data(), Data::Sparse(_)));
         let mut folder = if has_sparse || !locations.is_empty() { surroundings.folder()? } else { None };
-        folder.iter_mut().try_for_each(|folder| folder.open_ahead(locations.iter().copied()))?;
+        folder.iter_mut().try_for_each(|folder| folder.expect_data(locations.iter().copied()))?;
         Ok(Self { model: file, folder })
     }
 
@@ -54,7 +54,7 @@ impl<'f, 'z> Files<'f, 'z> {
         // A scan looks at each file alone, and data holds no code.
         let is_scanned = self.model.context().is_scanned();
         let file = match &mut self.folder {
-            Some(folder) => folder.region(location)?,
+            Some(folder) => folder.open_data(location)?.as_file()?,
             None if is_scanned && name_inside(location).is_none() => {
                 bail!(Malformed, "the file name {location:?} is unsafe: it leads outside its folder")
             }

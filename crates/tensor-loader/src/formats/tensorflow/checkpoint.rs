@@ -110,8 +110,11 @@ fn add_variables(builder: &mut Builder, index: &Index, folder: &mut Folder<'_>, 
     let numbers: BTreeSet<_> = pieces.map(|piece| piece.file).collect();
     builder.charge(0, numbers.len().saturating_mul(prefix.len()))?;
     let names: Vec<_> = numbers.iter().map(|&number| index.data_file(prefix, number)).collect();
-    folder.open_ahead(names.iter().map(String::as_str))?;
-    let files = numbers.into_iter().zip(&names).map(|(number, name)| Ok((number, folder.region(name)?)));
+    folder.expect_data(names.iter().map(String::as_str))?;
+    let files = numbers
+        .into_iter()
+        .zip(&names)
+        .map(|(number, name)| Ok((number, folder.open_data(name)?.as_file()?)));
     let data = Data { files: files.collect::<Result<_>>()?, is_big_endian: index.is_big_endian };
     data.expect_strings(index)?;
     index.variables.iter().try_for_each(|variable| {
