@@ -83,7 +83,7 @@ impl<R: Read> Decoder<R> {
         }
         let (Encoded { len, repeat, .. }, width) = (self.of.clone(), self.of.wire.width());
         if self.batch.is_empty() && self.made < len {
-            if repeat == 0 || self.made % repeat as u64 != 0 {
+            if repeat == 0 || !self.made.is_multiple_of(repeat as u64) {
                 let (wanted, found) = (len / width, self.made / width);
                 return Err(invalid(format_args!("its shape needs {wanted} values, but it has {found}")));
             }
