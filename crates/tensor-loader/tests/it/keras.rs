@@ -19,7 +19,7 @@ fn code_in(path: impl AsRef<std::path::Path>) -> Vec<String> {
 
 fn zip(members: &[(&str, &[u8])]) -> tempfile::NamedTempFile {
     let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(&craft::zip(zipview::EntryOptions::default(), members)).unwrap();
+    file.write_all(&craft::zip(zipview::EntryOptions::stored(), members)).unwrap();
     file
 }
 
