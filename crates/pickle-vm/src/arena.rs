@@ -104,6 +104,8 @@ pub(crate) struct Arena<'a> {
     links: Vec<Id>,
     grown: Vec<Vec<Id>>,
     pub(crate) texts: Vec<Cow<'a, str>>,
+    /// The bytes of those texts in which surrogates were spelled out, by rising index.
+    pub(crate) surrogates: Vec<(u32, &'a [u8])>,
     pub(crate) blobs: Vec<Cow<'a, [u8]>>,
     pub(crate) records: Vec<Record<'a>>,
     pub(crate) globals: Vec<Id>,
@@ -176,6 +178,14 @@ impl<'a> Arena<'a> {
     pub(crate) fn add_text(&mut self, text: Cow<'a, str>) -> Id {
         self.texts.push(text);
         self.add(Node::Text(self.texts.len() as u32 - 1))
+    }
+
+    /// `text` is what `bytes` decode to, which borrows them unless they have surrogates.
+    pub(crate) fn add_decoded(&mut self, text: Cow<'a, str>, bytes: &'a [u8]) -> Id {
+        if matches!(text, Cow::Owned(_)) {
+            self.surrogates.push((self.texts.len() as u32, bytes));
+        }
+        self.add_text(text)
     }
 
     pub(crate) fn add_blob(&mut self, kind: Blob, bytes: Cow<'a, [u8]>) -> Id {

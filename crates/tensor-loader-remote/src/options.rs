@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use object_store::ObjectStore;
-use tensor_loader::{Notice, OpenOptions, Result, SaveOptions, Scan, Weights};
+use tensor_loader::{Notice, OpenOptions, Result, SaveOptions, Scan, Tree, Weights};
 
 use crate::event::{Event, Observer};
 use crate::net::{Cancel, Patience};
@@ -119,6 +119,16 @@ impl RemoteOptions {
         options: &OpenOptions,
     ) -> Result<Weights> {
         options.open_store(Bucket::given(store, path, &self.settings()), path)
+    }
+
+    /// As [`Tree::open`], for a URL.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](crate::open).
+    pub fn open_tree(&self, url: &str, options: &OpenOptions) -> Result<Tree> {
+        let (store, path) = self.connect(url)?;
+        options.open_tree_in(store, &path)
     }
 
     /// As [`tensor_loader::scan`], for a URL.

@@ -37,6 +37,7 @@ mod source;
 mod steps;
 mod tensor;
 mod threads;
+pub mod tree;
 mod view;
 mod weights;
 mod write;
@@ -69,6 +70,7 @@ pub use scan::{Import, Scan, scan, scan_store};
 pub use source::memory::OwnedBytes;
 pub use source::{Source, Store, StoreEntry};
 pub use tensor::{Index, Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes, ties};
+pub use tree::Tree;
 pub use weights::{Tensors, Weights};
 pub use write::{
     PlannedFile, SaveFormat, SaveOptions, SavePlan, Uploads, WritableStore, is_folder_target, save,

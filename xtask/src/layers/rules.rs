@@ -20,7 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["tensor"],
     &["read"],
     &["derive"],
-    &["weights"],
+    &["tree", "weights"],
     &["steps"],
     &["layout"],
     &["measure"],

@@ -164,7 +164,7 @@ impl<'a> Machine<'a> {
         if bytes.len() <= SHORT_STRING && bytes.is_ascii() {
             return Ok(self.arena.add_literal(offset));
         }
-        Ok(self.arena.add_text(text::utf8(bytes)?))
+        Ok(self.arena.add_decoded(text::utf8(bytes)?, bytes))
     }
 
     /// Replaces the values above `height` with a container of them.

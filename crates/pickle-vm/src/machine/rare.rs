@@ -82,7 +82,7 @@ impl<'a> Machine<'a> {
 
     fn with_bytes(&mut self, opcode: Opcode, bytes: &'a [u8]) -> Result<Id, ErrorKind> {
         let kind = match opcode {
-            Opcode::BINUNICODE8 => return Ok(self.arena.add_text(text::utf8(bytes)?)),
+            Opcode::BINUNICODE8 => return Ok(self.arena.add_decoded(text::utf8(bytes)?, bytes)),
             Opcode::LONG1 | Opcode::LONG4 => return Ok(self.long(bytes.into())),
             Opcode::BINSTRING | Opcode::SHORT_BINSTRING => Blob::Python2Str,
             Opcode::BYTEARRAY8 => Blob::ByteArray,

@@ -220,6 +220,13 @@ impl<'p> Value<'p> {
         }
     }
 
+    /// The bytes of a `str` that has surrogates, which Python decodes with `surrogatepass`. Protocol 0 has none.
+    pub fn as_surrogate_bytes(self) -> Option<&'p [u8]> {
+        let Node::Text(index) = self.arena.node(self.id)? else { return None };
+        let all = &self.arena.surrogates;
+        all.binary_search_by_key(&index, |(index, _)| *index).ok().map(|found| all[found].1)
+    }
+
     /// The contents of a `bytes`, a `bytearray` or a Python 2 `str`.
     pub fn as_bytes(self) -> Option<&'p [u8]> {
         match self.kind() {

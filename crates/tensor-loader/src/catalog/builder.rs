@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use super::map::Slot;
+use super::tree::Reading;
 use super::{
     Array, Catalog, Entry, Index, KeyPath, Map, Names, Notes, Role, Skipped, SkippedBytes, Table, Value,
 };
@@ -27,6 +28,7 @@ pub(crate) struct Builder {
     pub(crate) notes: Notes,
     /// While scanning: where each pickle that a reader evaluates starts.
     pub(crate) pickles: Option<Arc<Mutex<Vec<Bytes>>>>,
+    pub(crate) reading: Reading,
     format: Option<Format>,
     pub(super) names: Names,
     pub(super) entries: Vec<Entry>,
@@ -61,6 +63,7 @@ impl Builder {
             role: Role::Free,
             notes: Notes::default(),
             pickles: None,
+            reading: Reading::Names,
             format: None,
             names: Names::default(),
             entries: Vec::new(),

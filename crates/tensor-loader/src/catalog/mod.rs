@@ -10,6 +10,7 @@ mod state;
 #[cfg(any(feature = "onnx", feature = "tensorflow"))]
 mod strings;
 mod table;
+pub(crate) mod tree;
 mod value;
 
 use std::hash::BuildHasher;

@@ -53,6 +53,7 @@ mod sources;
 mod split;
 mod steps;
 mod streaming;
+mod trees;
 mod views;
 
 use std::path::{Path, PathBuf};

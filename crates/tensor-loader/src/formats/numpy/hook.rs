@@ -5,9 +5,10 @@ use pickle_vm::{Object, Value};
 use super::descr::Item;
 use super::parts::{Parts, is_numpy};
 use super::pickled::{Pickled, malformed};
-use super::{joblib, lookalike};
+use super::{joblib, lookalike, tree};
+use crate::catalog::tree::Slot;
 use crate::error::bail;
-use crate::formats::python::{Call, Hook, Node, Pass, Walker, named_call};
+use crate::formats::python::{Call, Growth, Hook, Node, Pass, Walker, named_call};
 use crate::view::View;
 use crate::{DType, Error, ErrorKind, Result};
 
@@ -53,6 +54,22 @@ impl Hook for NumPy {
         let Some(array) = parse(walker, value)? else { return Ok(None) };
         let Item::Number(dtype) = array.descr.item else { return Ok(None) };
         array.layout(walker)?.view(dtype, array.descr.big_endian).map(Some)
+    }
+
+    fn slot<'p>(
+        &self,
+        walker: &mut Walker<'_, 'p>,
+        _: &mut Growth<'p>,
+        value: Value<'p>,
+    ) -> Result<Option<Slot>> {
+        let Some(call) = value.as_object().map(Call::of).filter(|call| tree::is_plain(*call)) else {
+            return Ok(None);
+        };
+        match parse(walker, value) {
+            // It stays an object, which holds its bytes.
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),
+            parsed => parsed?.map_or(Ok(None), |pickled| tree::slot(walker, call, &pickled)),
+        }
     }
 
     fn scalar<'p>(&self, walker: &mut Walker<'_, 'p>, value: Value<'p>) -> Result<Option<crate::Value>> {

@@ -10,5 +10,6 @@ mod lookalike;
 pub(super) mod npy;
 mod parts;
 mod pickled;
+mod tree;
 
 pub(super) use self::hook::NumPy;

@@ -3,6 +3,7 @@
 use super::foreign;
 use super::row::{Formats, Neighbours, Optional, Row, Surroundings};
 use crate::catalog::Builder;
+use crate::catalog::tree::Reading;
 use crate::container::{Codec, concatenated_zips};
 use crate::source::Region;
 use crate::{Error, ErrorKind, Result};
@@ -73,6 +74,10 @@ impl Formats {
             builder.nested(|builder| self.read_save(builder, &save, neighbours)).map(|len| start + len)
         };
         let mut end = read_at(builder, 0).map_err(|error| error.in_file(file.path()))?;
+        if let Reading::Grown(tree) = &mut builder.reading {
+            tree.saved_len = end as u64;
+            return Ok(());
+        }
         for number in 2.. {
             if file.after(end)?.is_blank()? {
                 break;

@@ -90,7 +90,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Python 2 passes an `OrderedDict` its entries as `[[key, value], …]`.
-    fn pairs_of(&self, value: Value<'p>) -> Result<Option<Vec<Pair<'p>>>> {
+    pub(super) fn pairs_of(&self, value: Value<'p>) -> Result<Option<Vec<Pair<'p>>>> {
         let class = named_call(value).map(|(_, class)| python3(class));
         let object = match (value.kind(), class) {
             (Kind::Dict(dict), _) => return Ok(Some(self.pairs(dict)?.collect())),

@@ -5,17 +5,24 @@ use pickle_vm::Pickle;
 use super::repeats::{Cost, InFull, Repeats};
 use super::walk::{Hook, Walker};
 use crate::catalog::Builder;
+use crate::catalog::tree::Reading;
 use crate::source::Bytes;
 use crate::{ErrorKind, Limit, Result};
 
 /// Lists all that `pickle` holds, under the builder's path. `bytes` are what it borrows from. Each of the
-/// `hooks` is asked in turn about each value.
+/// `hooks` is asked in turn about each value. A builder that wants a tree gets that instead.
 pub(crate) fn list(
     builder: &mut Builder,
     bytes: &Bytes,
     hooks: &[&dyn Hook],
     pickle: &Pickle<'_>,
 ) -> Result<()> {
+    if matches!(builder.reading, Reading::Tree) {
+        let mut repeats = Repeats::new(InFull::All, Cost::ANY);
+        let tree = Walker::new(builder, bytes, hooks, &mut repeats).grow(pickle.root())?;
+        builder.reading = Reading::Grown(Box::new(tree));
+        return Ok(());
+    }
     let (savepoint, allowed) = (builder.savepoint(), Cost::allowed(&builder.context, pickle.end()));
     // Gives `None`, and leaves nothing behind, if the repeats cost too much.
     let attempt = |builder: &mut Builder, in_full, allowed| {

@@ -11,8 +11,10 @@ use pickle_vm::{Dict, Id, Kind, Pairs, Value};
 
 use super::child::{Child, Key, Node, Pair};
 use super::class::Call;
+use super::growth::Growth;
 use super::repeats::{Cost, Repeats, Start};
 use super::scalars;
+use crate::catalog::tree::Slot;
 use crate::catalog::{Builder, KeyPath, Mark, Role};
 use crate::error::error;
 use crate::source::{Bytes, Storage};
@@ -45,6 +47,11 @@ pub(crate) trait Hook {
 
     /// A value as an array of numbers, for another library's call that receives it.
     fn array<'p>(&self, _: &mut Walker<'_, 'p>, _: Value<'p>) -> Result<Option<View>> {
+        Ok(None)
+    }
+
+    /// A call or a persistent id as a slot of a tree, if it is one of this library's.
+    fn slot<'p>(&self, _: &mut Walker<'_, 'p>, _: &mut Growth<'p>, _: Value<'p>) -> Result<Option<Slot>> {
         Ok(None)
     }
 
@@ -94,16 +101,13 @@ struct Frame<'p> {
 }
 
 impl<'w, 'p> Walker<'w, 'p> {
-    /// Lists all that `root` holds, under the builder's path.
-    pub(super) fn run(
+    pub(super) fn new(
         builder: &'w mut Builder,
         bytes: &'w Bytes,
         hooks: &'w [&'w dyn Hook],
         repeats: &'w mut Repeats,
-        root: Value<'p>,
-    ) -> Result<()> {
-        let (path, role) = (builder.path.clone(), builder.role);
-        let mut walker = Self {
+    ) -> Self {
+        Self {
             builder,
             hooks,
             bytes,
@@ -116,7 +120,19 @@ impl<'w, 'p> Walker<'w, 'p> {
             repeats,
             is_repeat: false,
             call_depth: None,
-        };
+        }
+    }
+
+    /// Lists all that `root` holds, under the builder's path.
+    pub(super) fn run(
+        builder: &'w mut Builder,
+        bytes: &'w Bytes,
+        hooks: &'w [&'w dyn Hook],
+        repeats: &'w mut Repeats,
+        root: Value<'p>,
+    ) -> Result<()> {
+        let (path, role) = (builder.path.clone(), builder.role);
+        let mut walker = Self::new(builder, bytes, hooks, repeats);
         let result = walker.run_passes(root).map_err(|error| walker.builder.here(error));
         (walker.builder.path, walker.builder.role) = (path, role);
         result

@@ -9,9 +9,10 @@ use super::storage::Storages;
 use super::{module, quantized_module, versions};
 use crate::Result;
 use crate::catalog::Builder;
+use crate::catalog::tree::Slot;
 use crate::error::bail;
 use crate::formats::numpy::NumPy;
-use crate::formats::python::{self, Call, Child, Hook, Node, Pair, Walker};
+use crate::formats::python::{self, Call, Child, Growth, Hook, Node, Pair, Walker};
 use crate::source::Bytes;
 use crate::view::View;
 
@@ -93,6 +94,15 @@ impl Hook for PyTorch<'_> {
             },
             _ => Ok(false),
         }
+    }
+
+    fn slot<'p>(
+        &self,
+        walker: &mut Walker<'_, 'p>,
+        growth: &mut Growth<'p>,
+        value: Value<'p>,
+    ) -> Result<Option<Slot>> {
+        self.rebuild(walker, |rebuild| rebuild.slot(growth, value))
     }
 
     fn name_attributes<'p>(

@@ -15,6 +15,7 @@ mod script;
 mod sparse;
 pub(crate) mod storage;
 mod stream;
+mod tree;
 mod versions;
 
 pub(super) use self::hook::PyTorch;

@@ -12,12 +12,12 @@ use crate::error::{bail, error};
 use crate::formats::python::scalars::{size, sizes};
 use crate::formats::python::{Call, Node, Pass, Walker, named_call};
 use crate::source::Storage;
-use crate::view::{Encoding, View};
+use crate::view::{Dims, Encoding, View};
 use crate::{DType, ErrorKind, Result};
 
 /// How deep the calls that rebuild one tensor may nest. They are read by recursion, so a bound protects the
 /// stack. Real files reach four: a parameter holds a subclass, that a sparse tensor, and that its values.
-const MAX_NESTING: usize = 8;
+pub(super) const MAX_NESTING: usize = 8;
 
 /// The storages that `pickle.dump` wrote into a pickle as bytes, by the id of the storage of those bytes.
 /// Each is kept with them, so that its id stays theirs.
@@ -28,6 +28,23 @@ pub(super) struct Rebuild<'r, 'w, 'p> {
     pub(super) walker: &'r mut Walker<'w, 'p>,
     pub(super) storages: &'r mut dyn Storages,
     pub(super) embedded: &'r mut Embedded,
+}
+
+/// Where the elements of a tensor are said to lie.
+pub(super) struct Placement {
+    pub(super) storage: TypedStorage,
+    pub(super) dtype: DType,
+    pub(super) offset: usize,
+    pub(super) shape: Dims,
+    pub(super) strides: Dims,
+    pub(super) encoding: Encoding,
+}
+
+impl Placement {
+    /// Checks it against its storage.
+    pub(super) fn view(self) -> Result<View> {
+        self.storage.view(self.dtype, self.offset, &self.shape, &self.strides, self.encoding)
+    }
 }
 
 pub(super) enum Rebuilt<'p> {
@@ -119,12 +136,12 @@ impl<'p> Rebuild<'_, '_, 'p> {
         }
     }
 
-    fn tensor_by_id(&mut self, value: Value<'p>) -> Option<View> {
+    pub(super) fn tensor_by_id(&mut self, value: Value<'p>) -> Option<View> {
         let Kind::Persistent(key) = value.kind() else { return None };
         self.storages.tensor(&storage::key(key).ok()?)
     }
 
-    fn storage(&mut self, value: Value<'p>) -> Result<Option<TypedStorage>> {
+    pub(super) fn storage(&mut self, value: Value<'p>) -> Result<Option<TypedStorage>> {
         let embedded = match value.kind() {
             Kind::Persistent(id) => {
                 return Reference::parse(id)?.map(|reference| self.storages.storage(&reference)).transpose();
@@ -174,7 +191,7 @@ impl<'p> Rebuild<'_, '_, 'p> {
         }
     }
 
-    fn rebuild(
+    pub(super) fn rebuild(
         &mut self,
         module: &str,
         function: &str,
@@ -289,13 +306,23 @@ impl<'p> Rebuild<'_, '_, 'p> {
         }
     }
 
-    /// The arguments start with `(storage, offset, shape, strides)`.
     pub(super) fn strided(
         &mut self,
         given: &Items<'p>,
         dtype: Option<DType>,
         bits: Option<Value<'p>>,
     ) -> Result<View> {
+        self.placement(given, dtype, bits)?.view()
+    }
+
+    /// The arguments start with `(storage, offset, shape, strides)`.
+    #[inline]
+    pub(super) fn placement(
+        &mut self,
+        given: &Items<'p>,
+        dtype: Option<DType>,
+        bits: Option<Value<'p>>,
+    ) -> Result<Placement> {
         let [storage, offset, shape, strides] = arguments(given)?;
         let Some(storage) = self.storage(storage)? else {
             if let Some((_, maker)) = named_call(storage) {
@@ -320,6 +347,6 @@ impl<'p> Rebuild<'_, '_, 'p> {
         {
             bail!(Unsupported, "it has the negative bit, which {dtype} cannot have");
         }
-        storage.view(dtype, size(offset, "the offset")?, &shape, &strides, encoding)
+        Ok(Placement { storage, dtype, offset: size(offset, "the offset")?, shape, strides, encoding })
     }
 }

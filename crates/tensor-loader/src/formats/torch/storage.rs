@@ -60,25 +60,32 @@ pub(crate) struct Class {
     pub(super) dtype: DType,
     /// Bits per element, if several share a byte.
     pub(super) packed_bits: Option<usize>,
+    /// PyTorch's name for its type, if it holds the codes of a quantized tensor.
+    pub(super) quantized: Option<&'static str>,
 }
 
 impl Class {
+    pub(super) fn of(dtype: DType) -> Self {
+        Self { dtype, packed_bits: None, quantized: None }
+    }
+
     /// `kind` is `Storage` or `Tensor`.
     pub(super) fn named(module: &str, name: &str, kind: &str) -> Option<Self> {
         if !matches!(module, "torch" | "torch.cuda" | "torch.storage") {
             return None;
         }
-        let (dtype, packed_bits) = match name.strip_suffix(kind)? {
-            "Untyped" | "_Untyped" | "QUInt8" => (DType::UInt8, None),
-            "QInt8" => (DType::Int8, None),
-            "QInt32" => (DType::Int32, None),
-            "QUInt4x2" => (DType::UInt8, Some(4)),
-            "QUInt2x4" => (DType::UInt8, Some(2)),
+        let codes = |name, dtype, packed_bits| Self { dtype, packed_bits, quantized: Some(name) };
+        Some(match name.strip_suffix(kind)? {
+            "Untyped" | "_Untyped" => Self::of(DType::UInt8),
+            "QUInt8" => codes("quint8", DType::UInt8, None),
+            "QInt8" => codes("qint8", DType::Int8, None),
+            "QInt32" => codes("qint32", DType::Int32, None),
+            "QUInt4x2" => codes("quint4x2", DType::UInt8, Some(4)),
+            "QUInt2x4" => codes("quint2x4", DType::UInt8, Some(2)),
             word => {
-                (CLASSIC.iter().find(|(classic, _)| classic.strip_suffix("Storage") == Some(word))?.1, None)
+                Self::of(CLASSIC.iter().find(|(classic, _)| classic.strip_suffix("Storage") == Some(word))?.1)
             }
-        };
-        Some(Self { dtype, packed_bits })
+        })
     }
 
     pub(super) fn of_storage(class: Value<'_>) -> Result<Self> {
@@ -204,12 +211,6 @@ impl TypedStorage {
     /// All of it, as a vector.
     pub(super) fn flat(self) -> Result<View> {
         let (dtype, len) = (self.class.dtype, self.len / self.class.dtype.size());
-        Self { class: Class { dtype, packed_bits: None }, ..self }.view(
-            dtype,
-            0,
-            &[len],
-            &[1],
-            Encoding::default(),
-        )
+        Self { class: Class::of(dtype), ..self }.view(dtype, 0, &[len], &[1], Encoding::default())
     }
 }
