@@ -1,4 +1,4 @@
-//! Compares the command with `torch.load` on seeded random checkpoints.
+//! Compares the command and `torch_load` with `torch.load` on seeded random checkpoints.
 
 use anyhow::Result;
 

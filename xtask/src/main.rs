@@ -33,7 +33,7 @@ enum Task {
     Candle,
     /// Time us beside the other readers, and rewrite the figures in the documents.
     Compare(compare::Options),
-    /// Compare the command with PyTorch on seeded random checkpoints.
+    /// Compare the command and `torch_load` with PyTorch on seeded random checkpoints.
     Differential(differential::Options),
     /// Fill downloaded models on the meta device from Python, and compare them with `from_pretrained`.
     Filling,
@@ -61,6 +61,8 @@ enum Task {
     Stress(stress::Options),
     /// Compare us with transformers and PEFT on a small model of each architecture.
     Sweep(sweep::Options),
+    /// Have vLLM fill a model through the wheel's plugin, on the CPU. Needs Linux.
+    Vllm,
     /// Build the Python wheel, install it and run its tests.
     Wheel(wheel::Options),
 }
@@ -90,6 +92,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Semver(options) => semver::run(&options),
         Task::Stress(options) => stress::run(&options),
         Task::Sweep(options) => sweep::run(&options),
+        Task::Vllm => wheel::fill_vllm(),
         Task::Wheel(options) => wheel::run(&options),
     }
 }

@@ -27,6 +27,10 @@ pub(crate) enum Environment {
     Frameworks,
     /// maturin, pytest and the libraries that the wheel's tests meet.
     Wheel,
+    /// `Wheel`, and Zig on its import path.
+    Zig,
+    /// `Wheel`, and as much of vLLM on its import path as loading a model needs.
+    Vllm,
 }
 
 impl Environment {
@@ -36,7 +40,7 @@ impl Environment {
             Self::Newest | Self::Quantizers | Self::Compressor | Self::Vision => "newest",
             Self::Old => "old",
             Self::Frameworks => "frameworks",
-            Self::Wheel => "wheel",
+            Self::Wheel | Self::Zig | Self::Vllm => "wheel",
         };
         let (folder, requirements) = folder_and_requirements(name)?;
         let interpreter = interpreter_in(&folder);
@@ -56,6 +60,8 @@ impl Environment {
             Self::Quantizers => Some("quantizers"),
             Self::Compressor => Some("compressor"),
             Self::Vision => Some("vision"),
+            Self::Zig => Some("zig"),
+            Self::Vllm => Some("vllm"),
             _ => None,
         };
         if let Some(name) = additions {

@@ -4,6 +4,8 @@
 
 mod answers;
 mod block;
+mod checkpoint;
+mod command;
 mod dtype;
 mod error;
 mod fill;
@@ -32,6 +34,10 @@ mod _native {
 
     #[pymodule_export]
     use crate::block::Block;
+    #[pymodule_export]
+    use crate::checkpoint::Checkpoint;
+    #[pymodule_export]
+    use crate::command::run_command;
     #[pymodule_export]
     use crate::dtype::{dtype_name, is_float};
     #[pymodule_export]

@@ -1,5 +1,6 @@
 """All that the package offers."""
 
+from ._checkpoint import Name, Record, torch_load
 from ._dtype import DType
 from ._load import load
 from ._load_into import IncompatibleKeys, MismatchError, load_into
@@ -31,9 +32,11 @@ __all__ = [
     "Inventory",
     "LayerCost",
     "MismatchError",
+    "Name",
     "Notice",
     "Pairing",
     "QuantizationReport",
+    "Record",
     "Scan",
     "Statistics",
     "Tensor",
@@ -51,4 +54,5 @@ __all__ = [
     "show_progress",
     "stack",
     "statistics",
+    "torch_load",
 ]

@@ -23,6 +23,7 @@ TABLE = {
     "frameworks": "ONNX, HDF5 and Keras, TensorFlow, Flax and Orbax: listing, loading and converting",
     "python": "the Python package beside `torch.load` and safetensors",
     "saving": "`save` from Python beside `torch.save` and safetensors, and the time to import",
+    "resuming": "`torch_load` of training checkpoints, beside `torch.load`",
     "filling": "`load_into` on models of transformers, beside `from_pretrained`",
 }
 
