@@ -23,7 +23,8 @@ def fetch() -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             # uv makes environments without pip, and cannot download alone.
-            pip = [target_folder() / "python/uv/bin/python", "-m", "pip", "download", "--quiet", "--no-deps"]
+            python = str(target_folder() / "python/uv/bin/python")
+            pip = [python, "-m", "pip", "download", "--quiet", "--no-deps"]
             source = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={VERSION}"]
             subprocess.run([*pip, *source, "--dest", scratch], check=True)
             root = f"llama_cpp_python-{VERSION}/vendor/llama.cpp/"

@@ -3,9 +3,9 @@
 import pytest
 import torch
 import transformers
-from support import FIXTURES
 
 import tensor_loader
+from support import FIXTURES
 
 MODELS = FIXTURES / "llama-cpp"
 NAMES = ["llama3", "mixtral", "qwen2-moe", "gemma3", "phi3"]

@@ -28,7 +28,8 @@ class Case:
 
     @property
     def words(self) -> str | None:
-        return {make.llama3: "llama-bpe", make.qwen: "qwen2"}.get(self.tokenizer)
+        names: dict[make.Maker, str] = {make.llama3: "llama-bpe", make.qwen: "qwen2"}
+        return names.get(self.tokenizer)
 
 
 def cases(head: int) -> list[Case]:
@@ -54,7 +55,9 @@ def cases(head: int) -> list[Case]:
     tied = {"tie_word_embeddings": True}
     return [
         Case("llama2", "LlamaForCausalLM", make.llama2, {"attention_bias": True, "mlp_bias": True}),
-        Case("llama3", "LlamaForCausalLM", make.llama3, llama3 | tied | {"head_dim": 4 * head}, is_older=True),
+        Case(
+            "llama3", "LlamaForCausalLM", make.llama3, llama3 | tied | {"head_dim": 4 * head}, is_older=True
+        ),
         Case(
             "mistral",
             "MistralForCausalLM",

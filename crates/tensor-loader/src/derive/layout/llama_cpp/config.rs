@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::settings::{Object, Settings, brief};
 use crate::Result;
 use crate::error::{bail, error};
-use crate::hub::keys;
+use crate::hub::{CONFIG, keys};
 
 pub(super) const LAYERS: &str = "num_hidden_layers";
 pub(super) const TOKENS: &str = "vocab_size";
@@ -43,7 +43,8 @@ pub(super) fn family_of(config: &Value) -> Result<(&'static Family, Option<Compo
         let model_type = brief(&config[keys::MODEL_TYPE]);
         error!(
             Unsupported,
-            "the model type {model_type} has no layout for llama.cpp; {} do",
+            "the model type {model_type} has no layout for llama.cpp; {} do. Without its {CONFIG}, \
+             a model is written as a bare container",
             known.join(", ")
         )
     })?;
