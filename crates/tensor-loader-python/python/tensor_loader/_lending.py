@@ -134,8 +134,8 @@ def _of_other(name: str, array: Any) -> Tensor:
     if hasattr(array, "__dlpack__"):
         try:
             return _native.borrow(name, array, None, array)
-        except (BufferError, RuntimeError, TypeError):
-            # Producers differ in what they raise for memory that is elsewhere.
+        except (BufferError, RuntimeError, TypeError, ValueError):
+            # Producers differ in what they raise for memory that is elsewhere, and JAX misnames a second CPU.
             if not all(hasattr(array, each) for each in ("__getitem__", "shape", "dtype")):
                 return _exported_to_host(name, array)
     return _fetched(name, array, _other_on_host, array)
