@@ -79,7 +79,7 @@ FAMILY = Family(
         Row("open", DEFLATED, "py:h5py"),
         Row("load", PLAIN, f"{PEERS} {COPY}"),
         Row("load", KERAS, f"py:h5py {COPY}"),
-        Row("load", DEFLATED, "py:h5py rust-hdf5 limit:chunks-zlib", "ztensor"),
+        Row("load", DEFLATED, "py:h5py rust-hdf5 limit:chunks-zlib"),
     ],
     {PLAIN: TENFOLD, DEFLATED: ""},
 )
