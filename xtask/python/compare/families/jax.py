@@ -64,8 +64,8 @@ def write(folder: Path) -> None:
     save(folder / COLUMNS, tree)
     for name in (WHOLE, COLUMNS):
         family.write_chunk_list(folder / name, chunks(folder / name))
-    tree = {shape: mostly_zeros(shape) for shape in {shape for _, shape in family.shapes(10)}}
-    save(folder / TENFOLD, nested((name, tree[shape]) for name, shape in family.shapes(10)))
+    large = {shape: mostly_zeros(shape) for shape in {shape for _, shape in family.shapes(10)}}
+    save(folder / TENFOLD, nested((name, large[shape]) for name, shape in family.shapes(10)))
 
 
 def report(workload: str, tree: Any) -> list[Any]:
