@@ -29,7 +29,8 @@ MODELS: list[tuple[str, dict[str, Any], torch.dtype, list[str]]] = [
     ("qwen2", {}, torch.float16, ALL),
     ("phi3", {}, torch.float32, ALL),
     ("gpt_neox", {}, torch.bfloat16, ["fp8", "int4"]),
-    ("mixtral", {"num_local_experts": 4}, torch.bfloat16, ["fp8", "int4", "nvfp4"]),
+    # transformers cannot read experts in the other schemes.
+    ("mixtral", {"num_local_experts": 4}, torch.bfloat16, ["fp8", "int4", "mxfp4"]),
     ("qwen2_moe", EXPERTS | {"shared_expert_intermediate_size": 128}, torch.bfloat16, ["fp8", "int4"]),
 ]
 MIXED = ["--tensor-type", "down_proj=int8", "--tensor-type", r"layers\.0\..*o_proj=keep"]
@@ -47,7 +48,9 @@ def load(folder: Path, **options: object) -> Any:
 def check_loading(command: Command, folder: Path) -> None:
     real = folder.with_name("real")
     command.run("convert", folder, f"{real}/", "--dequantize")
-    theirs, ours, tokens = load(folder), load(real, dtype=torch.float32), torch.arange(1, 9)[None]
+    # It decompresses 4-bit floats to bfloat16, whatever the model computes in.
+    theirs = load(folder, dtype=torch.bfloat16 if "fp4" in folder.name else "auto")
+    ours, tokens = load(real, dtype=torch.float32), torch.arange(1, 9)[None]
     # The first call decompresses the weights.
     logits, expected = (model(tokens).logits.float() for model in (theirs, ours))
     # Theirs rounds the activations too.

@@ -35,7 +35,8 @@ class Model:
     def shapes(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         matrix = (2, self.columns)
         yield "token_embd", matrix
-        yield from [] if self.is_tied else [("output", matrix)]
+        # An output whose rows fit no block would be refused.
+        yield from [] if self.is_tied else [("output", (2, -(-self.columns // 32) * 32))]
         for layer in range(self.layers):
             parts: dict[str, tuple[int, ...]] = dict.fromkeys(self.attention, matrix)
             if self.experts:

@@ -13,6 +13,7 @@ use super::plan::{Draft, SavePlan};
 use super::weight_files::WeightFiles;
 use crate::derive::noted_ties;
 use crate::error::{bail, error};
+use crate::view::encoded::Product;
 use crate::{Notice, Result, Tensor, Weights};
 
 /// Writes tensors to a file, in the format that its extension stands for. Replaces an existing file.
@@ -182,6 +183,7 @@ impl SaveOptions {
         format: SaveFormat,
         model: &Weights,
     ) -> Result<(Draft, WeightFiles)> {
+        require_no_new_settings(model)?;
         let model = &if format == SaveFormat::Gguf { model.for_gguf()? } else { model.clone() };
         let settled =
             noted_ties::settled(model.catalog(), format == SaveFormat::Safetensors)?.map(Weights::of);
@@ -193,4 +195,13 @@ impl SaveOptions {
             .extend(Notice::about("side files left behind", model.files().iter().map(|(name, _)| name)));
         Ok((draft, files))
     }
+}
+
+/// The settings of a model that was just quantized are in no file yet, and its codes mean nothing without them.
+fn require_no_new_settings(model: &Weights) -> Result<()> {
+    let is_new = |tensor: Tensor| matches!(tensor.view().product(), Some(Product::Scales));
+    if !model.files().is_empty() && model.tensors().any(is_new) {
+        bail!(InvalidArgument, "one file would lack the settings of its quantization; end the target with /");
+    }
+    Ok(())
 }

@@ -192,6 +192,9 @@ fn the_settings_name_what_is_spared_in_each_spelling() {
     let expert =
         quantized(&stacked, "int8").tensor("model.layers.0.block_sparse_moe.experts.1.w3.weight").unwrap();
     assert_eq!(expert.scheme(), Some("compressed-tensors int8"));
+    let warns =
+        |scheme| quantized(&stacked, scheme).notices().iter().any(|its| its.what().contains("only for vLLM"));
+    assert_eq!(["int8", "fp8"].map(warns), [true, false]);
 }
 
 #[test]
@@ -233,6 +236,9 @@ fn what_cannot_be_quantized_is_refused_by_name() {
     for model in [open("quantized/compressed-fp8"), quantized(&open("quantizing/llama"), "int8")] {
         assert_eq!(model.quantized("fp8".parse().unwrap()).unwrap_err().remedies(), [Remedy::Dequantize]);
     }
+    let (small, target) = (quantized(&open("quantizing/llama"), "int8"), tempdir().unwrap());
+    let alone = SaveOptions::new().save_model(target.path().join("model.safetensors"), &small);
+    assert!(alone.unwrap_err().to_string().contains("lack the settings"));
     let again = quantized(&quantized(&open("quantizing/llama"), "int8").dequantized().unwrap(), "fp8");
     assert_eq!(settings(&again)["format"], "float-quantized");
 

@@ -10,7 +10,8 @@ use crate::derive::architecture::Architecture;
 use crate::derive::quantize::Rules;
 use crate::error::{bail, error};
 use crate::hub::CONFIG;
-use crate::{Notice, Result, Tensor};
+use crate::kernels::quantize::Levels;
+use crate::{DType, Notice, Result, Tensor};
 
 pub(super) struct Choice {
     /// By the names of the layers.
@@ -98,13 +99,39 @@ impl Choice {
             all.filter_map(|name| name.strip_suffix(WEIGHT).map(str::to_owned)).collect();
         let notices = [
             Notice::about("not quantized, as compressed-tensors holds only plain linear layers", unfit),
-            Notice::about("spared by quantizing", spared).map(Notice::routine),
+            Notice::about("spared, and so not quantized", spared).map(Notice::routine),
         ];
         Ok(Self {
             layers,
             ignored: ignored.into_iter().collect(),
             notices: notices.into_iter().flatten().collect(),
         })
+    }
+
+    /// What vLLM serves, but transformers 5.27 does not simply load.
+    pub(super) fn cautions(&self) -> Vec<Notice> {
+        let such = |is: fn(&Tensor, &Scheme) -> bool| {
+            self.layers
+                .values()
+                .filter(move |(weight, scheme)| is(weight, scheme))
+                .map(|(weight, _)| weight.name())
+        };
+        let cautions = [
+            Notice::about(
+                "transformers reads 4-bit floats as bfloat16, so load the model in that type, or cast it first",
+                such(|weight, scheme| {
+                    scheme.form.levels == Levels::E2M1 && weight.dtype() != DType::BFloat16
+                }),
+            ),
+            Notice::about(
+                "only for vLLM: transformers fails on experts in fp8-block or int8, and misreads them in nvfp4",
+                such(|weight, scheme| {
+                    serving::is_among_experts(weight.name())
+                        && matches!(scheme.name(), "fp8-block" | "int8" | "nvfp4")
+                }),
+            ),
+        ];
+        cautions.into_iter().flatten().collect()
     }
 
     /// The groups of quantized layers that a server loads as one matrix.

@@ -106,7 +106,8 @@ pub(crate) fn quantized(catalog: &Catalog, main: &'static Scheme, rules: &Rules)
         config.drop_quantization();
         config.set(keys::QUANTIZATION, &settings);
     })?;
-    builder.notes.notices.extend(choice.notices);
+    let cautions = choice.cautions();
+    builder.notes.notices.extend(choice.notices.into_iter().chain(cautions));
     Ok(marked_if_quantized(builder.finish()))
 }
 
