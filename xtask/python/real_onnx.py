@@ -33,7 +33,7 @@ def check_quantized(command: Command, repository: str, scratch: Path) -> None:
         stem = name.removesuffix("_quantized")
         if real[name].dtype != np.float32 or {f"{stem}_scale", f"{stem}_zero_point"} & set(real):
             raise Mismatch(f"{name!r} is not dequantized, or has kept its parts")
-        if stem in floats:
+        if stem in floats and f"{stem}_scale" in stored:
             # The quantizer transposes the weights of an LSTM.
             original = floats[stem] if "LSTM" not in name else floats[stem].swapaxes(1, 2)
             step = stored[f"{stem}_scale"]

@@ -61,8 +61,17 @@ impl Scheme {
 pub(crate) struct Claim {
     codes: usize,
     scheme: Result<Scheme, String>,
-    /// The node takes the tensor itself, and not what other operators made of it.
-    is_direct: bool,
+    evidence: Evidence,
+}
+
+/// A claim gives way to one with better evidence.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// A node decodes what other operators made of the tensor, in a way that cannot be followed back.
+    Lost,
+    /// Only names tell, and optimizers that merge equal scales or zero points do not keep those.
+    Names,
+    Inputs,
 }
 
 #[derive(Default)]
@@ -71,16 +80,13 @@ pub(crate) struct Claims(BTreeMap<usize, Claim>);
 impl Claims {
     pub(crate) fn extend(&mut self, claims: Vec<Claim>) {
         for claim in claims {
-            let weight = |claim: &Claim| claim.is_direct || claim.scheme.is_ok();
-            match self.0.get_mut(&claim.codes) {
-                Some(known) if weight(known) && weight(&claim) => {
-                    if known.scheme.is_ok() && known.scheme != claim.scheme {
-                        known.scheme = claim.scheme.and(Err("nodes decode it in different ways".into()));
-                        known.is_direct = true;
-                    }
+            match self.0.get_mut(&claim.codes).filter(|known| known.evidence >= claim.evidence) {
+                None => _ = self.0.insert(claim.codes, claim),
+                Some(known) if known.evidence > claim.evidence || known.scheme.is_err() => {}
+                Some(known) if known.scheme == claim.scheme => {}
+                Some(known) => {
+                    known.scheme = claim.scheme.and(Err("nodes decode it in different ways".into()))
                 }
-                Some(_) if !weight(&claim) => {}
-                _ => _ = self.0.insert(claim.codes, claim),
             }
         }
     }
@@ -98,7 +104,12 @@ pub(crate) fn of_node(listing: &Listing, node: &Node) -> Vec<Claim> {
         let operator = node.op_type.chars().take(100).collect::<String>();
         let scheme = operand.is_codes(rule).then(|| operand.scheme(rule))?;
         let scheme = scheme.map_err(|reason| format!("as an input of {operator:?}, {reason}"));
-        Some(Claim { codes: stored.position, scheme, is_direct: !stored.is_rearranged })
+        let evidence = match rule {
+            Rule::Embedding => Evidence::Names,
+            _ if stored.is_rearranged && scheme.is_err() => Evidence::Lost,
+            _ => Evidence::Inputs,
+        };
+        Some(Claim { codes: stored.position, scheme, evidence })
     };
     rules(node).into_iter().filter_map(claim).collect()
 }

@@ -43,7 +43,8 @@ impl Operand<'_> {
             Rule::Scaled { scale, zero, axis } => self.along(axis, self.required(scale)?, self.input(zero)?),
             Rule::ScaledLater { zero, axis } => self.along(axis, self.namesake_scale()?, self.input(zero)?),
             Rule::Embedding => {
-                self.along(Axis::Fixed(-1), self.namesake_scale()?, self.namesake("_zero_point"))
+                let zero = self.namesake("_zero_point").ok_or("its zero point is not found by its name")?;
+                self.along(Axis::Fixed(-1), self.namesake_scale()?, Some(zero))
             }
             Rule::Bias { input_scale, weight_scale } => self.bias(input_scale, weight_scale),
             Rule::MatMulNBits => self.mat_mul_n_bits(),

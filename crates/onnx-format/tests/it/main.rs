@@ -75,3 +75,17 @@ fn changed_byte_never_leads_outside_the_file() {
         file[at] ^= 0x81;
     }
 }
+
+#[test]
+fn zero_point_of_an_embedding_is_found_under_any_name() {
+    let mut file = fixture("dynamic-int8.onnx");
+    let name = b"embed.weight_zero_point";
+    while let Some(at) = file.windows(name.len()).position(|window| window == name) {
+        file[at] = b'E';
+    }
+    let model = Model::parse(&*file).unwrap();
+    let is_embedding = |codes: usize| model.tensors[codes].name() == "embed.weight_quantized";
+    let found = model.quantizations.iter().find(|found| is_embedding(found.codes)).unwrap();
+    let zero = found.scheme.as_ref().unwrap().zero_point.unwrap();
+    assert_eq!(model.tensors[zero].name(), "Embed.weight_zero_point");
+}

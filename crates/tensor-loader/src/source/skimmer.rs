@@ -18,7 +18,7 @@ const MOST_AHEAD: usize = 1 << 20;
 const HOPS_REMEMBERED: usize = 512;
 /// So many hops like those of an earlier time are no coincidence.
 const SURE_MATCH: usize = 8;
-/// The share of a file that may go to guesses.
+/// The share of a large file that may go to guesses.
 const GUESSED_SHARE: usize = 200;
 
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl Skimmer {
             run: 0..0,
             hops: VecDeque::new(),
             guessed: Vec::new(),
-            bytes_for_guesses: file.source().map_or(0, |_| (file.len() / GUESSED_SHARE).max(256 << 10)),
+            bytes_for_guesses: file.source().map_or(0, |_| (file.len() / GUESSED_SHARE).max(4 << 20)),
         })
     }
 
