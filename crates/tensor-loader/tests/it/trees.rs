@@ -126,6 +126,22 @@ fn a_view_past_its_storage_is_refused_by_its_path() {
 }
 
 #[test]
+fn no_changed_byte_causes_a_panic() {
+    // These have no checksum to stop a change before the pickle is read.
+    for name in ["views", "sparse", "quantized", "subclasses"] {
+        let whole = std::fs::read(fixture(&format!("torch/{name}-legacy-torch2.pt"))).unwrap();
+        let opens = |&position: &usize| {
+            let mut bytes = whole.clone();
+            bytes[position] ^= 1 << (position % 8);
+            Tree::from_bytes(bytes).is_ok_and(|tree| tree.nodes().filter_map(values).count() > 0)
+        };
+        let positions = (0..whole.len()).step_by(whole.len() / 300 + 1);
+        let opened = positions.clone().filter(opens).count();
+        assert!(0 < opened && opened < positions.len(), "{name}");
+    }
+}
+
+#[test]
 fn depth_is_bound_only_by_its_limit() {
     let tower = pickle(&[&b"N"[..], &[0x85; 200_000]].concat());
     assert_eq!(Tree::from_bytes(tower.clone()).unwrap_err().kind(), ErrorKind::Limit(Limit::Depth));

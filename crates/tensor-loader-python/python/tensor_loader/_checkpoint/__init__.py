@@ -46,10 +46,11 @@ def torch_load(
     path = _path_of(f)
     if mmap and path is None:
         raise ValueError("mmap=True needs the path of a file")
-    start = f.tell() if isinstance(f, io.IOBase) and f.seekable() else None
+    file: Any = f
+    start = file.tell() if hasattr(file, "seekable") and file.seekable() else None
     checkpoint = Checkpoint(path if path is not None else f, limits)
-    if isinstance(f, io.IOBase) and start is not None:
-        f.seek(start + checkpoint.saved_len)
+    if start is not None:
+        file.seek(start + checkpoint.saved_len)
     is_mapped = is_mapped_by_default() if mmap is None else mmap
     storages = placed(checkpoint, map_location, path if is_mapped else None)
     return checkpoint.build(Maker(map_location, encoding, errors, path), storages)
