@@ -46,6 +46,7 @@ def load(folder: Path, **options: object) -> Any:
 
 
 def check_loading(command: Command, folder: Path) -> None:
+    torch.set_grad_enabled(False)
     real = folder.with_name("real")
     command.run("convert", folder, f"{real}/", "--dequantize")
     # It decompresses 4-bit floats to bfloat16, whatever the model computes in.
@@ -76,7 +77,6 @@ def check(command: Command, source: Path, scheme: str, scratch: Path) -> None:
     print(f"{ours.name}: equal to llm-compressor's, and loaded by transformers")
 
 
-@torch.no_grad()
 def check_small(command: Command, scratch: Path) -> None:
     torch.manual_seed(0)
     for model_type, further, dtype, schemes in MODELS:
@@ -89,7 +89,6 @@ def check_small(command: Command, scratch: Path) -> None:
     print("types by pattern: loaded by transformers")
 
 
-@torch.no_grad()
 def check_published(command: Command, scratch: Path) -> None:
     source = Path(
         huggingface_hub.snapshot_download(PUBLISHED, allow_patterns=["*.json", "model.safetensors"])

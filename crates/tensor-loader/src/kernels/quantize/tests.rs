@@ -6,6 +6,8 @@ use super::{Levels, pack_nibbles, raise_peaks, repeat, squared_error};
 use crate::DType;
 use crate::kernels::cast::from_e4m3fn;
 
+type Rounding = fn(f32) -> f32;
+
 /// Each code with its level, by rising magnitude within each sign.
 fn table(levels: Levels) -> Vec<(u8, f32)> {
     let e2m1 = |code: u8| {
@@ -40,7 +42,7 @@ fn codes_are_the_nearest_levels() {
     let steps =
         (-1100..1100).flat_map(|step| [step as f32 / 8.0, step as f32 * 0.4371, step as f32 / 4096.0]);
     let values: Vec<_> = steps.chain([-0.0, -1e-9, 1e-41, -1e-41, 464.0, 3e38, -3e38]).collect();
-    let precisions: [(DType, fn(f32) -> f32); 3] = [
+    let precisions: [(DType, Rounding); 3] = [
         (DType::Float32, |ratio| ratio),
         (DType::BFloat16, |ratio| bf16::from_f32(ratio).into()),
         (DType::Float16, |ratio| f16::from_f32(ratio).into()),
