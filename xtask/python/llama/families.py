@@ -36,8 +36,8 @@ def _error(found: Any, expected: Any) -> float:
     return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
 
-def check_tokens(folder: Path, model: Path, back: Path) -> None:
-    original, restored = map(transformers.AutoTokenizer.from_pretrained, (folder, back))
+def check_tokens(original: Any, model: Path, back: Path) -> None:
+    restored = transformers.AutoTokenizer.from_pretrained(back)
     marked = "".join(f"{token}word{token}\nend" for token in original.get_added_vocab() if "<" in token)
     for text in (SAMPLE, marked):
         expected = original(text).input_ids
@@ -59,7 +59,7 @@ def _check(command: Command, case: small_models.Case, scratch: Path) -> str:
     compared = comparing.require_same(ours, theirs, case.differing)
 
     command.run("convert", ours, f"{back}/", "--dtype", "bfloat16")
-    check_tokens(folder, ours, back)
+    check_tokens(transformers.AutoTokenizer.from_pretrained(folder), ours, back)
     command.run("diff", folder, ours, "--filter", "!vision_tower.*", "--filter", "!multi_modal_projector.*")
     if "vision" not in case.name:
         command.run("diff", folder, back)

@@ -33,7 +33,8 @@ def _check_plain(command: Command, scratch: Path) -> None:
     for other in (ours, theirs, back):
         command.run("diff", folder, other)
     families.require_loading(back)
-    families.check_tokens(folder, ours, back)
+    # The class that the folder names would replace its pre-tokenizer in transformers 5.
+    families.check_tokens(transformers.PreTrainedTokenizerFast.from_pretrained(folder), ours, back)
     print(f"{MODEL}: llama.cpp gives its tokens, and the way back its tokens and its weights")
     ours.unlink()
     theirs.unlink()
@@ -58,8 +59,8 @@ def _check_tuned(command: Command, scratch: Path) -> None:
 
     # In float32, so that both quantize the same values.
     tuned.merge_and_unload().save_pretrained(merged := scratch / "merged")
-    transformers.AutoTokenizer.from_pretrained(download()).save_pretrained(merged)
-    llama_converter.convert(merged, wide, "F32", words="smollm")
+    transformers.PreTrainedTokenizerFast.from_pretrained(download()).save_pretrained(merged)
+    llama_converter.convert(merged, wide, "F32")
     llama_programs.run("llama-quantize", wide, theirs, MIXTURE)
     # Any English will do, and this one stays as it is.
     root = Path(__file__).parents[3]
