@@ -89,7 +89,7 @@ impl<'c> Rope<'c> {
         }
         let part = parameters.real(PART)?.or(settings.real(PART)?).unwrap_or(1.0);
         let size = (config.head_size as f64 * part) as usize;
-        if size == 0 || size > config.head_size || size % 2 != 0 {
+        if size == 0 || size > config.head_size || !size.is_multiple_of(2) {
             bail!(Unsupported, "a {PART} of {part} leaves no whole pairs of a head to rotate");
         }
         Ok(Self { config, parameters, local_base, size })
