@@ -50,7 +50,7 @@ impl Dataspace {
 #[derive(Clone, Debug)]
 pub struct Dataset {
     shape: Vec<u64>,
-    pub(crate) most: Vec<Option<u64>>,
+    most: Vec<Option<u64>>,
     datatype: Datatype,
     len: u64,
     layout: Layout,
@@ -155,7 +155,7 @@ impl Dataset {
     /// If the index is damaged or exceeds the budget, or the source fails.
     pub fn chunks(&self, source: impl Source, budget: &Budget) -> Result<Vec<Chunk>> {
         let reader = Reader::new(&source, budget, self.sizes)?;
-        reader.run(chunks::list(&reader, self))
+        reader.run(chunks::list(&reader, &self.layout, &self.shape, &self.most))
     }
 
     /// Reads all its items, in row-major order and in the file's byte order, on this thread.
@@ -183,7 +183,7 @@ impl Dataset {
             items.chunks_exact_mut(fill.len()).for_each(|item| item.copy_from_slice(fill));
         }
         let Layout::Chunked(chunking) = &self.layout else { return Ok(items) };
-        let chunks = chunks::list(reader, self).await?;
+        let chunks = chunks::list(reader, &self.layout, &self.shape, &self.most).await?;
         reader.budget.charge(chunking.len.saturating_mul(chunks.len().max(1) as u64))?;
         let stored = chunks
             .iter()

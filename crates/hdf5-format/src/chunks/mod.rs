@@ -11,7 +11,7 @@ use crate::error::bail;
 use crate::layout::Index;
 use crate::reader::Reader;
 use crate::structures::{old_tree_leaves, tree_records};
-use crate::{Chunking, Dataset, Layout, Result};
+use crate::{Chunking, Layout, Result};
 
 /// A chunk that was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +47,8 @@ impl Entry {
 
 struct Listing<'l> {
     reader: &'l Reader<'l>,
-    dataset: &'l Dataset,
+    shape: &'l [u64],
+    most: &'l [Option<u64>],
     chunking: &'l Chunking,
     chunks: Vec<Chunk>,
 }
@@ -57,7 +58,7 @@ impl Listing<'_> {
     fn add(&mut self, cell: &[u64], Entry { address, filtered }: Entry) -> Result<()> {
         self.reader.budget.charge(32)?;
         let (mut number, (len, mut mask)) = (0, filtered.unwrap_or((self.chunking.len, 0)));
-        for ((&index, &len), &step) in cell.iter().zip(self.dataset.shape()).zip(&self.chunking.shape) {
+        for ((&index, &len), &step) in cell.iter().zip(self.shape).zip(&self.chunking.shape) {
             if index >= len.div_ceil(step) {
                 return Ok(());
             }
@@ -72,7 +73,7 @@ impl Listing<'_> {
 
     /// Arrays count cells by the shape that the dataset may grow to, with an endless axis as the slowest.
     fn add_counted(&mut self, entries: impl IntoIterator<Item = (u64, Entry)>) -> Result<()> {
-        let (most, steps) = (&self.dataset.most, &self.chunking.shape);
+        let (most, steps) = (self.most, &self.chunking.shape);
         let (slowest, mut cell) = (most.iter().position(Option::is_none).unwrap_or(0), vec![0; most.len()]);
         entries.into_iter().try_for_each(|(mut position, entry)| {
             for axis in (0..most.len()).rev().filter(|&axis| axis != slowest) {
@@ -90,7 +91,7 @@ impl Listing<'_> {
         match chunking.index {
             Index::Single(filtered) => self.add_counted([(0, Entry { address, filtered })]),
             Index::Implicit => {
-                let counts = self.dataset.most.iter().zip(&chunking.shape);
+                let counts = self.most.iter().zip(&chunking.shape);
                 let count = counts.fold(1u64, |count, (most, &step)| {
                     count.saturating_mul(most.unwrap_or(u64::MAX).div_ceil(step))
                 });
@@ -122,10 +123,15 @@ impl Listing<'_> {
     }
 }
 
-/// Sorted by number.
-pub(crate) async fn list(reader: &Reader<'_>, dataset: &Dataset) -> Result<Vec<Chunk>> {
-    let Layout::Chunked(chunking) = dataset.layout() else { return Ok(Vec::new()) };
-    let mut listing = Listing { reader, dataset, chunking, chunks: Vec::new() };
+/// Of an array of `shape` that may grow to `most`, sorted by number.
+pub(crate) async fn list(
+    reader: &Reader<'_>,
+    layout: &Layout,
+    shape: &[u64],
+    most: &[Option<u64>],
+) -> Result<Vec<Chunk>> {
+    let Layout::Chunked(chunking) = layout else { return Ok(Vec::new()) };
+    let mut listing = Listing { reader, shape, most, chunking, chunks: Vec::new() };
     listing.read().await?;
     listing.chunks.sort_unstable_by_key(|chunk| chunk.number);
     if listing.chunks.windows(2).any(|pair| pair[0].number == pair[1].number) {

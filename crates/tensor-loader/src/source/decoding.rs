@@ -131,7 +131,7 @@ impl Decoding {
 
     /// How many threads a window of `len` bytes is worth. Only one that is much of the call leaves any idle.
     pub(crate) fn threads_for(&self, len: usize) -> usize {
-        const SMALLEST_SHARED: usize = if cfg!(test) { 0 } else { 8 << 20 };
+        const SMALLEST_SHARED: usize = if cfg!(test) { 1 } else { 8 << 20 };
         let (threads, total) = self.share;
         let share = (len as u64).saturating_mul(threads as u64).saturating_add(total / 2) / total.max(1);
         if len < SMALLEST_SHARED { 1 } else { (share.min(threads as u64) as usize).max(1) }

@@ -37,7 +37,7 @@ impl ChunkCodec for Copying {
 fn counting(shape: &[usize], chunk_shape: &[usize], variants: &[u32]) -> (View, Vec<u32>, Arc<Copying>) {
     let (context, codec) = (Arc::<Context>::default(), Arc::<Copying>::default());
     let mut grid = Grid::new(DType::UInt32, shape, chunk_shape).unwrap();
-    grid.big_endian = variants.len() % 2 == 0;
+    grid.big_endian = variants.len().is_multiple_of(2);
     grid.background = Some(View::repeating(&context, DType::UInt32, shape, &FILL.to_le_bytes()).unwrap());
     let (mut expected, mut chunks) = (vec![FILL; shape.iter().product()], Vec::new());
     for (number, &variant) in (0..grid.counts().iter().product()).zip(variants.iter().cycle()) {
