@@ -176,7 +176,16 @@ impl<'m> Mover<'m> {
                 let is_wide = matches!(array.extra.as_deref(), Some(Extra::LeftWide));
                 if is_wide { arrays::left_wide(rows.view) } else { rows }
             }
-            Form::Norm if offset != 0.0 => arrays::widened(self.context, &array, -offset)?,
+            Form::Norm if offset != 0.0 => {
+                let exact = arrays::widened(self.context, &array, -offset)?;
+                // An earlier cast holds for the difference, and no longer for the sum.
+                match array.extra.as_deref() {
+                    Some(&Extra::Rounded { is_provisional, .. }) => {
+                        exact.rounded(array.view.dtype(), is_provisional)?
+                    }
+                    _ => exact,
+                }
+            }
             _ => array,
         };
         self.moved.insert(hub, array);
