@@ -10,6 +10,7 @@ use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use tensor_loader::{Change, DiffOptions, Inventory, Number, Pairing, Skipped, natural_order};
 
 use crate::open::{self, Input};
+use crate::tensor::Tensor;
 use crate::weights::Weights;
 use crate::{dtype, interrupt, package, remote};
 
@@ -32,6 +33,14 @@ impl Weights {
     fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let all = statistics(py, &self.inner.tensors().collect::<Vec<_>>())?;
         self.inner.names().zip(all).filter_map(|(name, found)| Some((name, found?))).into_py_dict(py)
+    }
+}
+
+#[pymethods]
+impl Tensor {
+    /// The range and the mean of its elements, from one pass. `None` if it has no data, or no numbers.
+    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Ok(statistics(py, std::slice::from_ref(&self.inner))?.remove(0))
     }
 }
 
@@ -119,7 +128,7 @@ pub(crate) fn scan<'py>(
 }
 
 /// For each tensor its `Statistics`, if it has numbers.
-pub(crate) fn statistics<'py>(
+fn statistics<'py>(
     py: Python<'py>,
     tensors: &[tensor_loader::Tensor],
 ) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {

@@ -9,7 +9,7 @@ use crate::block::{self, Block};
 use crate::error::exception;
 use crate::history::History;
 use crate::index::{self, Selection};
-use crate::{dtype, interrupt, measure};
+use crate::{dtype, interrupt};
 
 /// Reading this much from a local file is over before anyone could interrupt it, so it starts no thread.
 const BRIEF_READ: usize = 4 << 20;
@@ -168,11 +168,6 @@ impl Tensor {
             ("transpose", (first, second)),
             self.inner.transpose(self.axis(first)?, self.axis(second)?),
         )
-    }
-
-    /// The range and the mean of its elements, from one pass. `None` if it has no data, or no numbers.
-    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        Ok(measure::statistics(py, std::slice::from_ref(&self.inner))?.remove(0))
     }
 
     /// The elements as row-major, little-endian bytes.

@@ -78,6 +78,7 @@ def run(programs, folder, arguments):
 def provided(folder, recipe):
     """`folder` with copies of the inputs that `recipe` names."""
     folder.mkdir()
+    torch.manual_seed(0)
     for name, fixture in INPUTS.items():
         if re.search(rf"""[ "']{re.escape(name)}([/:"' ]|$)""", recipe):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -91,7 +92,22 @@ def provided(folder, recipe):
         (folder / "adapter/adapter_config.json").write_text(
             json.dumps({"peft_type": "LORA", "r": 2, "lora_alpha": 4})
         )
+    if (folder / "llama").exists():
+        widen(folder / "llama")
     return folder
+
+
+def widen(llama):
+    """Makes its rows as long as a block of llama.cpp."""
+    config = json.loads((llama / "config.json").read_text())
+    sizes = dict.fromkeys(["hidden_size", "intermediate_size"], 256)
+    wider = {config[key]: size for key, size in sizes.items()}
+    tensors = {
+        name: torch.randn([wider.get(length, length) for length in tensor.shape]).bfloat16()
+        for name, tensor in tensor_loader.open(llama).items()
+    }
+    safetensors.torch.save_file(tensors, llama / "model.safetensors")
+    (llama / "config.json").write_text(json.dumps(config | sizes))
 
 
 def contents(folder):
