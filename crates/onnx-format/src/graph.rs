@@ -1,5 +1,7 @@
 //! Graphs and functions as the file nests them.
 
+use std::sync::Arc;
+
 use protoview::{Field, Reader, Repeated, Wire};
 
 use crate::node::{Node, Number};
@@ -11,6 +13,8 @@ pub(crate) struct Graph {
     pub(crate) initializers: Vec<Tensor>,
     pub(crate) sparse_initializers: Vec<Tensor>,
     pub(crate) nodes: Vec<(Node, Vec<Attribute>)>,
+    pub(crate) inputs: Vec<Arc<str>>,
+    pub(crate) outputs: Vec<Arc<str>>,
 }
 
 /// An attribute that holds arrays.
@@ -37,6 +41,8 @@ impl Graph {
         reader.message(message, |reader, field| match field.number {
             1 => self.read_node(reader, &field),
             5 => tensor(reader, &field).map(|tensor| self.initializers.push(tensor)),
+            11 => reader.each(&field, 1, |reader, name| add_name(reader, &name, &mut self.inputs)),
+            12 => reader.each(&field, 1, |reader, name| add_name(reader, &name, &mut self.outputs)),
             15 => sparse_tensor(reader, &field).map(|tensor| self.sparse_initializers.push(tensor)),
             _ => Ok(()),
         })
@@ -47,7 +53,7 @@ impl Graph {
         reader.message(message, |reader, field| {
             match field.number {
                 1 => node.inputs.push(reader.text(&field)?),
-                2 if node.output.is_none() => node.output = Some(reader.text(&field)?.into()),
+                2 => add_name(reader, &field, &mut node.outputs)?,
                 4 => node.op_type = reader.text(&field)?,
                 5 => attributes.extend(Attribute::read(reader, &field, &mut node)?),
                 7 => node.domain = reader.text(&field)?,
@@ -68,6 +74,8 @@ impl Function {
         reader.message(message, |reader, field| {
             match field.number {
                 1 => this.name = reader.text(&field)?,
+                4 => add_name(reader, &field, &mut this.body.inputs)?,
+                5 => add_name(reader, &field, &mut this.body.outputs)?,
                 7 => this.body.read_node(reader, &field)?,
                 10 => this.domain = reader.text(&field)?,
                 11 => this.defaults.extend(Attribute::read(reader, &field, &mut Node::default())?),
@@ -77,6 +85,10 @@ impl Function {
         })?;
         Ok(this)
     }
+}
+
+fn add_name(reader: &mut Reader<'_>, field: &Field, names: &mut Vec<Arc<str>>) -> Result<()> {
+    reader.text(field).map(|name| names.push(name.into()))
 }
 
 fn tensor(reader: &mut Reader<'_>, message: &Field) -> Result<Tensor> {
@@ -135,15 +147,17 @@ impl Attribute {
             }
             Ok(())
         })?;
+        this.graphs.extend(graph);
         if is_reference {
             node.numbers.push((this.name, Number::OfCaller));
-            return Ok(None);
+            // Outside a function, a runtime ignores the reference and runs the graphs.
+            return Ok((!this.graphs.is_empty()).then(|| Self { graphs: this.graphs, ..Self::default() }));
         }
         let number = spelled.int.map(Number::Int).or(spelled.float.map(Number::Float));
         node.numbers.extend(number.map(|number| (this.name.clone(), number)));
         this.tensors.extend(dense.map(|draft| draft.finish()).transpose()?);
         this.tensors.extend(sparse.map(|draft| draft.finish()).transpose()?);
-        this.graphs.extend(graph);
+
         this.spelled = spelled.tensor(reader, &this.name)?.map(Box::new);
         Ok((!this.tensors.is_empty() || !this.graphs.is_empty() || this.spelled.is_some()).then_some(this))
     }

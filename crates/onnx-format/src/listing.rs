@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::graph::{Attribute, Function, Graph};
 use crate::node::Node;
-use crate::quantization::{self, Claims};
+use crate::quantization::{self, Claims, Flow, Place};
 use crate::{Operator, Origin, Tensor};
 
 /// Operators whose output has only elements of their first input.
@@ -36,6 +36,7 @@ pub(crate) struct Listing {
     pub(crate) tensors: Vec<Tensor>,
     pub(crate) operators: BTreeSet<Operator>,
     pub(crate) claims: Claims,
+    pub(crate) flow: Flow,
     /// The names of the current graph, and before them those of the graphs around it.
     scopes: Vec<HashMap<Arc<str>, Stored>>,
     prefix: Option<Arc<str>>,
@@ -43,8 +44,12 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    /// Nodes are sorted, so each input is known by the time that it is used.
-    pub(crate) fn add_graph(&mut self, graph: Graph) {
+    /// Nodes are sorted, so each input is known by the time that it is used. `owner` is the node or the function
+    /// whose body it is.
+    pub(crate) fn add_graph(&mut self, graph: Graph, owner: Option<Place>) {
+        if let Some(owner) = owner {
+            self.flow.add_body(owner, &graph.inputs, &graph.outputs);
+        }
         self.scopes.push(HashMap::new());
         for tensor in graph.initializers.into_iter().chain(graph.sparse_initializers) {
             let name = tensor.name[1].clone();
@@ -52,8 +57,9 @@ impl Listing {
         }
         for (node, attributes) in graph.nodes {
             let is_constant = node.is_standard() && node.op_type == "Constant";
+            let place = self.flow.add_node(&node);
             for attribute in attributes {
-                self.add_attribute(attribute, node.output.as_ref(), is_constant);
+                self.add_attribute(attribute, place, node.outputs.first(), is_constant);
             }
             let found = quantization::of_node(self, &node);
             self.claims.extend(found);
@@ -64,17 +70,24 @@ impl Listing {
     }
 
     pub(crate) fn add_function(&mut self, function: Function) {
+        let place = self.flow.enter_function(&function);
         self.prefix = Some(function.name.into());
-        function.defaults.into_iter().for_each(|default| self.add_attribute(default, None, false));
-        self.add_graph(function.body);
+        function.defaults.into_iter().for_each(|default| self.add_attribute(default, place, None, false));
+        self.add_graph(function.body, Some(place));
     }
 
     pub(crate) fn add_training(&mut self, graph: Graph) {
         (self.prefix, self.is_training) = (Some("training_info".into()), true);
-        self.add_graph(graph);
+        self.add_graph(graph, None);
     }
 
-    fn add_attribute(&mut self, attribute: Attribute, output: Option<&Arc<str>>, is_constant: bool) {
+    fn add_attribute(
+        &mut self,
+        attribute: Attribute,
+        owner: Place,
+        output: Option<&Arc<str>>,
+        is_constant: bool,
+    ) {
         let (origin, key) = if is_constant {
             (Origin::Constant, None)
         } else {
@@ -84,11 +97,12 @@ impl Listing {
         for tensor in attribute.tensors.into_iter().chain(spelled) {
             self.add(tensor, origin, output.cloned(), key.clone());
         }
-        attribute.graphs.into_iter().for_each(|graph| self.add_graph(graph));
+        attribute.graphs.into_iter().for_each(|graph| self.add_graph(graph, Some(owner)));
     }
 
     fn add(&mut self, tensor: Tensor, origin: Origin, value: Option<Arc<str>>, key: Option<Arc<str>>) {
         if key.is_none() {
+            self.flow.add_tensor(value.as_deref().unwrap_or_default(), self.tensors.len(), &tensor);
             self.define(value.clone(), Stored { position: self.tensors.len(), is_rearranged: false });
         }
         let origin = if self.is_training { Origin::Training } else { origin };
@@ -109,7 +123,7 @@ impl Listing {
             && let Some(mut stored) = node.input(0).and_then(|name| self.find(name))
         {
             stored.is_rearranged |= is_rearranging;
-            self.define(node.output.clone(), stored);
+            self.define(node.outputs.first().cloned(), stored);
         }
     }
 

@@ -49,9 +49,15 @@ impl Operator {
             "com.microsoft.nchwc",
             "com.ms.internal.nhwc",
         ];
+        DOMAINS.contains(&&*self.domain) && !self.is_known_to_call_out()
+    }
+
+    /// A runtime prefers its own operator to a function of the same name, so defining one does not replace these.
+    fn is_known_to_call_out(&self) -> bool {
+        const EXTENSIONS: [&str; 2] = ["ai.onnx.contrib", "com.microsoft.extensions"];
         // These call Python or PyTorch, or load a program that was compiled for an accelerator.
         const CALLING: [&str; 5] = ["ATen", "EPContext", "PythonOp", "PythonOpGrad", "TritonOp"];
-        DOMAINS.contains(&&*self.domain) && !CALLING.contains(&&*self.name)
+        CALLING.contains(&&*self.name) || EXTENSIONS.contains(&&*self.domain)
     }
 }
 
@@ -82,14 +88,17 @@ impl Model {
             Ok(())
         })?;
         let mut listing = Listing::default();
-        listing.add_graph(graph.ok_or_else(|| Error::malformed("truncated: the model has no graph"))?);
+        listing.flow.declare(&functions);
+        listing.add_graph(graph.ok_or_else(|| Error::malformed("truncated: the model has no graph"))?, None);
         let defined: Vec<_> = functions
             .iter()
             .map(|it| Operator { domain: it.domain.clone(), name: it.name.clone() })
+            .filter(|function| !function.is_known_to_call_out())
             .collect();
         functions.into_iter().for_each(|function| listing.add_function(function));
         listing.add_training(training);
         defined.iter().for_each(|function| _ = listing.operators.remove(function));
+        listing.claims.extend(listing.flow.lost_codes());
         let (quantizations, operators) = (listing.claims.finish(), listing.operators.into_iter().collect());
         Ok(Self { tensors: listing.tensors, quantizations, operators, ..model })
     }

@@ -6,8 +6,7 @@ pub(crate) struct Node {
     pub(crate) op_type: String,
     pub(crate) domain: String,
     pub(crate) inputs: Vec<String>,
-    /// The first.
-    pub(crate) output: Option<Arc<str>>,
+    pub(crate) outputs: Vec<Arc<str>>,
     pub(crate) numbers: Vec<(String, Number)>,
 }
 

@@ -1,10 +1,12 @@
 //! Which tensors are codes, and how the graph turns them into real values.
 
+mod flow;
 mod operand;
 mod operators;
 
 use std::collections::BTreeMap;
 
+pub(crate) use self::flow::{Flow, Place};
 use self::operand::Operand;
 use self::operators::{Rule, rules};
 use crate::listing::Listing;

@@ -89,3 +89,59 @@ fn zero_point_of_an_embedding_is_found_under_any_name() {
     let zero = found.scheme.as_ref().unwrap().zero_point.unwrap();
     assert_eq!(model.tensors[zero].name(), "Embed.weight_zero_point");
 }
+
+/// A message of fields that hold bytes.
+fn message(fields: &[(u16, &[u8])]) -> Vec<u8> {
+    let varint = |number: usize| [number as u8 | 128, (number >> 7) as u8];
+    let field = |&(number, bytes): &(u16, &[u8])| {
+        [&varint(usize::from(number) << 3 | 2)[..], &varint(bytes.len()), bytes].concat()
+    };
+    fields.iter().flat_map(field).collect()
+}
+
+/// A node as a field of a graph (1) or of a function (7). `more` are further fields of the node.
+fn node(number: u16, operator: &str, inputs: &[&str], output: &str, more: &[(u16, &[u8])]) -> Vec<u8> {
+    let inputs = inputs.iter().map(|name| (1, name.as_bytes()));
+    let fields: Vec<_> = inputs
+        .chain([(2, output.as_bytes()), (4, operator.as_bytes())])
+        .chain(more.iter().copied())
+        .collect();
+    message(&[(number, &message(&fields))])
+}
+
+/// An initializer of two `int8`.
+fn pair(name: &str) -> Vec<u8> {
+    message(&[(5, &[vec![0x08, 2, 0x10, 3], message(&[(8, name.as_bytes()), (9, &[1, 2])])].concat())])
+}
+
+#[test]
+fn codes_that_reach_their_operator_indirectly_are_not_plain() {
+    let decode = |number, codes| node(number, "DequantizeLinear", &[codes, "scale"], "real", &[]);
+    let function = [message(&[(1, b"Decode"), (4, b"x"), (5, b"real")]), decode(7, "x")].concat();
+    let branch = [pair("in_branch"), message(&[(12, &message(&[(1, b"in_branch")]))])].concat();
+    let graph = [
+        ["argument", "left", "right", "mask", "zero"].map(pair).concat(),
+        node(1, "Decode", &["argument"], "a", &[]),
+        node(1, "Concat", &["left", "right"], "joined", &[]),
+        decode(1, "joined"),
+        node(1, "If", &["flag"], "chosen", &[(5, &message(&[(1, b"then_branch"), (6, &branch)]))]),
+        decode(1, "chosen"),
+        // What only goes into an activation is no code.
+        node(1, "Cast", &["mask"], "floats", &[]),
+        node(1, "QuantizeLinear", &["floats", "scale", "zero"], "activation", &[]),
+        decode(1, "activation"),
+    ];
+    let model = Model::parse(&*message(&[(7, &graph.concat()), (25, &function)])).unwrap();
+    let names: Vec<_> = model.quantizations.iter().map(|found| model.tensors[found.codes].name()).collect();
+    assert_eq!(names, ["argument", "left", "right", "in_branch"]);
+    assert!(model.quantizations.iter().all(|found| found.scheme.is_err()));
+}
+
+#[test]
+fn operator_is_hidden_neither_by_a_function_nor_by_a_reference() {
+    let branch = message(&[(1, b"then_branch"), (6, &node(1, "PythonOp", &[], "b", &[])), (21, b"outer")]);
+    let graph = [node(1, "EPContext", &[], "a", &[]), node(1, "If", &[], "c", &[(5, &branch)])].concat();
+    let model = Model::parse(&*message(&[(7, &graph), (25, &message(&[(1, b"EPContext")]))])).unwrap();
+    let foreign = model.operators.iter().filter(|operator| !operator.is_built_in());
+    assert_eq!(foreign.map(|operator| &operator.name).collect::<Vec<_>>(), ["EPContext", "PythonOp"]);
+}
