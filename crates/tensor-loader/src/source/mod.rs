@@ -21,7 +21,7 @@ pub(crate) mod memory;
 mod ranged;
 mod reader;
 mod region;
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+#[cfg(any(feature = "onnx", feature = "orbax", feature = "tensorflow"))]
 mod skimmer;
 mod storage;
 mod sum;
@@ -43,7 +43,7 @@ pub(crate) use map::PAGE;
 pub(crate) use ranged::{IsStopped, REQUEST};
 pub(crate) use reader::parse_stream;
 pub(crate) use region::Region;
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+#[cfg(any(feature = "onnx", feature = "orbax", feature = "tensorflow"))]
 pub(crate) use skimmer::Skimmer;
 pub(crate) use storage::{Framing, Packed, Storage, Unpacked};
 pub(crate) use sum::Sum;

@@ -58,6 +58,7 @@ impl Skimmer {
     }
 
     /// For a parser that knows where it will read, and so needs no guesses.
+    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
     pub(crate) fn expect(&mut self, ranges: impl Iterator<Item = Range<usize>>) -> Result<()> {
         self.bytes_for_guesses = 0;
         self.file.expect(ranges)

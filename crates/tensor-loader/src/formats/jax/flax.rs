@@ -1,14 +1,15 @@
 //! Flax's MessagePack.
 
-use orbax_format::Scalar;
-use orbax_format::flax::{Array, Leaf, Tree};
+use std::io;
 
-use super::ahead::Headers;
+use orbax_format::Scalar;
+use orbax_format::flax::{Array, Leaf, ReadAt, Tree};
+
 use super::leaves::{add_array, at_keys, value_of};
 use super::{convert_error, size, sizes};
 use crate::catalog::{Builder, Value};
 use crate::formats::open::Surroundings;
-use crate::source::{Region, Storage};
+use crate::source::{Region, Skimmer, Storage};
 use crate::view::View;
 use crate::{DType, Result};
 
@@ -17,8 +18,18 @@ const PLACEHOLDER: &str = "PLACEHOLDER://";
 /// MessagePack that has no array among so many leaves is some other program's.
 const MOST_PROBED: usize = 1 << 16;
 
-fn tree(file: &Region) -> Result<Tree<Headers>> {
-    Tree::new(Headers::new(file)).map_err(|error| convert_error(file.context(), error))
+impl ReadAt for Skimmer {
+    fn size(&mut self) -> io::Result<u64> {
+        Ok(self.len() as u64)
+    }
+
+    fn read_at(&mut self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.at(size(offset), out.len()).map(|bytes| out.copy_from_slice(bytes)).map_err(io::Error::other)
+    }
+}
+
+fn tree(file: &Region) -> Result<Tree<Skimmer>> {
+    Tree::new(Skimmer::new(file)?).map_err(|error| convert_error(file.context(), error))
 }
 
 /// Whether the tree has an array, or stands for one.

@@ -1,6 +1,5 @@
 //! What JAX's libraries save: Flax's MessagePack, and Orbax's folders of zarr arrays.
 
-mod ahead;
 pub(super) mod flax;
 mod keys;
 mod leaves;
