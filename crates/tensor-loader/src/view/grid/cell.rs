@@ -19,6 +19,9 @@ const CACHED_BLOCK: usize = 256 << 10;
 /// The elements of a window, which several threads may fill.
 pub(super) type Out<'o> = Mutex<&'o mut [u8]>;
 
+/// A window with its elements.
+pub(super) type Part<'w, 'o> = (&'w [Range<usize>], &'o mut [u8]);
+
 pub(super) struct Cell<'c> {
     grid: &'c Grid,
     window: &'c [Range<usize>],
@@ -59,6 +62,25 @@ impl<'c> Cell<'c> {
         let (width, strides) = (self.grid.dtype.size(), row_major_strides(&window::shape(self.window)));
         let extent = Extent::new(&window::relative(part, self.window), &strides, width);
         extent.is_contiguous(width).then(|| extent.start..extent.start + extent.span(width))
+    }
+
+    /// Cuts the elements of a window into a window for each of its `cells`, unless those interleave.
+    pub(super) fn divide<'o>(
+        cells: &'c [Self],
+        out: &'o mut [u8],
+    ) -> Result<Vec<Part<'c, 'o>>, &'o mut [u8]> {
+        let Some(places) = cells.iter().map(|cell| cell.place_of(&cell.common)).collect::<Option<Vec<_>>>()
+        else {
+            return Err(out);
+        };
+        let (mut rest, mut passed, mut parts) = (out, 0, Vec::new());
+        for (cell, place) in cells.iter().zip(places) {
+            let own;
+            (own, rest) = rest[place.start - passed..].split_at_mut(place.len());
+            passed = place.end;
+            parts.push((&*cell.common, own));
+        }
+        Ok(parts)
     }
 
     /// Whether the decoded chunk, as it is, is a part of the window.

@@ -16,6 +16,9 @@ use crate::{Limit, Result};
 /// A chunk that is asked for out of order more often than this is decoded whole, and held.
 const MAX_PASSES: u32 = 2;
 
+/// Smaller chunks are not worth a lock each.
+const SMALLEST_APART: usize = if cfg!(test) { 0 } else { 16 << 10 };
+
 type List = Box<dyn Fn() -> Result<Vec<Chunk>> + Send + Sync>;
 
 pub(super) struct Chunked {
@@ -138,13 +141,22 @@ impl Recipe for Chunked {
         let own = Decoding::default();
         let decoding = fetched.decoding.unwrap_or(&own);
         let threads = decoding.threads_for(out.len());
-        let (filling, busy) =
-            (Filling { window, fetched, decoding, out: Mutex::new(out) }, Mutex::new(Vec::new()));
+        // A chunk is decoded into its place under the lock of its window, so threads need a window for each chunk.
+        let cell = |(chunk, _): &&(Chunk, Way)| Cell::new(&self.grid, chunk.number, window);
+        let is_shared = threads > 1 && self.grid.chunk_len > SMALLEST_APART;
+        let cells: Vec<_> = if is_shared { chunks.iter().map(cell).collect() } else { Vec::new() };
+        let parts = if is_shared { Cell::divide(&cells, out) } else { Err(out) };
+        let parts = parts.unwrap_or_else(|out| vec![(window, out)]).into_iter();
+        let fillings: Vec<_> =
+            parts.map(|(window, out)| Filling { window, fetched, decoding, out: Mutex::new(out) }).collect();
+        let (tasks, busy) =
+            (Vec::from_iter(chunks.into_iter().zip(fillings.iter().cycle())), Mutex::new(Vec::new()));
         // Threads whose windows share chunks each decode some, instead of all waiting for the same one.
-        threads::try_map(&chunks, threads, |&chunk| {
-            self.take(chunk, &filling, false).map(|is_taken| lock(&busy).extend((!is_taken).then_some(chunk)))
+        threads::try_map(&tasks, threads, |&(chunk, filling)| {
+            self.take(chunk, filling, false)
+                .map(|is_taken| lock(&busy).extend((!is_taken).then_some((chunk, filling))))
         })?;
-        lock(&busy).iter().try_for_each(|chunk| self.take(chunk, &filling, true).map(drop))?;
+        lock(&busy).iter().try_for_each(|(chunk, filling)| self.take(chunk, filling, true).map(drop))?;
         own.finish()
     }
 
