@@ -8,6 +8,7 @@ use tensorflow_format::graph::{self, Data, Graph};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let _ = (graph::is_graph(input), graph::is_keras_metadata(input), graph::layer_settings(input));
+    let _ = graph::is_meta_graph(input).then(|| Graph::parse_meta_graph(input));
     let parsed =
         if graph::is_saved_model(input) { Graph::parse_saved_model(input) } else { Graph::parse(input) };
     for constant in parsed.iter().flat_map(|graph| &graph.constants) {

@@ -143,7 +143,15 @@ static ROWS: &[Row] = &[
             with!("tensorflow", super::tensorflow::graph::read),
         )
         .yields(),
-    Row::new(Format::TfLite)
+    Row::new(Format::GraphDef)
+.probed(
+|head| matches!(head, [0x0a, rest @ ..] if after_length(rest) == Some(0x12)),
+with!("tensorflow", super::tensorflow::saved_model::probe_meta_graph),
+with!("tensorflow", super::tensorflow::saved_model::read_meta_graph),
+)
+.only_points()
+.yields(),
+Row::new(Format::TfLite)
         .file(|head| head.get(4..8) == Some(b"TFL3"), with!("tensorflow", super::tensorflow::lite::read))
         .yields(),
     Row::new(Format::Onnx)

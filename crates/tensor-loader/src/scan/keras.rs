@@ -56,8 +56,33 @@ const PACKAGES: &[&str] = &[
 ];
 const AT_THE_TOP: &[&str] = &["Function", "Model", "Sequential"];
 /// The functions without an underscore that Keras says are from `builtins`. All of Python's own lack one too.
-const ACTIVATIONS: &[&str] = &[
-    "elu", "gelu", "linear", "mish", "relu", "relu6", "selu", "sigmoid", "silu", "softmax", "swish", "tanh",
+const ONE_WORD: &[&str] = &[
+    "celu",
+    "ctc",
+    "dice",
+    "elu",
+    "exponential",
+    "gelu",
+    "glu",
+    "hinge",
+    "huber",
+    "linear",
+    "mish",
+    "poisson",
+    "relu",
+    "relu6",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "softsign",
+    "sparsemax",
+    "squareplus",
+    "swish",
+    "tanh",
+    "threshold",
+    "tversky",
 ];
 
 /// Whether JSON with this text, or this start, may describe a model.
@@ -87,8 +112,14 @@ pub(super) fn code(text: &[u8]) -> Result<Vec<String>> {
 
 fn suspect(object: &Map<String, Value>) -> Option<String> {
     let (class, config) = (object.get("class_name")?.as_str()?, object.get("config")?);
-    if RUN_CODE.contains(&class) {
-        return Some(format!("keras.layers.{}", if class == "__lambda__" { "Lambda" } else { class }));
+    let name = config.as_str().filter(|_| class == "function").unwrap_or(class);
+    if RUN_CODE.contains(&name) {
+        return Some(format!("keras.layers.{}", if name == "__lambda__" { "Lambda" } else { name }));
+    }
+    // This is how Keras 2 marks the bytecode of a function, also in the wrappers of recurrent cells.
+    if config.as_object().into_iter().flatten().any(|(key, kind)| key.ends_with("_type") && kind == "lambda")
+    {
+        return Some(format!("keras.layers.{class}, which holds a lambda"));
     }
     if CALL_BY_NAME.contains(&class) {
         let function = config["function"].as_str().unwrap_or_default();
@@ -101,7 +132,6 @@ fn suspect(object: &Map<String, Value>) -> Option<String> {
     if config["vocabulary"].is_string() {
         return Some(format!("keras.layers.{class}, which reads its vocabulary from a path"));
     }
-    let name = config.as_str().filter(|_| class == "function").unwrap_or(class);
     // Without a module, a name is looked up among what Keras has and what its caller has registered.
     let module = object.get("module")?.as_str()?;
     (!is_harmless(module, name)).then(|| format!("{module}.{name}"))
@@ -116,9 +146,7 @@ fn is_harmless(module: &str, name: &str) -> bool {
             PACKAGES.contains(&package) && (has_functions || name.starts_with(char::is_uppercase))
         }
         (Some("keras" | "tf_keras"), None) => AT_THE_TOP.contains(&name) || name.ends_with("Policy"),
-        (Some("builtins"), None) => {
-            ACTIVATIONS.contains(&name) || name.contains('_') && !name.starts_with('_')
-        }
+        (Some("builtins"), None) => ONE_WORD.contains(&name) || name.contains('_') && !name.starts_with('_'),
         _ => false,
     }
 }
@@ -148,6 +176,9 @@ mod tests {
             found("null", "TFOpLambda", r#"{"function": "io.write_file"}"#),
             "tensorflow.io.write_file"
         );
+        assert_eq!(found("\"builtins\"", "function", "\"huber\""), "");
+        assert_eq!(found("\"keras.layers\"", "function", "\"TFSMLayer\""), "keras.layers.TFSMLayer");
+        assert!(found("null", "ResidualWrapper", r#"{"residual_fn_type": "lambda"}"#).contains("lambda"));
         assert!(found("\"keras.layers\"", "StringLookup", r#"{"vocabulary": "a"}"#).contains("path"));
     }
 }

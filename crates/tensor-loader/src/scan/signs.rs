@@ -67,13 +67,30 @@ fn extension(name: &str) -> String {
     name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default()
 }
 
+fn is_text(head: &[u8]) -> bool {
+    !head.contains(&0) && str::from_utf8(head).is_ok()
+}
+
+/// Whether a file of no known format has a name under which a runtime loads a graph, whose operators may run code.
+pub(super) fn is_in_place_of_graph(path: &str, head: &[u8]) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    let is_graph = match &*extension(name) {
+        "onnx" | "ort" | "tflite" => true,
+        "pb" => name != "fingerprint.pb",
+        "pbtxt" => matches!(name, "saved_model.pbtxt" | "graph.pbtxt"),
+        "meta" => !is_text(head),
+        _ => false,
+    };
+    is_graph && !name.starts_with("._")
+}
+
 /// Whether a file of no known format stands where weights should be.
 pub(super) fn is_in_place_of_weights(name: &str, head: &[u8]) -> bool {
     // Many programs keep raw data in `.bin` files, but none keeps text there.
-    let is_text = !head.contains(&0) && str::from_utf8(head).is_ok();
-    let is_raw_data = extension(name) == "bin" && !is_text && !name.starts_with("pytorch_model");
+    let is_raw_data = extension(name) == "bin" && !is_text(head) && !name.starts_with("pytorch_model");
     // macOS keeps a file's attributes in another, whose name starts like this.
     Expect::of_file(name) == Expect::Weights && !is_raw_data && !name.starts_with("._")
+        || is_in_place_of_graph(name, head)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

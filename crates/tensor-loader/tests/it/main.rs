@@ -21,6 +21,7 @@ mod gguf_reading;
 mod gguf_writing;
 #[cfg(all(feature = "onnx", feature = "tensorflow"))]
 mod graphs;
+mod hidden_code;
 mod honest_limits;
 mod hostile;
 mod integrity;

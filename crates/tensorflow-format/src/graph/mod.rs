@@ -76,9 +76,22 @@ pub fn is_saved_model(head: &[u8]) -> bool {
     meta_graph.is_some_and(|inner| first_message(inner, 1).is_some() || first_message(inner, 2).is_some())
 }
 
+/// Whether a file that starts with `head` is a `.meta` file: a meta graph, which first lists the operators that it uses.
+pub fn is_meta_graph(head: &[u8]) -> bool {
+    let name = [1, 2, 1, 1].into_iter().try_fold(head, first_message);
+    name.is_some_and(|name| !name.is_empty() && name.iter().all(u8::is_ascii_graphic))
+}
+
 fn first_message(bytes: &[u8], number: u32) -> Option<&[u8]> {
     let (field, contents) = leading_fields(bytes).next()??;
     (field.number == number && matches!(field.value, Value::Bytes(_))).then_some(contents)
+}
+
+/// What a `NodeDef` adds to [`Graph::operators`].
+pub(crate) fn operators_of_node(mut node: &[u8]) -> Result<BTreeSet<String>> {
+    let (mut reader, mut graph) = (Reader::new(&mut node), Graph::default());
+    let whole = reader.whole();
+    graph.read_node(&mut reader, whole).map(|()| graph.operators)
 }
 
 impl Graph {
@@ -100,19 +113,33 @@ impl Graph {
     pub fn parse_saved_model(mut input: impl Input) -> Result<Self> {
         let (mut reader, mut graph) = (Reader::new(&mut input), Self::default());
         reader.fields(reader.whole(), |reader, meta_graph| match meta_graph.number {
-            2 => reader.message(&meta_graph, |reader, field| match field.number {
-                2 => graph.read(field.range()?, reader),
-                7 => reader.each(&field, 1, |reader, object| graph.read_object(reader, &object)),
-                _ => Ok(()),
-            }),
+            2 => graph.read_meta_graph(meta_graph.range()?, reader),
             _ => Ok(()),
         })?;
         Ok(graph)
     }
 
+    /// The same for the `.meta` file beside a checkpoint.
+    ///
+    /// # Errors
+    ///
+    /// As [`parse`](Self::parse).
+    pub fn parse_meta_graph(mut input: impl Input) -> Result<Self> {
+        let (mut reader, mut graph) = (Reader::new(&mut input), Self::default());
+        graph.read_meta_graph(reader.whole(), &mut reader).map(|()| graph)
+    }
+
     /// Whether it needs a checkpoint for its variables.
     pub fn has_variables(&self) -> bool {
         ["VarHandleOp", "Variable", "VariableV2"].iter().any(|op| self.operators.contains(*op))
+    }
+
+    fn read_meta_graph(&mut self, range: Range<u64>, reader: &mut Reader<'_>) -> Result<()> {
+        reader.fields(range, |reader, field| match field.number {
+            2 => self.read(field.range()?, reader),
+            7 => reader.each(&field, 1, |reader, object| self.read_object(reader, &object)),
+            _ => Ok(()),
+        })
     }
 
     fn read_object(&mut self, reader: &mut Reader<'_>, object: &Field) -> Result<()> {
@@ -124,7 +151,7 @@ impl Graph {
     fn read(&mut self, range: Range<u64>, reader: &mut Reader<'_>) -> Result<()> {
         let first = self.constants.len();
         reader.fields(range, |reader, field| match field.number {
-            1 => self.read_node(reader, &field),
+            1 => self.read_node(reader, field.range()?),
             2 => reader.each(&field, 1, |reader, function| self.read_function(reader, &function)),
             _ => Ok(()),
         })?;
@@ -136,7 +163,7 @@ impl Graph {
         let (first, mut name) = (self.constants.len(), String::new());
         reader.message(message, |reader, field| match field.number {
             1 => reader.each(&field, 1, |reader, text| reader.text(&text).map(|text| name = text)),
-            3 => self.read_node(reader, &field),
+            3 => self.read_node(reader, field.range()?),
             _ => Ok(()),
         })?;
         let name = Arc::<str>::from(name);
@@ -144,9 +171,9 @@ impl Graph {
         Ok(())
     }
 
-    fn read_node(&mut self, reader: &mut Reader<'_>, message: &Field) -> Result<()> {
+    fn read_node(&mut self, reader: &mut Reader<'_>, range: Range<u64>) -> Result<()> {
         let (mut name, mut op, mut value, mut stream) = (String::new(), String::new(), None, None);
-        reader.message(message, |reader, field| {
+        reader.fields(range, |reader, field| {
             match field.number {
                 1 => name = reader.text(&field)?,
                 2 => op = reader.text(&field)?,

@@ -44,7 +44,7 @@ pub(super) struct Flatbuffer<'i> {
     may_copy: u64,
 }
 
-fn little_endian(bytes: &[u8]) -> u64 {
+pub(super) fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 

@@ -1,6 +1,7 @@
 //! TFLite models, which are now called LiteRT.
 
 mod flatbuffer;
+mod flex;
 
 use std::fmt;
 use std::ops::Range;
@@ -143,15 +144,11 @@ impl Model {
             }
         }
         let (tables, places): (Vec<_>, Vec<_>) = with_data.into_iter().unzip();
-        let operators = file.list(&root, 1)?;
+
         Ok(Self {
             version: root.scalar(0) as u32,
             tensors: tensors(&mut file, &tables, places)?,
-            custom_operators: file
-                .texts(&operators, 1)?
-                .into_iter()
-                .filter(|name| !name.is_empty())
-                .collect(),
+            custom_operators: flex::custom_operators(&mut file, &root)?,
             description: file.texts(&[root], 3)?.remove(0),
         })
     }

@@ -39,6 +39,12 @@ impl Formats {
         Ok(row.filter(|row| row.yields && row.holds_data && row.read_file.is_ok()))
     }
 
+    /// Whether a file without a signature is of a format all the same.
+    #[cfg(feature = "pickle")]
+    pub(crate) fn passes_probe(self, head: &[u8], open: impl Fn() -> Result<Region>) -> Result<bool> {
+        Ok(self.probed(&head[..head.len().min(HEAD)], open)?.is_some_and(|row| row.probe.is_ok()))
+    }
+
     /// Without its feature a format is taken at its hint, so that a refusal can name the feature.
     fn probed(self, head: &[u8], open: impl Fn() -> Result<Region>) -> Result<Option<&'static Row>> {
         for row in self.rows.iter().filter(|row| (row.hint)(head)) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tensorflow_format::graph::{Graph, is_keras_metadata, is_saved_model, layer_settings};
+use tensorflow_format::graph::{Graph, is_keras_metadata, is_meta_graph, is_saved_model, layer_settings};
 
 use super::{checkpoint, graph};
 use crate::Result;
@@ -50,6 +50,25 @@ fn add(builder: &mut Builder, file: &Region, folder: Option<&mut Folder<'_>>) ->
     }
     let are_weights = builder.array_count() == before;
     builder.under("constants", |builder| graph::add(builder, file, &graph, are_weights))
+}
+
+pub(crate) fn probe_meta_graph(file: &Region) -> Result<bool> {
+    Ok(is_meta_graph(&file.head(256)?))
+}
+
+/// Only a scan has a use for the `.meta` file of a checkpoint.
+pub(crate) fn read_meta_graph(
+    builder: &mut Builder,
+    file: &Region,
+    _: &mut Surroundings<'_, '_>,
+) -> Result<()> {
+    if !builder.context.is_scanned() {
+        bail!(
+            UnknownFormat,
+            "this is only the graph of a TensorFlow checkpoint; open the `.index` beside it"
+        );
+    }
+    graph::add(builder, file, &protobuf::parse(file, Graph::parse_meta_graph)?, false)
 }
 
 pub(crate) fn probe_layers(file: &Region) -> Result<bool> {

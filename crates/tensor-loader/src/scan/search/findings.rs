@@ -6,7 +6,7 @@ use crate::context::{Context, Finding};
 use crate::error::{bail, error};
 use crate::formats::FORMATS;
 use crate::hub::CONFIG;
-use crate::scan::signs::Expect;
+use crate::scan::signs::{self, Expect};
 use crate::scan::{Import, keras};
 use crate::source::{Bytes, Region, Storage};
 use crate::{ErrorKind, Limit, Result};
@@ -20,7 +20,9 @@ impl Search {
                 Finding::Unread(what) => Err(error!(Unsupported, "{what}")),
                 Finding::Text(name, text) => {
                     let (text, place) = (Bytes::held(&self.context, text), format!("{place}: {name:?}"));
-                    self.pickle(&text, &place, Expect::Anything, 1).and_then(|_| self.config(&text, &place))
+                    // HDF5 ends a string at its first zero.
+                    let string = text.split(|&byte| byte == 0).next().unwrap_or_default();
+                    self.pickle(&text, &place, Expect::Anything, 1).and_then(|_| self.config(string, &place))
                 }
             };
             self.report(place, judged);
@@ -72,15 +74,20 @@ impl Search {
         self.as_config(name, head, || member.region(), place)?;
         // The storages of a checkpoint have bare numbers for names, and may start like anything.
         let is_bare = name.rsplit('/').next().is_some_and(|last| !last.contains('.'));
-        if is_bare && FORMATS.signed(head).is_none() || FORMATS.yielding(head, || member.region())?.is_none()
-        {
+        let is_model = match FORMATS.signed(head) {
+            Some(_) => FORMATS.yielding(head, || member.region())?.is_some(),
+            None if is_bare => false,
+            None if FORMATS.passes_probe(head, || member.region())? => true,
+            None if signs::is_in_place_of_graph(name, head) => return Err(FORMATS.unknown(head)),
+            None => false,
+        };
+        if !is_model {
             return Ok(());
         }
         let context = self.context.clone();
         context.keep_findings();
         let opened = FORMATS.read(&mut Builder::new(&context), &member.region()?);
         self.take_findings(&context, place);
-        // Alone, a file cannot reach those that it names.
-        opened.or_else(|error| if error.kind() == ErrorKind::Unsupported { Ok(()) } else { Err(error) })
+        opened
     }
 }

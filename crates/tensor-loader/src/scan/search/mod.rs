@@ -119,8 +119,10 @@ impl Search {
         } else {
             Some(address.open(&reading)?)
         };
-        let may_be_text =
-            container == Container::Unmarked && expect == Expect::Anything && self.pickles == pickles;
+        let may_be_text = container == Container::Unmarked
+            && expect == Expect::Anything
+            && self.pickles == pickles
+            && !FORMATS.passes_probe(head, || Ok(file.clone()))?;
         let has_met_limit =
             self.problems[problems..].iter().any(|problem| matches!(problem.kind(), ErrorKind::Limit(_)));
         let Some(input) = input.filter(|_| !has_met_limit) else { return Ok(None) };
