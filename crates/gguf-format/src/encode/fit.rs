@@ -1,10 +1,11 @@
-//! From a tile to its scales and codes, for each of the four ways in which blocks keep scales.
+//! From a tile to its scales and codes, for three of the ways in which blocks keep scales. The fourth is in
+//! [`minima`](super::minima).
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, i32x8};
 
 use super::groups::Groups;
-use super::lanes::{LANES, reciprocal, sum, to_half};
+use super::lanes::{LANES, reciprocal, to_half};
 use super::levels::{Even, Levels};
 use super::plans::Plan;
 use super::search::{self, Line};
@@ -49,7 +50,7 @@ pub(super) struct Shared<const PARTS: usize> {
 
 impl<const PARTS: usize> Shared<PARTS> {
     #[inline(always)]
-    fn new<S: Simd>(unit: f32x8<S>, wide: [f32x8<S>; PARTS]) -> Self {
+    pub(super) fn new<S: Simd>(unit: f32x8<S>, wide: [f32x8<S>; PARTS]) -> Self {
         let mut factors = [[0; LANES]; PARTS];
         for (factors, wide) in factors.iter_mut().zip(wide) {
             *factors = wide.to_int::<i32x8<S>>().to_array().map(|factor| factor as u8);
@@ -91,68 +92,4 @@ pub(super) fn shared_scale<S: Simd, const LEN: usize, const PARTS: usize>(
         (factors[part], inverses[part]) = (storable.factor(scales), *reciprocal(scales));
     }
     (Shared::new(storable.unit, factors), tile.codes(simd, inverses.as_flattened(), None, levels))
-}
-
-/// Factors from 0 to `most` for groups of `LEN`: of the scale, and of a minimum, which is subtracted.
-#[inline(always)]
-pub(super) fn shared_scale_and_minimum<S: Simd, const LEN: usize, const PARTS: usize>(
-    simd: S,
-    tile: &Tile<'_>,
-    top: f32,
-    most: f32,
-    plan: &Plan<[f32; 2]>,
-) -> ([Shared<PARTS>; 2], Codes<S>) {
-    let zero = f32x8::splat(simd, 0.0);
-    let (mut parts, mut low, mut range) = ([Groups::<S, LEN>::empty(simd); PARTS], zero, zero);
-    for (part, groups) in parts.iter_mut().enumerate() {
-        groups.load(simd, tile, part);
-        groups.low = groups.low.min(zero);
-        (low, range) = (low.min(groups.low), range.max(groups.high - groups.low));
-    }
-    let storable = [
-        Multiples::new(simd, range.reduce_max() / (top * plan.widest), [0.0, most]),
-        Multiples::new(simd, -low.reduce_min().abs() / most, [0.0, most]),
-    ];
-    let mut lines = [Line::all(zero); PARTS];
-    for (line, groups) in lines.iter_mut().zip(&parts) {
-        *line = search::scale_and_offset(groups, top, &storable, plan.trials);
-    }
-    let [mut scales, mut minima] = [[zero; PARTS]; 2];
-    for (part, line) in lines.iter().enumerate() {
-        (scales[part], minima[part]) = (storable[0].factor(line.scale), storable[1].factor(line.offset));
-    }
-    let (scale_unit, offset_unit) = (storable[0].unit, unbiased(&storable[1], &parts, &lines, most));
-    let [mut inverses, mut offsets] = [[[0.0; LANES]; PARTS]; 2];
-    for (part, line) in lines.iter().enumerate() {
-        (inverses[part], offsets[part]) = (*reciprocal(line.scale), *(minima[part] * offset_unit));
-    }
-    let codes = tile.codes(simd, inverses.as_flattened(), Some(offsets.as_flattened()), Even([0.0, top]));
-    ([Shared::new(scale_unit, scales), Shared::new(-offset_unit, minima)], codes)
-}
-
-/// The unit of the offsets that leaves the least bias in the block. Where one column outweighs all the others,
-/// this takes from it the error that an integer factor leaves.
-#[inline(always)]
-fn unbiased<S: Simd, const LEN: usize>(
-    offsets: &Multiples<S>,
-    parts: &[Groups<S, LEN>],
-    lines: &[Line<S>],
-    most: f32,
-) -> f32x8<S> {
-    let (unit, zero) = (offsets.unit, f32x8::splat(offsets.unit.simd, 0.0));
-    let (mut importance, mut products, mut squares) = (zero, zero, zero);
-    for groups in parts {
-        importance = importance.max(groups.importance);
-    }
-    let norm = reciprocal(zero + importance.reduce_max());
-    for (groups, line) in parts.iter().zip(lines) {
-        let factor = offsets.factor(line.offset);
-        let weighted = groups.importance * norm * line.total * factor;
-        products += weighted * line.bias;
-        squares += weighted * factor;
-    }
-    // Groups without importance do not hold it back, so it may move the largest offset by two factors at most.
-    let leeway = unit.abs() * (2.0 / most);
-    let change = (sum(products) * reciprocal(sum(squares))).max(-leeway).min(leeway);
-    to_half(unit - change + 0.0).0
 }

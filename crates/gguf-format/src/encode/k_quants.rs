@@ -5,6 +5,7 @@ use fearless_simd::Simd;
 
 use super::fit::{self, Shared};
 use super::levels::{Even, Iq4};
+use super::minima;
 use super::pack::{biased, nibbles, planes};
 use super::plans;
 use super::tile::Tile;
@@ -12,8 +13,7 @@ use super::tile::Tile;
 /// For every 16 values, 4-bit factors of the scale and the minimum; codes; scale; minimum.
 #[inline(always)]
 pub(super) fn q2_k<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 84]; 1]) {
-    let ([scale, minimum], codes) =
-        fit::shared_scale_and_minimum::<S, 16, 2>(simd, tile, 3.0, 15.0, plans::Q2_K.of(tile.is_weighted()));
+    let ([scale, minimum], codes) = minima::fit::<S, 16, 2>(simd, tile, 3.0, 15.0, &plans::Q2_K);
     for (group, byte) in block[..16].iter_mut().enumerate() {
         *byte = scale.factors.as_flattened()[group] | minimum.factors.as_flattened()[group] << 4;
     }
@@ -61,8 +61,7 @@ fn scale_and_minimum([scale, minimum]: [Shared<1>; 2], out: &mut [u8]) {
 /// Scales; codes.
 #[inline(always)]
 pub(super) fn q4_k<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 144]; 1]) {
-    let (shared, codes) =
-        fit::shared_scale_and_minimum::<S, 32, 1>(simd, tile, 15.0, 63.0, plans::Q4_K.of(tile.is_weighted()));
+    let (shared, codes) = minima::fit::<S, 32, 1>(simd, tile, 15.0, 63.0, &plans::Q4_K);
     scale_and_minimum(shared, block);
     planes(&codes, 0, 4, &mut block[16..]);
 }
@@ -70,8 +69,7 @@ pub(super) fn q4_k<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 144]; 
 /// Scales; the codes' fifth bits; their other four.
 #[inline(always)]
 pub(super) fn q5_k<S: Simd>(simd: S, tile: &Tile<'_>, [block]: &mut [[u8; 176]; 1]) {
-    let (shared, codes) =
-        fit::shared_scale_and_minimum::<S, 32, 1>(simd, tile, 31.0, 63.0, plans::Q5_K.of(tile.is_weighted()));
+    let (shared, codes) = minima::fit::<S, 32, 1>(simd, tile, 31.0, 63.0, &plans::Q5_K);
     scale_and_minimum(shared, block);
     planes(&codes, 4, 1, &mut block[16..48]);
     planes(&codes, 0, 4, &mut block[48..]);

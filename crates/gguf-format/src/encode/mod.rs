@@ -1,14 +1,15 @@
 //! From `f32` to blocks.
 //!
 //! Values are taken a [`tile::Tile`] at a time. [`search`] finds the scales of its groups, one group in each
-//! lane of a vector, by the trials that [`plans`] lists. [`fit`] says what scales a kind of block can store,
-//! and a type only lays out the result.
+//! lane of a vector, by the trials that [`plans`] lists. [`fit`] and [`minima`] say what scales a kind of block
+//! can store, and a type only lays out the result.
 
 mod fit;
 mod groups;
 mod k_quants;
 mod lanes;
 mod levels;
+mod minima;
 mod pack;
 mod plans;
 mod search;

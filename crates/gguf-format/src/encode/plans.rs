@@ -22,6 +22,9 @@ impl<T> Either<T> {
     }
 }
 
+/// A group decides its block's error if it has over this many times as much at stake as the average one.
+pub(super) const DECIDING: f32 = 3.0;
+
 // These types search only with importance.
 pub(super) const Q8_0: &[f32] = &[127.0];
 pub(super) const Q4_0: &[f32] = &[-8.0, -10.0, -8.6, -7.6, -7.2, -6.2];
@@ -47,7 +50,7 @@ pub(super) const Q2_K: Either<Plan<[f32; 2]>> = Either {
 
 pub(super) const Q3_K: Either<Plan<f32>> = Either {
     plain: Plan { widest: 28.0, trials: &[-4.0, -4.6, 3.2] },
-    weighted: Plan { widest: 30.0, trials: &[-3.8, -6.0, -4.8, -4.4, -3.2, 3.2, 4.4] },
+    weighted: Plan { widest: 30.0, trials: &[-3.8, -6.0, -4.8, -4.4, -4.1, -3.2, 2.6, 3.2, 4.4] },
 };
 
 #[rustfmt::skip]
@@ -63,7 +66,9 @@ pub(super) const Q4_K: Either<Plan<[f32; 2]>> = Either {
 
 #[rustfmt::skip]
 pub(super) const Q5_K: Either<Plan<[f32; 2]>> = Either {
-    plain: Plan { widest: 63.0, trials: &[[0.0, 31.0], [-0.3, 30.7], [0.0, 30.1], [0.3, 31.3], [0.9, 30.7]] },
+    plain: Plan { widest: 63.0, trials: &[
+        [0.0, 31.0], [-0.6, 31.0], [-0.3, 30.7], [0.0, 30.1], [0.0, 31.6], [0.3, 29.8], [0.3, 31.3], [0.9, 30.7],
+    ] },
     weighted: Plan { widest: 59.0, trials: &[
         [0.0, 31.3], [-0.6, 30.1], [-0.6, 31.0], [-0.3, 29.2], [0.0, 30.7],
         [0.3, 29.8], [0.9, 29.2], [0.9, 31.0], [1.8, 29.2], [1.8, 31.3],

@@ -52,6 +52,8 @@ pub(super) struct Line<S: Simd> {
     pub(super) offset: f32x8<S>,
     /// The weighted mean of what is decoded, less that of the values.
     pub(super) bias: f32x8<S>,
+    /// The weighted mean of the squared errors, less the variance of the values.
+    pub(super) error: f32x8<S>,
     /// The sum of the weights.
     pub(super) total: f32x8<S>,
 }
@@ -59,7 +61,7 @@ pub(super) struct Line<S: Simd> {
 impl<S: Simd> Line<S> {
     #[inline(always)]
     pub(super) fn all(x: f32x8<S>) -> Self {
-        Self { scale: x, offset: x, bias: x, total: x }
+        Self { scale: x, offset: x, bias: x, error: x, total: x }
     }
 }
 
@@ -88,8 +90,7 @@ pub(super) fn scale_and_offset<S: Simd, const LEN: usize>(
                 *value -= mean;
             }
             let per_range = reciprocal(groups.high - groups.low);
-            let (mut least, mut best) =
-                (f32x8::splat(simd, f32::INFINITY), Line { total, ..Line::all(zero) });
+            let mut best = Line { total, error: f32x8::splat(simd, f32::INFINITY), ..Line::all(zero) };
             for &[first, last] in trials {
                 let inverse = per_range * (last - first);
                 let shift = (mean - groups.low) * inverse + first;
@@ -112,8 +113,8 @@ pub(super) fn scale_and_offset<S: Simd, const LEN: usize>(
                     scales.nearest((covariance + level * rest) * reciprocal(variance + level * level));
                 let bias = scale * level - rest;
                 let error = scale * (scale * variance - (covariance + covariance)) + bias * bias;
-                let is_better = error.simd_lt(least);
-                least = is_better.select(error, least);
+                let is_better = error.simd_lt(best.error);
+                best.error = is_better.select(error, best.error);
                 best.scale = is_better.select(scale, best.scale);
                 best.offset = is_better.select(offset, best.offset);
                 best.bias = is_better.select(bias, best.bias);

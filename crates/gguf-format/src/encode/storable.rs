@@ -41,6 +41,13 @@ impl<S: Simd> Multiples<S> {
     pub(super) fn factor(&self, x: f32x8<S>) -> f32x8<S> {
         rounded(x * self.inverse, self.factors)
     }
+
+    /// The nearest unit of which `x` is a multiple. It stays if `x` has the factor 0.
+    #[inline(always)]
+    pub(super) fn through(&self, x: f32x8<S>) -> f32x8<S> {
+        let factor = self.factor(x);
+        factor.simd_gt(0.0).select(x * reciprocal(factor), self.unit)
+    }
 }
 
 impl<S: Simd> Storable<S> for Multiples<S> {

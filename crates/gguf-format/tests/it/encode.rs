@@ -125,7 +125,7 @@ fn every_platform_gives_the_same_bytes() {
         |&tensor_type| [encode(tensor_type, &values, None), encode(tensor_type, &values, Some(&importance))];
     assert_eq!(
         digest(&Encoder::TYPES.iter().flat_map(both).flatten().collect::<Vec<_>>()),
-        "eeff828f806c5b70"
+        "5bf11257b32c0555"
     );
 }
 
@@ -205,6 +205,19 @@ fn a_tiny_weight_of_vast_importance_is_kept() {
         for (found, value) in found.iter().zip(&values).skip(77).step_by(COLUMNS) {
             assert!((found - value).abs() < 3e-4, "{tensor_type}: {value} became {found}");
         }
+    }
+}
+
+/// The errors are ggml's, as above.
+#[test]
+fn a_column_of_vast_importance_has_less_error_than_in_ggml() {
+    let (mut values, mut importance) = (weights(64), [1.0; COLUMNS]);
+    importance[77] = 1e7;
+    values.iter_mut().skip(77).step_by(COLUMNS).for_each(|value| *value /= 16.0);
+    for (tensor_type, theirs) in [(Q2_K, 0.032351), (Q4_K, 0.025247), (Q5_K, 0.054472)] {
+        let found = round_trip(tensor_type, &values, Some(&importance));
+        let error = relative_error(&found, &values, &importance);
+        assert!(error < theirs, "{tensor_type}: {error}");
     }
 }
 

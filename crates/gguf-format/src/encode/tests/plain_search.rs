@@ -7,7 +7,7 @@ use crate::TensorType::{self, *};
 use crate::encode::groups::LEAST_IMPORTANCE;
 use crate::encode::lanes::{LARGEST_HALF, NEGLIGIBLE};
 use crate::encode::levels::IQ4_CURVE;
-use crate::encode::plans::{self, Plan};
+use crate::encode::plans::{self, Either, Plan};
 use crate::iq4::IQ4_LEVELS;
 
 fn reciprocal(x: f32) -> f32 {
@@ -63,6 +63,40 @@ fn weighted(values: &[f32], importance: Option<&[f32]>) -> Vec<(f32, f32)> {
 
 fn sum(group: &[(f32, f32)], term: impl Fn(f32, f32) -> f32) -> f32 {
     group.iter().fold(0.0, |sum, &(x, weight)| sum + term(x, weight))
+}
+
+struct Line {
+    scale: f32,
+    offset: f32,
+    bias: f32,
+    error: f32,
+}
+
+fn line(
+    group: &[(f32, f32)],
+    (low, high): (f32, f32),
+    top: f32,
+    [scales, offsets]: [Storable; 2],
+    trials: &[[f32; 2]],
+) -> Line {
+    let per_total = reciprocal(sum(group, |_, weight| weight));
+    let mean = sum(group, |x, weight| weight * x) * per_total;
+    let fitted = |[first, last]: &[f32; 2]| {
+        let inverse = reciprocal(high - low) * (last - first);
+        let shift = (mean - low) * inverse + first;
+        let middle = rounded(shift, [0.0, top]);
+        let level = |x: f32| rounded((x - mean) * inverse + shift, [0.0, top]) - middle;
+        let drift = sum(group, |x, weight| weight * level(x)) * per_total;
+        let variance = sum(group, |x, weight| weight * level(x) * level(x)) * per_total - drift * drift;
+        let covariance = sum(group, |x, weight| weight * level(x) * (x - mean)) * per_total;
+        let level = middle + drift;
+        let offset = stored(mean - stored(covariance * reciprocal(variance), scales) * level, offsets);
+        let rest = mean - offset;
+        let scale = stored((covariance + level * rest) * reciprocal(variance + level * level), scales);
+        let bias = scale * level - rest;
+        Line { scale, offset, bias, error: scale * (scale * variance - 2.0 * covariance) + bias * bias }
+    };
+    trials.iter().map(fitted).reduce(|best, line| if line.error < best.error { line } else { best }).unwrap()
 }
 
 struct Block<'a> {
@@ -124,67 +158,65 @@ impl Block<'_> {
         fitted
     }
 
-    fn shifted(&self, len: usize, top: f32, most: Option<f32>, plan: &Plan<[f32; 2]>) -> Fitted {
-        let ends = |values: &[f32]| {
-            let (low, high) = extremes(values);
-            (if most.is_some() { low.min(0.0) } else { low }, high)
+    fn with_offset(&self, top: f32, trials: &[[f32; 2]]) -> Fitted {
+        let group = weighted(self.values, self.importance);
+        let Line { scale, offset, .. } = line(&group, extremes(self.values), top, [None; 2], trials);
+        self.rounded_by(scale, offset, |x| rounded(x, [0.0, top]) as i32)
+    }
+
+    fn with_minima(&self, len: usize, top: f32, most: f32, plans: &Either<Plan<[f32; 2]>>) -> Fitted {
+        let ends = |values: &[f32]| (extremes(values).0.min(0.0), extremes(values).1);
+        let groups: Vec<_> = self.groups(len).map(|(values, group)| (group, ends(values))).collect();
+        let ranges: Vec<_> = groups.iter().map(|(_, (low, high))| high - low).collect();
+        let weight = |index: usize| {
+            let share = |all: &[f32]| peak(&all[index * len..][..len]) * reciprocal(peak(all));
+            self.importance.map_or(1.0, share) * sum(&groups[index].0, |_, weight| weight)
         };
-        let range =
-            self.values.chunks(len).map(ends).fold(0.0_f32, |range, (low, high)| range.max(high - low));
-        let scales = most.map(|most| (half_beyond(range / (top * plan.widest)), [0.0, most]));
-        let offsets = most.map(|most| (half_beyond(-ends(self.values).0.abs() / most), [0.0, most]));
-        let mut lines = Vec::new();
-        let (mut fitted, mut products, mut squares) = (Fitted::default(), [0.0; 8], [0.0; 8]);
-        for (index, (values, group)) in self.groups(len).enumerate() {
-            let ((low, high), per_total) = (ends(values), reciprocal(sum(&group, |_, weight| weight)));
-            let mean = sum(&group, |x, weight| weight * x) * per_total;
-            let (mut least, mut best) = (f32::INFINITY, [0.0; 3]);
-            for [first, last] in plan.trials {
-                let inverse = reciprocal(high - low) * (last - first);
-                let shift = (mean - low) * inverse + first;
-                let middle = rounded(shift, [0.0, top]);
-                let level = |x: f32| rounded((x - mean) * inverse + shift, [0.0, top]) - middle;
-                let drift = sum(&group, |x, weight| weight * level(x)) * per_total;
-                let variance =
-                    sum(&group, |x, weight| weight * level(x) * level(x)) * per_total - drift * drift;
-                let covariance = sum(&group, |x, weight| weight * level(x) * (x - mean)) * per_total;
-                let level = middle + drift;
-                let offset =
-                    stored(mean - stored(covariance * reciprocal(variance), scales) * level, offsets);
-                let rest = mean - offset;
-                let scale =
-                    stored((covariance + level * rest) * reciprocal(variance + level * level), scales);
-                let bias = scale * level - rest;
-                let error = scale * (scale * variance - 2.0 * covariance) + bias * bias;
-                if error < least {
-                    (least, best) = (error, [scale, offset, bias]);
-                }
+        let lanes = |term: &dyn Fn(usize) -> f32| -> [f32; 8] {
+            std::array::from_fn(|lane| (lane..groups.len()).step_by(8).fold(0.0, |sum, at| sum + term(at)))
+        };
+        let storable = |unit: f32| Some((unit, [0.0, most]));
+        let attempt = |units: [f32; 2], trials: &[[f32; 2]]| {
+            let lines: Vec<_> = groups
+                .iter()
+                .map(|(group, ends)| line(group, *ends, top, units.map(storable), trials))
+                .collect();
+            let minima: Vec<_> = lines.iter().map(|line| factor(line.offset, storable(units[1]))).collect();
+            let errors = lanes(&|at| weight(at) * lines[at].error);
+            let products = lanes(&|at| weight(at) * minima[at] * lines[at].bias);
+            let squares = lanes(&|at| weight(at) * minima[at] * minima[at]);
+            let leeway = units[1].abs() * (2.0 / most);
+            let excess = products.iter().sum::<f32>() * reciprocal(squares.iter().sum());
+            let unit = half(units[1] - excess.clamp(-leeway, leeway) + 0.0);
+            let change = unit.to_f32() - units[1];
+            let error = |lane: usize| errors[lane] + change * (change * squares[lane] + 2.0 * products[lane]);
+            let mut fitted = Fitted { halves: [half(units[0]), -unit], ..Fitted::default() };
+            for ((values, line), minimum) in self.values.chunks(len).zip(lines).zip(minima) {
+                fitted.factors[0].push(factor(line.scale, storable(units[0])) as i32);
+                fitted.factors[1].push(minimum as i32);
+                let code =
+                    |x: &f32| rounded((x - minimum * unit.to_f32()) * reciprocal(line.scale), [0.0, top]);
+                fitted.codes.extend(values.iter().map(|x| code(x) as i32));
             }
-            let importance = self.importance.map_or(1.0, |all| peak(&all[index * len..][..len]));
-            let norm = reciprocal(self.importance.map_or(1.0, peak));
-            let ([scale, offset, bias], minimum) = (best, factor(best[1], offsets));
-            let weighted = importance * norm * sum(&group, |_, weight| weight) * minimum;
-            products[index % 8] += weighted * bias;
-            squares[index % 8] += weighted * minimum;
-            fitted.halves = [scale, offset].map(half);
-            fitted.factors[0].push(factor(scale, scales) as i32);
-            fitted.factors[1].push(minimum as i32);
-            lines.push((scale, offset));
+            ((0..8).map(error).sum::<f32>(), fitted)
+        };
+
+        let plan = plans.of(self.importance.is_some());
+        let units = [peak(&ranges) / (top * plan.widest), -ends(self.values).0.abs() / most].map(half_beyond);
+        let (error, fitted) = attempt(units, plan.trials);
+        let stake = |at: usize| weight(at) * ranges[at] * ranges[at];
+        let deciding = (0..groups.len()).fold(0, |best, at| if stake(at) > stake(best) { at } else { best });
+        if stake(deciding) * groups.len() as f32 <= plans::DECIDING * lanes(&stake).iter().sum::<f32>() {
+            return fitted;
         }
-        if let Some(((scale_unit, _), (unit, [_, most]))) = scales.zip(offsets) {
-            let leeway = unit.abs() * (2.0 / most);
-            let change = products.iter().sum::<f32>() * reciprocal(squares.iter().sum());
-            let unit = half(unit - change.clamp(-leeway, leeway) + 0.0);
-            fitted.halves = [half(scale_unit), -unit];
-            for (line, &minimum) in lines.iter_mut().zip(&fitted.factors[1]) {
-                line.1 = minimum as f32 * unit.to_f32();
-            }
-        }
-        for (values, (scale, offset)) in self.values.chunks(len).zip(lines) {
-            let code = |x: &f32| rounded((x - offset) * reciprocal(scale), [0.0, top]) as i32;
-            fitted.codes.extend(values.iter().map(code));
-        }
-        fitted
+        let ((group, ends), trials) = (&groups[deciding], plans.of(true).trials);
+        let wanted = line(group, *ends, top, [None; 2], trials);
+        let through = |(x, unit): (f32, f32)| match factor(x, storable(unit)) {
+            0.0 => unit,
+            factor => half_beyond(x * reciprocal(factor)),
+        };
+        let other = attempt([(wanted.scale, units[0]), (wanted.offset, units[1])].map(through), trials);
+        if other.0 < error { other.1 } else { fitted }
     }
 
     fn rounded_by(&self, scale: f32, offset: f32, code: impl Fn(f32) -> i32) -> Fitted {
@@ -211,7 +243,7 @@ impl Block<'_> {
 }
 
 /// For a group that shares no unit.
-fn alone<T>(trials: &'static [T]) -> Plan<T> {
+fn alone(trials: &'static [f32]) -> Plan<f32> {
     Plan { widest: 1.0, trials }
 }
 
@@ -232,12 +264,12 @@ pub(super) fn fit(tensor_type: TensorType, values: &[f32], importance: Option<&[
         Q8_0 => block.scaled(32, Some([-127.0, 127.0]), None, &alone(plans::Q8_0)),
         Q4_0 => block.scaled(32, Some([-8.0, 7.0]), None, &alone(plans::Q4_0)),
         Q5_0 => block.scaled(32, Some([-16.0, 15.0]), None, &alone(plans::Q5_0)),
-        Q4_1 => block.shifted(32, 15.0, None, &alone(plans::Q4_1)),
-        Q5_1 => block.shifted(32, 31.0, None, &alone(plans::Q5_1)),
-        Q2_K => block.shifted(16, 3.0, Some(15.0), plans::Q2_K.of(is_weighted)),
+        Q4_1 => block.with_offset(15.0, plans::Q4_1),
+        Q5_1 => block.with_offset(31.0, plans::Q5_1),
+        Q2_K => block.with_minima(16, 3.0, 15.0, &plans::Q2_K),
         Q3_K => block.scaled(16, Some([-4.0, 3.0]), Some(32.0), plans::Q3_K.of(is_weighted)),
-        Q4_K => block.shifted(32, 15.0, Some(63.0), plans::Q4_K.of(is_weighted)),
-        Q5_K => block.shifted(32, 31.0, Some(63.0), plans::Q5_K.of(is_weighted)),
+        Q4_K => block.with_minima(32, 15.0, 63.0, &plans::Q4_K),
+        Q5_K => block.with_minima(32, 31.0, 63.0, &plans::Q5_K),
         Q6_K => block.scaled(16, Some([-32.0, 31.0]), Some(128.0), plans::Q6_K.of(is_weighted)),
         IQ4_NL => block.scaled(32, None, None, &alone(plans::IQ4_NL.of(is_weighted))),
         IQ4_XS => block.scaled(32, None, Some(32.0), plans::IQ4_XS.of(is_weighted)),
