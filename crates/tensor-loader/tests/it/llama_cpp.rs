@@ -235,6 +235,20 @@ fn unknown_tokenizers_are_refused_by_name() {
 }
 
 #[test]
+fn an_outdated_model_of_sentencepiece_is_refused() {
+    let copy = edited("mixtral", "tokenizer.json", |file| {
+        let vocabulary = file["model"]["vocab"].as_object_mut().unwrap();
+        let id = vocabulary.remove("T").unwrap();
+        vocabulary.insert("Ж".into(), id);
+    });
+    assert_refused(for_llama_cpp(&copy), "tokenizer.json has \"Ж\" at the id 299");
+    fs::remove_file(copy.path().join("tokenizer.model")).unwrap();
+    let model = for_llama_cpp(&copy).unwrap();
+    let tokens = model.metadata().get("tokenizer.ggml.tokens").unwrap().as_list().unwrap();
+    assert_eq!(tokens[299].as_str(), Some("Ж"));
+}
+
+#[test]
 fn a_cut_model_of_sentencepiece_is_refused() {
     let copy = edited("mixtral", "config.json", |_| ());
     let path = copy.path().join("tokenizer.model");

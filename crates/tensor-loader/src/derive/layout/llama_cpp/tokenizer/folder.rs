@@ -52,9 +52,13 @@ impl Tokenizer {
         let pipeline =
             file.is_some().then(|| Pipeline::of(&description)).transpose().map_err(within(TOKENIZER))?;
 
+        let mut added = added_tokens(&files::json(catalog, ADDED_TOKENS)?, &settings, &description);
+        if let (Some(pieces), Some(file)) = (&pieces, &file) {
+            require_agreement(pieces, file, &added)?;
+        }
+
         let base = Base::of(pieces, file.zip(pipeline), size)?;
         let (mut tokens, is_sentencepiece) = (base.tokens, matches!(base.model, Model::SentencePiece));
-        let mut added = added_tokens(&files::json(catalog, ADDED_TOKENS)?, &settings, &description);
         let beyond = added.split_off(&size);
         for (&id, added) in &added {
             add(&mut tokens[id], added, is_sentencepiece && style == Vocabulary::AsDeclared);
@@ -94,6 +98,27 @@ impl Tokenizer {
             templates: templates::of_folder(catalog, &settings)?,
             notices: notices.into_iter().flatten().collect(),
         })
+    }
+}
+
+/// A tokenizer that was extended or trained anew is often saved beside its old model of SentencePiece.
+fn require_agreement(
+    pieces: &SentencePiece,
+    file: &TokenizerFile,
+    added: &BTreeMap<usize, Added>,
+) -> Result<()> {
+    // Bytes and control tokens may be spelled otherwise.
+    let differs = |(text, id): &&(String, u32)| {
+        let piece = pieces.tokens.get(*id as usize);
+        piece.is_none_or(|piece| piece.kind == Kind::Normal && piece.text != *text)
+            && !added.contains_key(&(*id as usize))
+    };
+    match file.vocabulary.iter().find(differs) {
+        Some((text, id)) => bail!(
+            Ambiguous,
+            "{TOKENIZER} has {text:.80?} at the id {id}, and {SENTENCEPIECE} does not; remove the one that is outdated"
+        ),
+        None => Ok(()),
     }
 }
 

@@ -22,12 +22,12 @@ pub(super) struct TokenizerFile {
 }
 
 impl TokenizerFile {
-    pub(super) fn parse(bytes: &[u8], needs_lists: bool) -> Result<Self> {
+    pub(super) fn parse(bytes: &[u8], needs_merges: bool) -> Result<Self> {
         let mut file = Self::default();
         let invalid = |cause: &dyn fmt::Display| Error::malformed(cause).at("invalid JSON");
         let text = str::from_utf8(without_bom(bytes)).map_err(|cause| invalid(&cause))?;
         let mut json = serde_json::Deserializer::from_str(text);
-        let settings = Members { file: &mut file, needs_lists, is_model: false }.deserialize(&mut json);
+        let settings = Members { file: &mut file, needs_merges, is_model: false }.deserialize(&mut json);
         file.settings = settings.and_then(|all| json.end().map(|()| all)).map_err(|cause| invalid(&cause))?;
         Ok(file)
     }
@@ -36,7 +36,7 @@ impl TokenizerFile {
 /// The file's object, or that of its model.
 struct Members<'f> {
     file: &'f mut TokenizerFile,
-    needs_lists: bool,
+    needs_merges: bool,
     is_model: bool,
 }
 
@@ -56,16 +56,16 @@ impl<'de> Visitor<'de> for Members<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let (Self { file, needs_lists, is_model }, mut rest) = (self, serde_json::Map::new());
+        let (Self { file, needs_merges, is_model }, mut rest) = (self, serde_json::Map::new());
         while let Some(key) = members.next_key::<String>()? {
             match (is_model, key.as_str()) {
-                (true, "vocab" | "merges") if !needs_lists => drop(members.next_value::<IgnoredAny>()?),
+                (true, "merges") if !needs_merges => drop(members.next_value::<IgnoredAny>()?),
                 (true, "vocab") => file.vocabulary = members.next_value::<Vocabulary>()?.0,
                 (true, "merges") => {
                     file.merges = members.next_value::<Vec<Merge>>()?.into_iter().map(|it| it.0).collect();
                 }
                 (false, "model") => {
-                    let model = members.next_value_seed(Members { file, needs_lists, is_model: true })?;
+                    let model = members.next_value_seed(Members { file, needs_merges, is_model: true })?;
                     rest.insert(key, model);
                 }
                 _ => drop(rest.insert(key, members.next_value()?)),
