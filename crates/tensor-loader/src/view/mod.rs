@@ -113,6 +113,7 @@ enum Tag {
     Blocks,
     BitFields,
     Grouped,
+    Finite,
 }
 
 /// Consecutive bytes of a storage.

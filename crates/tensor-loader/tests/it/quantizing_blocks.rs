@@ -132,3 +132,21 @@ fn what_cannot_be_quantized_is_refused_by_name() {
     assert!(Tensor::from_slice("w", &[0i32; 32], &[32]).unwrap().quantized("Q8_0".parse().unwrap()).is_err());
     assert!("IQ2_XXS".parse::<Quantizer>().unwrap_err().to_string().contains("Q4_K_M"));
 }
+
+#[test]
+fn what_stays_a_float_must_be_finite_too() {
+    for (name, value, words) in [
+        ("blk.0.attn_norm.weight", f32::NEG_INFINITY, "as float32: its value at [99, 39] is -inf"),
+        // These rows fall back to F16.
+        ("blk.0.ffn_up.weight", f32::NAN, "as float16: its value at [99, 39] is NaN"),
+        ("blk.0.ffn_up.weight", 1e6, "as float16: its value at [99, 39] is inf"),
+    ] {
+        let mut values = vec![1.0; 4000];
+        values[3999] = value;
+        let source = model([weight(EXPERTS, &[2, 256]), Tensor::from_vec(name, values, &[100, 40]).unwrap()]);
+        let (quantized, folder) = (source.quantized("Q4_K".parse().unwrap()).unwrap(), tempdir().unwrap());
+        let failure =
+            SaveOptions::new().save_model(folder.path().join("model.gguf"), &quantized).unwrap_err();
+        assert!([name, words].iter().all(|word| failure.to_string().contains(word)), "{failure}");
+    }
+}

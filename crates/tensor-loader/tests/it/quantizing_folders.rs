@@ -258,3 +258,15 @@ fn what_cannot_be_quantized_is_refused_by_name() {
         assert_eq!(target.path().read_dir().unwrap().count(), 0);
     }
 }
+
+#[test]
+fn a_spared_weight_must_be_finite_too() {
+    let (source, name) = (tempdir().unwrap(), "model.embed_tokens.weight");
+    let embedding = Tensor::from_vec(name, vec![0.0, f32::NAN], &[1, 2]).unwrap();
+    let tensors = vec![embedding, weight(UP, &[2, 128])];
+    SaveOptions::new().save(source.path().join("model.safetensors"), tensors).unwrap();
+    fs::write(source.path().join("config.json"), r#"{"model_type": "llama"}"#).unwrap();
+    let small = quantized(&Weights::open(source.path()).unwrap(), "int8");
+    let failure = small.tensor(name).unwrap().bytes().unwrap_err().to_string();
+    assert!(failure.contains(name) && failure.contains("[0, 1] is NaN"), "{failure}");
+}

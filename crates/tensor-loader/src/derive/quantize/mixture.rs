@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use gguf_format::{Encoder, ImportanceMatrix};
 use model_layouts::mixtures::{self, Mixture, Traits, Weight};
 
-use super::{KEEP, Rules, in_blocks};
+use super::{KEEP, Rules, in_blocks, spared};
 use crate::catalog::{Catalog, Notes};
 use crate::derive::edit;
 use crate::derive::types::GGUF_FILE_TYPE;
@@ -84,10 +84,10 @@ pub(crate) fn quantized(
     let mut quantized = edit::tensors(catalog, |tensor| {
         let name = tensor.name();
         let Some(&chosen) = types.get(name).filter(|&&chosen| chosen != KEEP) else {
-            return Ok(Some(tensor.clone()));
+            return spared(tensor).map(Some);
         };
         if let Some(&(_, dtype)) = FLOATS.iter().find(|(float, _)| *float == chosen) {
-            return tensor.with_array(tensor.entry().array.rounded(dtype, false)).map(Some);
+            return spared(&tensor.with_array(tensor.entry().array.rounded(dtype, false))?).map(Some);
         }
         let columns = importance.and_then(|importance| importance_of(tensor, &importance.matrix));
         if columns.is_none() && mixture.demands_importance(name, chosen) {

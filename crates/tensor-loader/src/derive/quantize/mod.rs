@@ -11,7 +11,7 @@ mod rules;
 pub(crate) use self::blocks::in_blocks;
 pub(crate) use self::rules::{KEEP, Rules};
 use super::dequantize::{quantized_names, with_marks};
-use crate::catalog::Catalog;
+use crate::catalog::{Array, Catalog};
 use crate::error::error;
 use crate::{DType, Error, Remedy, Result, Tensor};
 
@@ -43,6 +43,12 @@ pub(crate) fn require_floats(tensor: &Tensor) -> Result<()> {
             .with_remedies(dtype.is_float().then_some(Remedy::Cast(DType::BFloat16))));
     }
     tensor.view().require_data().map_err(|error| tensor.here(error))
+}
+
+/// `tensor` without codes. A NaN or an infinity in it fails the read all the same.
+fn spared(tensor: &Tensor) -> Result<Tensor> {
+    let Array { view, extra } = &tensor.entry().array;
+    tensor.with_array(view.finite().map(|view| Array { view, extra: extra.clone() }))
 }
 
 /// How many weights the model has, in whatever form.

@@ -1,5 +1,6 @@
 //! Codes that are made from real values as they are read.
 
+mod finite;
 mod global_scale;
 mod kept_scales;
 mod meter;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use self::choice::Choice;
 pub(crate) use self::schemes::{SCHEMES, Scheme};
-use super::{Rules, require_floats};
+use super::{Rules, require_floats, spared};
 use crate::catalog::{Builder, Catalog};
 use crate::container::SideFile;
 use crate::derive::architecture::Architecture;
@@ -72,10 +72,10 @@ pub(crate) fn quantized(catalog: &Catalog, main: &'static Scheme, rules: &Rules)
 
     let (budget, mut followers) = (ScaleBudget::default(), HashMap::default());
     let with_codes = edit::tensors(catalog, |tensor| {
-        let found = tensor.name().strip_suffix(WEIGHT).and_then(|layer| choice.layers.get_key_value(layer));
-        let Some((layer, (_, scheme))) = found else { return Ok(Some(tensor.clone())) };
-        let mut parts =
-            parts((layer, tensor), scheme, shared_scales.remove(layer.as_str()).flatten(), &budget)?;
+        // A buffer, such as a mask, may well be infinite.
+        let Some(layer) = tensor.name().strip_suffix(WEIGHT) else { return Ok(Some(tensor.clone())) };
+        let Some((_, scheme)) = choice.layers.get(layer) else { return spared(tensor).map(Some) };
+        let mut parts = parts((layer, tensor), scheme, shared_scales.remove(layer).flatten(), &budget)?;
         let codes = parts.remove(0);
         followers.insert(codes.name().to_owned(), parts);
         Ok(Some(codes))
