@@ -228,6 +228,34 @@ def test_other_classes_are_records(saved):
     assert not hasattr(settings, "momentum")
 
 
+class Settings(dict):
+    """As Lightning's `AttributeDict`."""
+
+
+def test_records_serve_as_the_settings_that_they_stand_for(saved):
+    namespace = argparse.Namespace(lr=0.1, keys=3)
+    objects = [namespace, Settings(lr=0.1, wd=0), collections.deque([4, 5]), range(3)]
+    arguments, settings, queue, span = torch_load(saved(objects))
+    assert (argparse.Namespace(**vars(arguments)), arguments.keys) == (namespace, 3)
+    assert dict(settings) == {**settings} == dict(settings.items()) == {"lr": 0.1, "wd": 0}
+    assert (settings.lr, settings.get("momentum", 0.9), len(settings), len(queue)) == (0.1, 0.9, 2, 2)
+    assert span and not hasattr(queue, "keys")
+    arguments.lr, arguments.resume, settings.lr = 0.5, True, 0.25
+    assert vars(arguments) == {"lr": 0.5, "keys": 3, "resume": True}
+    assert (settings["lr"], settings.lr, vars(settings)) == (0.25, 0.25, {})
+
+
+def test_record_that_is_saved_again_comes_back_as_it_was(saved):
+    arguments = argparse.Namespace(lr=0.1, class_name="mine", inner=Settings(span=range(3)))
+    arguments.itself = arguments
+    first = torch_load(saved(arguments))
+    second = torch_load(saved(first))
+    assert repr(second) == repr(first)
+    assert (second.class_name, second.lr, second.itself is second) == ("argparse.Namespace", 0.1, True)
+    first.attributes = 3
+    assert torch_load(saved(first)).attributes["attributes"] == 3
+
+
 class Call:
     def __init__(self, function, *arguments):
         self.reduced = (function, arguments)

@@ -53,7 +53,10 @@ def torch_load(
         file.seek(start + checkpoint.saved_len)
     is_mapped = is_mapped_by_default() if mmap is None else mmap
     storages = placed(checkpoint, map_location, path if is_mapped else None)
-    return checkpoint.build(Maker(map_location, encoding, errors, path), storages)
+    maker = Maker(map_location, encoding, errors, path)
+    root = checkpoint.build(maker, storages)
+    maker.record.unwrap()
+    return root
 
 
 def _path_of(f: object) -> str | None:

@@ -13,7 +13,7 @@ import torch
 
 from .._native import Block
 from . import storages
-from .record import Name, Record
+from .record import Name, Record, Records
 
 
 @functools.cache
@@ -43,7 +43,6 @@ class Maker:
     adopt = staticmethod(storages.adopt)
     ordered_dict = collections.OrderedDict
     counter = collections.Counter
-    record = Record
     size = torch.Size
     parameter = torch.nn.Parameter
 
@@ -51,6 +50,7 @@ class Maker:
         self._map_location = map_location
         self._encoding, self._errors = encoding, errors
         self._path = path
+        self.record = Records()
         self._typed: dict[tuple[int, str, int, int], Any] = {}
 
     def explain(self, name: str, cause: BaseException) -> BaseException:
