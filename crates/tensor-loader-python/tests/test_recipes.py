@@ -37,6 +37,7 @@ INPUTS = {
     "pipeline": "adapters/xl/pipeline",
     "llama": "llama-cpp/llama3",
     "mixtral": "architectures/mixtral",
+    "last.pt": "torch/training-torch2.pt",
     "upload.pt": "torch/mlp.pt",
     "fixtures/torch/mlp.pt": "torch/mlp.pt",
 }
@@ -120,10 +121,16 @@ def test_no_recipe_needs_cargo_or_escapes_this_test():
 
 
 @pytest.mark.parametrize(("command", "program"), list(recipes()), ids=lambda text: (text or "")[:60])
-def test_recipe_runs_and_python_writes_what_the_command_does(programs, tmp_path, command, program):
+def test_recipe_runs_and_python_writes_what_the_command_does(
+    programs, tmp_path, monkeypatch, command, program
+):
     if command:
         run(programs, provided(tmp_path / "command", command), shlex.split(command, comments=True))
-    if program:
+    if program and "torch_load" in program:
+        # The new environment has no PyTorch.
+        monkeypatch.chdir(provided(tmp_path / "python", program))
+        exec(program, {"tensor_loader": tensor_loader})
+    elif program:
         run(
             programs,
             provided(tmp_path / "python", program),
