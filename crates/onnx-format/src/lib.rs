@@ -7,12 +7,14 @@ mod graph;
 mod listing;
 mod model;
 mod node;
+mod operator;
 mod quantization;
 mod tensor;
 
 pub use data_type::DataType;
 pub use detect::{is_model, may_be_model};
-pub use model::{Model, Operator};
+pub use model::Model;
+pub use operator::Operator;
 pub use protoview::{Encoded, Error, ErrorKind, FileInput, Input, Result};
 pub use quantization::{Packed, Quantization, Scheme};
 pub use tensor::{Data, External, Origin, Sparse, Tensor};

@@ -3,7 +3,7 @@ use protoview::{Field, Reader};
 use crate::graph::{Function, Graph};
 use crate::listing::Listing;
 use crate::tensor::text_pair;
-use crate::{Error, Input, Quantization, Result, Tensor};
+use crate::{Error, Input, Operator, Quantization, Result, Tensor};
 
 /// What a model's file holds, without the data of its tensors.
 #[derive(Clone, Debug, Default)]
@@ -25,40 +25,6 @@ pub struct Model {
     pub quantizations: Vec<Quantization>,
     /// Each operator that is used, once, unless it is one of the model's own functions.
     pub operators: Vec<Operator>,
-}
-
-/// The kind of a node.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Operator {
-    /// As the node spells it: usually empty for ONNX's own.
-    pub domain: String,
-    /// Such as `MatMul`.
-    pub name: String,
-}
-
-impl Operator {
-    /// Whether ONNX or ONNX Runtime has it built in. Any other runs the code of a library, or Python.
-    pub fn is_built_in(&self) -> bool {
-        const DOMAINS: [&str; 7] = [
-            "",
-            "ai.onnx",
-            "ai.onnx.ml",
-            "ai.onnx.preview.training",
-            "com.microsoft",
-            "com.microsoft.nchwc",
-            "com.ms.internal.nhwc",
-        ];
-        DOMAINS.contains(&&*self.domain) && !self.is_known_to_call_out()
-    }
-
-    /// A runtime prefers its own operator to a function of the same name, so defining one does not replace these.
-    fn is_known_to_call_out(&self) -> bool {
-        const EXTENSIONS: [&str; 2] = ["ai.onnx.contrib", "com.microsoft.extensions"];
-        // These call Python or PyTorch, or load a program that was compiled for an accelerator.
-        const CALLING: [&str; 5] = ["ATen", "EPContext", "PythonOp", "PythonOpGrad", "TritonOp"];
-        CALLING.contains(&&*self.name) || EXTENSIONS.contains(&&*self.domain)
-    }
 }
 
 impl Model {

@@ -12,7 +12,15 @@ const BATCH: usize = 16 << 10;
 
 type Decoded<T> = Result<T, DecodeError<io::Error>>;
 
-pub(crate) struct Decoder<R: Read> {
+impl Encoded {
+    /// Decodes `encoded`, the bytes of [`range`](Self::range), in constant memory. Reading to the end checks the
+    /// count, and damage is [`InvalidData`](std::io::ErrorKind::InvalidData).
+    pub fn decoder<R: Read>(&self, encoded: R) -> impl Read + use<R> {
+        Decoder::new(self.clone(), encoded)
+    }
+}
+
+struct Decoder<R: Read> {
     of: Encoded,
     source: PbDecoder<StdReader<BufReader<R>>>,
     /// In the file.
@@ -30,7 +38,7 @@ fn invalid(what: impl ToString) -> io::Error {
 }
 
 impl<R: Read> Decoder<R> {
-    pub(crate) fn new(of: Encoded, encoded: R) -> Self {
+    fn new(of: Encoded, encoded: R) -> Self {
         let capacity = (of.range.end - of.range.start).clamp(1, BATCH as u64) as usize;
         let source = PbDecoder::new(StdReader(BufReader::with_capacity(capacity, encoded)));
         let (position, last) = (of.range.start, vec![0; of.repeat]);

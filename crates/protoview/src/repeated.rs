@@ -1,9 +1,7 @@
 //! Repeated numbers that stay in the file until they are wanted.
 
-use std::io::Read;
 use std::ops::Range;
 
-use crate::decoder::Decoder;
 use crate::{Error, ErrorKind, Field, Result, Value};
 
 const LONGEST_VARINT: u64 = 10;
@@ -127,11 +125,5 @@ impl Encoded {
     /// How many bytes the decoder gives. After [`Repeated::padded`] that is only a claim of the file.
     pub fn decoded_len(&self) -> u64 {
         self.len
-    }
-
-    /// Decodes `encoded`, the bytes of [`range`](Self::range), in constant memory. Reading to the end checks the
-    /// count, and damage is [`InvalidData`](std::io::ErrorKind::InvalidData).
-    pub fn decoder<R: Read>(&self, encoded: R) -> impl Read + use<R> {
-        Decoder::new(self.clone(), encoded)
     }
 }
