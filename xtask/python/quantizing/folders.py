@@ -86,6 +86,10 @@ def check_small(command: Command, scratch: Path) -> None:
             check(command, scratch / model_type, scheme, scratch)
     command.run("convert", scratch / "llama", f"{scratch}/mixed/", "--quantize", "int4", *MIXED)
     check_loading(command, scratch / "mixed")
+    for scheme, pattern in [("fp8", "experts=int4"), ("int4", "o_proj=fp8"), ("nvfp4", "experts=mxfp4")]:
+        mixed = scratch / f"mixed-{scheme}"
+        command.run("convert", scratch / "mixtral", f"{mixed}/", "--quantize", scheme, "--tensor-type", pattern)
+        check_loading(command, mixed)
     print("types by pattern: loaded by transformers")
 
 
@@ -94,5 +98,5 @@ def check_published(command: Command, scratch: Path) -> None:
         huggingface_hub.snapshot_download(PUBLISHED, allow_patterns=["*.json", "model.safetensors"])
     )
     # Its rows of 576 fit no group of 128.
-    for scheme in ("fp8", "fp8-block", "int8", "int4-g64", "nvfp4", "mxfp4"):
+    for scheme in ("fp8", "int8", "int4-g64", "nvfp4", "mxfp4"):
         check(command, source, scheme, scratch)

@@ -190,6 +190,29 @@ fn without_pieces_the_scores_follow_the_merges() {
 }
 
 #[test]
+fn special_tokens_are_those_that_transformers_uses() {
+    let key = |model: &Weights, key: &str| model.metadata().get(&format!("tokenizer.ggml.{key}")).cloned();
+    // A plain tokenizer never reads the setting, and Llama's does in transformers 4.
+    for (name, adds) in [("llama3", true), ("mixtral", false)] {
+        let copy = edited(name, "tokenizer_config.json", |settings| settings["add_bos_token"] = false.into());
+        let model = for_llama_cpp(&copy).unwrap();
+        assert_eq!(key(&model, "add_bos_token"), Some(Value::Bool(adds)), "{name}");
+        assert_eq!(model.notices().iter().any(|its| its.what().contains("add_bos_token")), !adds);
+    }
+
+    let copy = edited("llama3", "tokenizer_config.json", |_| {});
+    fs::write(copy.path().join("special_tokens_map.json"), r#"{"eos_token": "<|end_of_text|>"}"#).unwrap();
+    assert_eq!(key(&for_llama_cpp(&copy).unwrap(), "eos_token_id"), Some(Value::Int(301)));
+
+    let copy =
+        edited("qwen2-moe", "generation_config.json", |it| it["eos_token_id"] = json!([300, 302, 303]));
+    let model = for_llama_cpp(&copy).unwrap();
+    assert_eq!([key(&model, "eom_token_id"), key(&model, "eot_token_id")], [Some(Value::Int(303)), None]);
+    let back = as_gguf(&model).in_layout(Layout::Hub).unwrap();
+    assert_eq!(side_file(&back, "generation_config.json")["eos_token_id"], json!([300, 302, 303]));
+}
+
+#[test]
 fn unknown_settings_are_refused_by_name() {
     for (name, setting, value, word) in [
         ("llama3", "model_type", json!("bert"), "\"bert\""),

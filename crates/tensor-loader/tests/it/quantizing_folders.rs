@@ -198,6 +198,36 @@ fn the_settings_name_what_is_spared_in_each_spelling() {
 }
 
 #[test]
+fn experts_are_written_as_transformers_reads_them_unless_a_pattern_insists() {
+    let expert = |layer: &str| format!("block_sparse_moe.experts.0.{layer}");
+    let layers = [expert("w1"), expert("w2"), expert("w3"), "self_attn.o_proj".into()];
+    let weights = layers.map(|layer| weight(&format!("model.layers.0.{layer}.weight"), &[2, 128]));
+    let source = write(weights, &json!({"model_type": "mixtral"}));
+    let original = Weights::open(source.path()).unwrap();
+    let message = refusal(&original, "nvfp4".parse().unwrap());
+    assert!(message.contains("experts.0.w1") && message.contains("wrong values"), "{message}");
+
+    let with = |main: &str, part: &'static str, kind| {
+        let quantizer = main.parse::<Quantizer>().unwrap().with_type(kind, move |name| name.contains(part));
+        original.quantized(quantizer.unwrap()).unwrap()
+    };
+    let warns = |model: &Weights| model.notices().iter().any(|its| its.what().contains("only for vLLM"));
+    for (main, part, kind) in
+        [("nvfp4", "experts", "nvfp4"), ("int4", "w2", "keep"), ("int4", "experts", "keep")]
+    {
+        assert!(warns(&with(main, part, kind)), "{main} with {part}={kind}");
+    }
+    for model in [with("fp8", "experts", "int4"), with("int4", "o_proj", "fp8")] {
+        let has_pattern = |group: &str| {
+            let targets = settings(&model)["config_groups"][group]["targets"].clone();
+            targets.as_array().unwrap().contains(&json!(r"re:.*\.experts\.\d+\..*"))
+        };
+        assert_eq!((["W4A16", "FP8_DYNAMIC"].map(has_pattern), warns(&model)), ([true, false], false));
+        assert_eq!(model.dequantized().unwrap().len(), 4);
+    }
+}
+
+#[test]
 fn patterns_give_other_types() {
     let with = |kind, part: &'static str| {
         "int4".parse::<Quantizer>()?.with_type(kind, move |name| name.contains(part))
@@ -228,6 +258,7 @@ fn what_cannot_be_quantized_is_refused_by_name() {
         assert!(words.iter().all(|word| message.contains(word)), "{message}");
     };
     says(&of(weight(UP, &[2, 192]), "llama").0, "int4", &[UP, "groups of 128", "int4-g64 fits"]);
+    says(&of(weight(UP, &[2, 192]), "llama").0, "fp8-block", &[UP, "groups of 128", "fp8 fits"]);
     says(&of(weight(UP, &[2, 128]), "unheard").0, "int4", &["\"unheard\""]);
     says(&open("torch/mlp.pt"), "fp8", &["config.json"]);
     says(&open("architectures/gpt2-old"), "fp8", &["no linear layer"]);

@@ -4,6 +4,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use model_layouts::{Side, serving};
 
+use super::experts::Experts;
 use super::{Scheme, WEIGHT};
 use crate::catalog::Catalog;
 use crate::derive::architecture::Architecture;
@@ -18,17 +19,22 @@ pub(super) struct Choice {
     pub(super) layers: IndexMap<String, (Tensor, &'static Scheme), RandomState>,
     /// The layers that stay as they are, in each of their spellings.
     pub(super) ignored: Vec<String>,
+    pub(super) experts: Experts,
     pub(super) notices: Vec<Notice>,
+}
+
+/// Whether transformers cuts or joins it as it loads it.
+fn is_reworked(architecture: &Architecture, weight: &Tensor) -> bool {
+    let name = architecture.module_name(weight.name());
+    architecture.holder(&name).is_some_and(|(model, _, rest)| model.member(Side::File, rest).is_some())
 }
 
 /// Loaders take codes only for linear layers that they load as they are, or as one of several experts.
 fn is_loaded_as_linear(architecture: &Architecture, weight: &Tensor) -> bool {
-    let name = architecture.module_name(weight.name());
-    let is_reworked =
-        architecture.holder(&name).is_some_and(|(model, _, rest)| model.member(Side::File, rest).is_some());
     weight.shape().len() == 2
         && !architecture.is_transposed(weight.name())
-        && (!is_reworked || serving::is_among_experts(&name))
+        && (!is_reworked(architecture, weight)
+            || serving::is_among_experts(&architecture.module_name(weight.name())))
 }
 
 impl Choice {
@@ -71,11 +77,16 @@ impl Choice {
             }
         }
 
-        let mut layers = IndexMap::default();
+        let (mut layers, mut experts) = (IndexMap::default(), Experts::default());
         for (given, tensor) in rules.types(candidates.iter().map(Tensor::name))?.into_iter().zip(candidates) {
-            match (given.map_or(Some(main), Scheme::named), tensor.name().strip_suffix(WEIGHT)) {
+            let scheme = given.map_or(Some(main), Scheme::named);
+            if tensor.shape().len() == 2 && is_reworked(architecture, &tensor) {
+                experts.add(&tensor, scheme, given.is_some())?;
+            }
+            match (scheme, tensor.name().strip_suffix(WEIGHT)) {
                 (None, _) => spared.push(tensor.name().to_owned()),
                 (Some(scheme), Some(layer)) if tensor.shape().len() == 2 => {
+                    scheme.require_servable(&tensor)?;
                     layers.insert(layer.to_owned(), (tensor.clone(), scheme));
                 }
                 _ => {
@@ -104,6 +115,7 @@ impl Choice {
         Ok(Self {
             layers,
             ignored: ignored.into_iter().collect(),
+            experts,
             notices: notices.into_iter().flatten().collect(),
         })
     }
@@ -123,13 +135,7 @@ impl Choice {
                     scheme.form.levels == Levels::E2M1 && weight.dtype() != DType::BFloat16
                 }),
             ),
-            Notice::about(
-                "only for vLLM: transformers fails on experts in fp8-block or int8, and misreads them in nvfp4",
-                such(|weight, scheme| {
-                    serving::is_among_experts(weight.name())
-                        && matches!(scheme.name(), "fp8-block" | "int8" | "nvfp4")
-                }),
-            ),
+            self.experts.caution(self.layers.values().map(|&(_, scheme)| scheme)),
         ];
         cautions.into_iter().flatten().collect()
     }

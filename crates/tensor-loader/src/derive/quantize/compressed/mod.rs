@@ -1,6 +1,7 @@
 //! A model folder as compressed-tensors, with the bytes that llm-compressor's `model_free_ptq` gives.
 
 mod choice;
+mod experts;
 mod schemes;
 
 use std::sync::Arc;
@@ -100,8 +101,9 @@ pub(crate) fn quantized(catalog: &Catalog, main: &'static Scheme, rules: &Rules)
         layers.dedup();
         (scheme != main && !layers.is_empty()).then_some((scheme, layers))
     };
-    let settings =
-        schemes::settings(main, &Vec::from_iter(SCHEMES.iter().filter_map(targets)), &choice.ignored);
+    let others = Vec::from_iter(SCHEMES.iter().filter_map(targets));
+    let of_experts = choice.experts.scheme().filter(|_| !others.is_empty());
+    let settings = schemes::settings(main, &others, of_experts, &choice.ignored);
     builder.notes.edit_config(CONFIG, |config| {
         config.drop_quantization();
         config.set(keys::QUANTIZATION, &settings);
@@ -119,7 +121,7 @@ pub(crate) fn codes(weight: &Tensor, scheme: &Scheme) -> Result<Tensor> {
     for part in parts((layer, weight), scheme, None, &ScaleBudget::default())? {
         edit::add(&mut builder, &part, &part)?;
     }
-    let config = format!("{{\"{}\": {}}}", keys::QUANTIZATION, schemes::settings(scheme, &[], &[]));
+    let config = format!("{{\"{}\": {}}}", keys::QUANTIZATION, schemes::settings(scheme, &[], None, &[]));
     builder
         .notes
         .files

@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::DType;
+use super::experts;
+use crate::error::error;
 use crate::kernels::quantize::{Levels, Scaling};
 use crate::view::WHOLE;
 use crate::view::encoded::ScaledForm;
+use crate::{DType, Result, Tensor};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Scheme {
@@ -63,6 +65,18 @@ impl Scheme {
         })
     }
 
+    /// A block may end short, but runtimes cut the activations that meet it into whole groups.
+    pub(super) fn require_servable(&self, weight: &Tensor) -> Result<()> {
+        match (self.form.group, weight.shape()) {
+            ([2.., width], &[_, columns]) if !columns.is_multiple_of(width) => Err(weight.here(error!(
+                InvalidArgument,
+                "its rows of {columns} are no multiple of {}'s groups of {width} activations; fp8 fits them",
+                self.name()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     fn group(&self, targets: &[String]) -> Value {
         let ScaledForm { levels, scaling, group, .. } = self.form;
         let numbers = |dynamic: bool, strategy: &str, group_size: Option<usize>| {
@@ -99,10 +113,19 @@ impl Scheme {
 }
 
 /// The text of `quantization_config`. `main` takes every linear layer that is not `ignored`, nor among `others`.
-pub(super) fn settings(main: &Scheme, others: &[(&Scheme, Vec<String>)], ignored: &[String]) -> String {
+pub(super) fn settings(
+    main: &Scheme,
+    others: &[(&Scheme, Vec<String>)],
+    of_experts: Option<&Scheme>,
+    ignored: &[String],
+) -> String {
+    let group = |scheme: &Scheme, mut targets: Vec<String>| {
+        targets.extend((of_experts == Some(scheme)).then(|| experts::TARGET.into()));
+        (scheme.preset.to_owned(), scheme.group(&targets))
+    };
     let mut groups = serde_json::Map::new();
-    groups.extend(others.iter().map(|(scheme, layers)| (scheme.preset.into(), scheme.group(layers))));
-    groups.insert(main.preset.into(), main.group(&["Linear".into()]));
+    groups.extend(others.iter().map(|(scheme, layers)| group(scheme, layers.clone())));
+    groups.extend([group(main, vec!["Linear".into()])]);
     let is_uniform = others.iter().all(|(scheme, _)| scheme.format == main.format);
     let settings = json!({
         "config_groups": groups,

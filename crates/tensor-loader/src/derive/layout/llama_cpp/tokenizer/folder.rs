@@ -9,13 +9,13 @@ use serde_json::Value;
 use super::json::TokenizerFile;
 use super::pipeline::Pipeline;
 use super::sentencepiece::SentencePiece;
-use super::special::{BOS, Special};
+use super::special::{self, BOS, Special};
 use super::{Kind, Model, PHI_TOKENS, SPACE, Token, Tokenizer, id_of, templates};
 use crate::catalog::Catalog;
 use crate::derive::layout::llama_cpp::config::{Config, TOKENS};
 use crate::derive::layout::llama_cpp::files::{self, within};
 use crate::error::{bail, error};
-use crate::hub::tokenizer::{ADDED_TOKENS, SENTENCEPIECE, TOKENIZER, TOKENIZER_SETTINGS};
+use crate::hub::tokenizer::{ADDED_TOKENS, SENTENCEPIECE, TOKENIZER};
 use crate::{Notice, Result};
 
 /// The scores that llama.cpp's converter gives to added tokens, and to ids without a token.
@@ -41,7 +41,7 @@ impl Tokenizer {
         whole: &Value,
     ) -> Result<Self> {
         let (style, size) = (config.family.vocabulary, config.count(TOKENS)?);
-        let settings = files::json(catalog, TOKENIZER_SETTINGS)?;
+        let settings = special::settings(catalog)?;
         let pieces = files::bytes(catalog, SENTENCEPIECE)?.filter(|bytes| SentencePiece::is_one(bytes));
         let pieces =
             pieces.map(|bytes| SentencePiece::parse(&bytes)).transpose().map_err(within(SENTENCEPIECE))?;
@@ -66,6 +66,7 @@ impl Tokenizer {
         require_usable(&tokens, is_sentencepiece)?;
 
         let mut special = Special::of(&tokens, &description, &settings, whole)?;
+        special.read_ends(catalog, &tokens, whole)?;
         let adds_bos = description.is_null() && base.model.adds_bos() && special.ids[BOS].is_some();
         if style == Vocabulary::Explicit || adds_bos != base.model.adds_bos() {
             special.adds[BOS].get_or_insert(adds_bos);

@@ -8,7 +8,7 @@ use super::{Kind, Model, Token, Tokenizer, is_phi};
 use crate::catalog::Map;
 use crate::derive::layout::llama_cpp::keys::{self, Keys, NAME};
 use crate::error::{bail, error};
-use crate::{Result, Value};
+use crate::{Notice, Result, Value};
 
 const MODEL: &str = "tokenizer.ggml.model";
 const WORDS: &str = "tokenizer.ggml.pre";
@@ -32,6 +32,8 @@ const ENDS: [&str; 7] = [
     "<|endoftext|>",
     "<end_of_turn>",
 ];
+/// The roles whose keys name further ends.
+const END_ROLES: [&str; 2] = ["eom", "eot"];
 
 fn id_key(role: &str) -> String {
     format!("tokenizer.ggml.{role}_token_id")
@@ -95,8 +97,7 @@ fn special(metadata: &Map<Value>, model: &Model, tokens: &[Token]) -> Special {
             Some(metadata.get(&adds_key(ROLES[role].0)).and_then(Value::as_bool).unwrap_or(usual));
     }
     let is_end = |id: &usize| tokens[*id].kind.is_added() && ENDS.contains(&&*tokens[*id].text);
-    special.ends =
-        ["eot", "eom"].into_iter().filter_map(id).chain((0..tokens.len()).filter(is_end)).collect();
+    special.ends = END_ROLES.into_iter().filter_map(id).chain((0..tokens.len()).filter(is_end)).collect();
     special
 }
 
@@ -114,6 +115,12 @@ impl Tokenizer {
             Some(merges) => keys.set(MERGES, Value::List(merges.into_iter().map(Value::Str).collect())),
             None => keys.set(SCORES, each(|token| Value::Float(token.score.into()))),
         }
+        let mut ends = self.special.ends.iter().filter(|&&id| !ENDS.contains(&&*self.tokens[id].text));
+        for (role, &id) in END_ROLES.into_iter().zip(&mut ends) {
+            keys.set(&id_key(role), keys::count(id));
+        }
+        let unmarked = ends.map(|&id| &self.tokens[id].text);
+        keys.notices.extend(Notice::about("GGUF has no key left to end an answer at", unmarked));
         keys.set(TEXTS, Value::List(self.tokens.into_iter().map(|token| Value::Str(token.text)).collect()));
         for ((_, role), id) in ROLES.into_iter().zip(self.special.ids) {
             id.into_iter().for_each(|id| keys.set(&id_key(role), keys::count(id)));
@@ -131,7 +138,7 @@ impl Tokenizer {
         if !names.is_empty() {
             keys.set(TEMPLATE_NAMES, Value::List(names));
         }
-        keys.notices.extend(self.notices);
+        keys.notices.extend(self.notices.into_iter().chain(self.special.notices));
     }
 
     /// `None` if the model has none.

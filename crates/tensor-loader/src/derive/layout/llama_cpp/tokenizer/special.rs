@@ -1,12 +1,17 @@
 //! The tokens that have a role, and which of them are put around a text.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::pipeline::{steps, unknown};
 use super::{Token, id_of};
-use crate::Result;
+use crate::catalog::Catalog;
+use crate::derive::layout::llama_cpp::files;
 use crate::error::bail;
 use crate::hub::keys::TEXT_CONFIG;
+use crate::hub::tokenizer::{GENERATION_SETTINGS, SPECIAL_TOKENS, TOKENIZER, TOKENIZER_SETTINGS};
+use crate::{Notice, Result};
 
 /// What transformers and GGUF call each role. The misspelling is GGUF's.
 pub(super) const ROLES: [(&str, &str); 6] = [
@@ -23,6 +28,19 @@ const SEP: usize = 2;
 pub(super) const UNK: usize = 3;
 pub(super) const PAD: usize = 4;
 
+/// The classes whose settings overrule the template of `tokenizer.json` in transformers 4. In 5, none do.
+const OVERRULING: [&str; 3] = ["LlamaTokenizer", "CodeLlamaTokenizer", "GemmaTokenizer"];
+
+/// The tokenizer's settings as transformers reads them: unless they list the added tokens, another file names the roles.
+pub(super) fn settings(catalog: &Catalog) -> Result<Value> {
+    let mut settings = files::json(catalog, TOKENIZER_SETTINGS)?.as_object().cloned().unwrap_or_default();
+    if !settings.contains_key("added_tokens_decoder") {
+        let roles = files::json(catalog, SPECIAL_TOKENS)?;
+        settings.extend(roles.as_object().cloned().unwrap_or_default());
+    }
+    Ok(settings.into())
+}
+
 /// In the order of [`ROLES`].
 #[derive(Default)]
 pub(super) struct Special {
@@ -31,6 +49,7 @@ pub(super) struct Special {
     pub(super) adds: [Option<bool>; 3],
     /// Further tokens that end an answer.
     pub(super) ends: Vec<usize>,
+    pub(super) notices: Vec<Notice>,
 }
 
 impl Special {
@@ -61,14 +80,38 @@ impl Special {
                 _ => return Err(unknown("post-processor", step)),
             }
         }
+        let class = settings["tokenizer_class"].as_str();
+        let overrules = class.is_none_or(|class| OVERRULING.iter().any(|start| class.starts_with(start)));
         for (position, (role, _)) in ROLES.into_iter().enumerate().take(special.adds.len()) {
-            special.adds[position] =
-                settings[format!("add_{role}_token")].as_bool().or(special.adds[position]);
+            let (setting, in_file) = (format!("add_{role}_token"), special.adds[position] == Some(true));
+            let mut stated = settings[&setting].as_bool();
+            if position != SEP && !file.is_null() && stated == Some(!in_file) {
+                match overrules {
+                    true => special.notices.push(Notice::new(format!(
+                        "{setting} is followed, as in transformers 4; transformers 5 follows {TOKENIZER}, which differs"
+                    ))),
+                    false => stated = Some(in_file),
+                }
+            }
+            special.adds[position] = stated.or(special.adds[position]);
             if position != SEP && special.adds[position] == Some(true) && special.ids[position].is_none() {
                 bail!(NotFound, "the tokenizer adds a {role}_token, but names none that it has");
             }
         }
         Ok(special)
+    }
+
+    /// Takes the added tokens at which `generate` stops.
+    pub(super) fn read_ends(&mut self, catalog: &Catalog, tokens: &[Token], config: &Value) -> Result<()> {
+        let generation = files::json(catalog, GENERATION_SETTINGS)?;
+        let ids = &(if generation.is_null() { config } else { &generation })["eos_token_id"];
+        let ids = ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice);
+        let is_further = |&id: &usize| {
+            Some(id) != self.ids[EOS] && tokens.get(id).is_some_and(|token| token.kind.is_added())
+        };
+        let ends = ids.iter().filter_map(|id| usize::try_from(id.as_u64()?).ok()).filter(is_further);
+        self.ends = Vec::from_iter(BTreeSet::from_iter(ends));
+        Ok(())
     }
 
     fn follow(&mut self, template: &Value, tokens: &[Token], settings: &Value) -> Result<()> {
