@@ -39,22 +39,27 @@ impl Merging {
         self.average.is_empty() && self.lora.is_empty()
     }
 
-    /// `open` opens a further input, and `choose` takes from a checkpoint what `base` is of the source.
+    /// Each with its weight.
+    pub(super) fn adapters(&self, open: impl Fn(&Path) -> Result<Weights>) -> Result<Vec<(Weights, f64)>> {
+        self.lora.iter().map(|Weighted { path, weight }| Ok((open(path)?, *weight))).collect()
+    }
+
+    /// `open` takes from a further checkpoint what `base` is of the source.
     pub(super) fn apply(
         &self,
         base: Weights,
-        mut open: impl FnMut(&Path) -> Result<Weights>,
-        choose: impl Fn(&Weights) -> Result<Weights>,
+        adapters: &[(Weights, f64)],
+        open: impl Fn(&Path) -> Result<Weights>,
     ) -> Result<Weights> {
         if self.is_empty() {
             return Ok(base);
         }
         let mut merge = Merge::new(&base);
         for Weighted { path, weight } in &self.average {
-            merge = merge.average(&choose(&open(path)?)?, *weight);
+            merge = merge.average(&open(path)?, *weight);
         }
-        for Weighted { path, weight } in &self.lora {
-            merge = merge.lora(&open(path)?, *weight);
+        for (adapter, weight) in adapters {
+            merge = merge.lora(adapter, *weight);
         }
         Ok(merge.weights()?)
     }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use tensor_loader::{DType, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, SavePlan, Weights};
+use tensor_loader::{DType, Format, OpenOptions, QuantizeMode, SaveFormat, SaveOptions, SavePlan, Weights};
 
 use self::merging::Merging;
 use self::quantizing::Quantizing;
@@ -90,8 +90,15 @@ impl Convert {
         let saving = saving.keep_integers(self.keep_integers).skip_unsupported(self.skip_unsupported);
         let saving = self.max_shard_size.into_iter().fold(saving, SaveOptions::max_shard_size);
 
-        let source = self.choose(&opened.map_or_else(|| open(&self.source), Ok)?, &target)?;
-        let merged = self.merging.apply(source, open, |other| self.choose(other, &target))?;
+        let (source, adapters) =
+            (opened.map_or_else(|| open(&self.source), Ok)?, self.merging.adapters(open)?);
+        let is_for_folder = matches!(target, Target::Folder(_));
+        // An adapter in GGUF needs the names and the order of rows that its base loses on the way to a folder.
+        let merges_first =
+            source.format() == Format::Gguf && adapters.iter().any(|(its, _)| its.format() == Format::Gguf);
+        let choose = |whole: &Weights| self.choose(whole, is_for_folder && !merges_first);
+        let merged = self.merging.apply(choose(&source)?, &adapters, |other| choose(&open(other)?))?;
+        let merged = if is_for_folder && merges_first { merged.served()? } else { merged };
         let model = self.selection.filtered(&self.selection.arranged(merged)?)?;
         let model = self.dtype.iter().try_fold(model, |model, &dtype| model.cast(dtype))?;
         let model = rename::apply(&self.rename, model)?;
@@ -143,9 +150,9 @@ impl Convert {
     }
 
     /// What the flags take of the source, or of a checkpoint that is averaged with it.
-    fn choose(&self, whole: &Weights, target: &Target) -> Result<Weights> {
+    fn choose(&self, whole: &Weights, as_served: bool) -> Result<Weights> {
         let mut chosen = self.selection.choose(None, whole)?;
-        if matches!(target, Target::Folder(_)) {
+        if as_served {
             // A filter or a renaming may yet pick one of several candidates. If not, saving gives the same error.
             chosen = chosen.served().unwrap_or(chosen);
         }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use tensor_loader::{DType, Merge, Weights};
+use tensor_loader::{DType, Merge, SaveOptions, Tensor, Value, Weights};
 
 use crate::support::{Scratch, fixture, inspect, run, vector};
 
@@ -111,4 +111,31 @@ fn more_ranks_than_file_descriptors_are_merged() {
     ]);
     crate::support::Run::of(&mut limited).exits(0);
     assert!(floats(&target, "tensor").into_iter().eq((0..RANKS).map(f32::from)));
+}
+
+#[test]
+fn an_adapter_in_gguf_is_merged_before_its_base_becomes_a_folder() {
+    let (scratch, base) = (Scratch::new(), fixture("llama-cpp/llama3.gguf"));
+    let [adapter, folder] = ["adapter.gguf", "merged/"].map(|name| scratch.path(name));
+    let mut second_row = [0f32; 16];
+    second_row[1] = 1.0;
+    let factors = [
+        Tensor::from_slice("blk.0.attn_k.weight.lora_a", &[4f32; 8], &[1, 8]).unwrap(),
+        Tensor::from_slice("blk.0.attn_k.weight.lora_b", &second_row, &[16, 1]).unwrap(),
+    ];
+    let texts = [("general.architecture", "llama"), ("general.type", "adapter"), ("adapter.type", "lora")];
+    let options = SaveOptions::new().metadata("adapter.lora.alpha", Value::Float(1.0));
+    let options = texts
+        .into_iter()
+        .fold(options, |options, (key, text)| options.metadata(key, Value::Str(text.into())));
+    options.save(&adapter, &factors).unwrap();
+
+    run(&["convert", &base, &folder, "--lora", &adapter]).exits(0);
+    let [before, after] = [fixture("llama-cpp/llama3"), folder].map(|path| {
+        let keys = Weights::open(path).unwrap().tensor("model.layers.0.self_attn.k_proj.weight").unwrap();
+        keys.cast(DType::Float32).unwrap().to_vec::<f32>().unwrap()
+    });
+    // GGUF's second row starts the second half of a head of 8.
+    let changed = (0..before.len()).filter(|&at| before[at] != after[at]);
+    assert_eq!(Vec::from_iter(changed), Vec::from_iter(4 * 8..5 * 8));
 }
