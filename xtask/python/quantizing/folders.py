@@ -88,7 +88,9 @@ def check_small(command: Command, scratch: Path) -> None:
     check_loading(command, scratch / "mixed")
     for scheme, pattern in [("fp8", "experts=int4"), ("int4", "o_proj=fp8"), ("nvfp4", "experts=mxfp4")]:
         mixed = scratch / f"mixed-{scheme}"
-        command.run("convert", scratch / "mixtral", f"{mixed}/", "--quantize", scheme, "--tensor-type", pattern)
+        command.run(
+            "convert", scratch / "mixtral", f"{mixed}/", "--quantize", scheme, "--tensor-type", pattern
+        )
         check_loading(command, mixed)
     print("types by pattern: loaded by transformers")
 

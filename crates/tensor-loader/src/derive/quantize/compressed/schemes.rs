@@ -68,7 +68,7 @@ impl Scheme {
     /// A block may end short, but runtimes cut the activations that meet it into whole groups.
     pub(super) fn require_servable(&self, weight: &Tensor) -> Result<()> {
         match (self.form.group, weight.shape()) {
-            ([2.., width], &[_, columns]) if !columns.is_multiple_of(width) => Err(weight.here(error!(
+            ([height, width], &[_, columns]) if height > 1 && !columns.is_multiple_of(width) => Err(weight.here(error!(
                 InvalidArgument,
                 "its rows of {columns} are no multiple of {}'s groups of {width} activations; fp8 fits them",
                 self.name()
