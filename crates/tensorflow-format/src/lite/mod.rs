@@ -2,6 +2,8 @@
 
 mod flatbuffer;
 mod flex;
+mod quantization;
+mod sparse;
 
 use std::fmt;
 use std::ops::Range;
@@ -9,6 +11,8 @@ use std::ops::Range;
 use protoview::Reader;
 
 use self::flatbuffer::{Flatbuffer, Table};
+pub use self::quantization::Quantization;
+pub use self::sparse::{Numbers, Sparse};
 use crate::{Error, Input, Result, shape};
 
 /// What a `.tflite` file holds, without the data of its tensors.
@@ -48,27 +52,12 @@ pub enum Data {
     /// In this range of the file, row-major and little-endian. Those below 8 bits are packed, lowest bits first,
     /// over the flattened tensor.
     Raw(Range<u64>),
+    /// In the file, without its zeros.
+    Sparse(Sparse),
     /// Here, as strings.
     Strings(Vec<Vec<u8>>),
     /// In a form that is not read, which this names.
     Unsupported(String),
-}
-
-/// What codes mean.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Quantization {
-    /// `(code - zero) * scale`.
-    Affine {
-        /// The range of the file that holds the scales, as `f32`.
-        scales: Range<u64>,
-        /// The same for the zero points, as `i64`: one for each scale, one for all, or none.
-        zero_points: Range<u64>,
-        /// What several scales run along.
-        axis: usize,
-    },
-    /// A scheme that is not read, which this names.
-    Unsupported(&'static str),
 }
 
 /// The type of a tensor's elements, by its number in the schema.
@@ -138,7 +127,7 @@ impl Model {
                 let missing =
                     || Error::malformed(format_args!("the buffer of tensor {subgraph}.{index} is missing"));
                 let buffer = buffer.ok_or_else(missing)?;
-                if !buffer.is_empty() || is_external(&table) {
+                if !buffer.is_empty() || is_external(&table) || table.child(6).is_some() {
                     with_data.push((table, (buffer, [subgraph, index])));
                 }
             }
@@ -177,11 +166,12 @@ fn tensors(
     tables: &[Table],
     places: Vec<(Range<u64>, [usize; 2])>,
 ) -> Result<Vec<Tensor>> {
+    let indices: Vec<_> = places.iter().map(|(_, place)| *place).collect();
     let described = file
         .texts(tables, 3)?
         .into_iter()
         .zip(file.contents(tables, 0, 4)?)
-        .zip(quantizations(file, tables)?);
+        .zip(quantization::read(file, tables, &indices)?);
     let mut tensors = Vec::new();
     for ((table, (buffer, [subgraph, index])), ((name, dims), quantization)) in
         tables.iter().zip(places).zip(described)
@@ -210,8 +200,10 @@ fn data(
 ) -> Result<Data> {
     Ok(match of.bits() {
         _ if is_external(table) => Data::Unsupported("data in another file".into()),
-        _ if table.child(6).is_some() => Data::Unsupported("a sparse tensor".into()),
         Some(bits) => {
+            if let Some(sparsity) = table.child(6) {
+                return sparse::read(file, sparsity, shape, bits, buffer);
+            }
             shape::require(shape::size(shape, bits)?.div_ceil(8), buffer.end - buffer.start, "bytes")?;
             Data::Raw(buffer)
         }
@@ -229,18 +221,4 @@ fn strings(buffer: &[u8]) -> Option<Vec<Vec<u8>>> {
     let (count, rest) = buffer.as_chunks().0.split_first()?;
     let offsets = rest.get(..=number(count))?;
     offsets.windows(2).map(|pair| Some(buffer.get(number(&pair[0])..number(&pair[1]))?.to_vec())).collect()
-}
-
-fn quantizations(file: &mut Flatbuffer<'_>, tensors: &[Table]) -> Result<Vec<Option<Quantization>>> {
-    let tables = file.tables(tensors.iter().map(|tensor| tensor.child(4)).collect())?;
-    let parameters = file.vectors(&tables, 2, 4)?.into_iter().zip(file.vectors(&tables, 3, 8)?);
-    let quantization = |(table, (scales, zero_points)): (&Table, (Range<u64>, _))| match table.scalar(4) as u8
-    {
-        0 if scales.is_empty() => None,
-        0 => Some(Quantization::Affine { scales, zero_points, axis: table.scalar(6) as u32 as usize }),
-        2 => Some(Quantization::Unsupported("blockwise quantization")),
-        3 => Some(Quantization::Unsupported("quantization along several axes")),
-        _ => Some(Quantization::Unsupported("custom quantization")),
-    };
-    Ok(tables.iter().zip(parameters).map(quantization).collect())
 }

@@ -1,18 +1,19 @@
 //! TFLite models.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use tensorflow_format::has_outside_effects;
-use tensorflow_format::lite::{self, Data, Model, Tensor};
+use tensorflow_format::lite::{self, Data, Model, Numbers, Sparse, Tensor};
 
 use super::tensors::{self, dims};
-use crate::catalog::{Array, Builder};
-use crate::container::protobuf;
+use crate::catalog::{Array, Builder, Extra};
+use crate::container::protobuf::{self, claimed};
 use crate::context::Finding;
 use crate::error::bail;
 use crate::formats::open::Surroundings;
 use crate::source::{Region, Storage};
-use crate::view::{Boxes, Quantization, View, WHOLE};
+use crate::view::{Boxes, Quantization, SparseParts, View, WHOLE};
 use crate::{DType, Result, Value};
 
 pub(crate) fn read(builder: &mut Builder, file: &Region, _: &mut Surroundings<'_, '_>) -> Result<()> {
@@ -23,26 +24,55 @@ pub(crate) fn read(builder: &mut Builder, file: &Region, _: &mut Surroundings<'_
     for op in of_tensorflow.filter(|op| has_outside_effects(op)) {
         builder.context.note(|| Finding::Code(format!("tensorflow.raw_ops.{op}")));
     }
-    // Tensors that share a buffer share a storage, and so are known to be tied.
-    let mut storages = foldhash::HashMap::default();
-    model.tensors.iter().try_for_each(|tensor| {
-        tensors::add(builder, &tensor.name, true, |builder| match &tensor.data {
-            Data::Raw(range) => {
-                let data = protobuf::part(file, range)?;
-                let storage = storages.entry(range.clone()).or_insert_with(|| Storage::new(data)).clone();
-                let view = View::of_named_type(type_name(tensor), &dims(&tensor.shape), storage)?;
-                let found =
-                    tensor.quantization.as_ref().map(|found| quantization(file, tensor, &view, found));
-                builder.add_tensor(Array::quantized(
-                    view,
-                    found.map(|found| found.unwrap_or_else(Quantization::Unknown)),
-                ))
+    let views = views(file, &model);
+    let (mut extras, part) = (vec![None; views.len()], Arc::new(Extra::QuantizationPart));
+    for (position, tensor) in model.tensors.iter().enumerate() {
+        let (Some(found), Ok(codes)) = (&tensor.quantization, &views[position]) else { continue };
+        let applied = quantization(file, tensor, codes, found, &views);
+        if let (Ok(_), &lite::Quantization::Blocks { scales, zero_points, .. }) = (&applied, found) {
+            for position in zero_points.into_iter().chain([scales]) {
+                extras[position].get_or_insert_with(|| part.clone());
             }
+        }
+        extras[position] = Some(Arc::new(Extra::Quantized(applied.unwrap_or_else(Quantization::Unknown))));
+    }
+    model.tensors.iter().zip(views).zip(extras).try_for_each(|((tensor, view), extra)| {
+        tensors::add(builder, &tensor.name, true, |builder| match &tensor.data {
             Data::Strings(strings) => builder.add_strings(tensor.shape.len(), strings),
-            Data::Unsupported(what) => bail!(Unsupported, "{what} is not supported"),
-            _ => bail!(Unsupported, "its data is in a form that is not supported"),
+            _ => builder.add_tensor(Array { view: view?, extra }),
         })
     })
+}
+
+fn views(file: &Region, model: &Model) -> Vec<Result<View>> {
+    // Tensors that share a buffer share a storage, and so are known to be tied.
+    let mut storages = foldhash::HashMap::default();
+    let view = |tensor: &Tensor| match &tensor.data {
+        Data::Raw(range) => {
+            let data = protobuf::part(file, range)?;
+            let storage = storages.entry(range.clone()).or_insert_with(|| Storage::new(data)).clone();
+            View::of_named_type(type_name(tensor), &dims(&tensor.shape), storage)
+        }
+        Data::Sparse(sparse) => dense(file, tensor, sparse),
+        Data::Unsupported(what) => bail!(Unsupported, "{what} is not supported"),
+        _ => bail!(Unsupported, "its data is in a form that is not supported"),
+    };
+    model.tensors.iter().map(view).collect()
+}
+
+fn dense(file: &Region, tensor: &Tensor, sparse: &Sparse) -> Result<View> {
+    let view = |name, shape: &[u64], range: &Range<u64>| {
+        View::of_named_type(name, &dims(shape), Storage::new(protobuf::part(file, range)?))
+    };
+    let vector = |it: &Numbers| view(it.tensor_type.name().unwrap_or_default(), &[it.count], &it.range);
+    let (shape, [height, width]) = (dims(&tensor.shape), sparse.block);
+    let values = view(type_name(tensor), &[sparse.columns.count, height, width], &sparse.values)?;
+    if values.len() == 0 {
+        return View::zeros(file.context(), values.dtype(), &shape);
+    }
+    let (pointers, indices) = (vector(&sparse.pointers)?, vector(&sparse.columns)?);
+    let parts = SparseParts::Compressed { by_rows: true, has_blocks: true, pointers, indices, values };
+    View::sparse(file.context(), &dims(&sparse.matrix), parts)?.reshape(&shape)
 }
 
 fn type_name(tensor: &Tensor) -> &'static str {
@@ -54,24 +84,27 @@ fn quantization(
     tensor: &Tensor,
     codes: &View,
     found: &lite::Quantization,
+    views: &[Result<View>],
 ) -> Result<Quantization> {
-    let (scales, zero_points, axis) = match found {
-        lite::Quantization::Affine { scales, zero_points, axis } => (scales, zero_points, *axis),
-        lite::Quantization::Unsupported(what) => bail!(Unsupported, "{what} is not supported"),
-        _ => bail!(Unsupported, "its quantization is not supported"),
-    };
     let vector = |dtype: DType, range: &Range<u64>| {
         let data = protobuf::part(file, range)?;
         View::row_major(dtype, &[data.len() / dtype.size()], Storage::new(data))
     };
-    let scale = vector(DType::Float32, scales)?;
-    let zero = match zero_points.is_empty() {
-        true => View::zeros(file.context(), DType::Int64, &[1])?,
-        false => vector(DType::Int64, zero_points)?,
+    let axes = 0..codes.shape().len();
+    let (group, scale, zero) = match found {
+        lite::Quantization::Affine { scales, zero_points, axis } => {
+            let scale = vector(DType::Float32, scales)?;
+            let group = axes.map(|each| if each == *axis && scale.len() > 1 { 1 } else { WHOLE }).collect();
+            (group, scale, (!zero_points.is_empty()).then(|| vector(DType::Int64, zero_points)))
+        }
+        &lite::Quantization::Blocks { scales, zero_points, len } => {
+            let group = axes.rev().map(|from_end| if from_end == 0 { claimed(len) } else { 1 }).collect();
+            (group, views[scales].clone()?, zero_points.map(|position| views[position].clone()))
+        }
+        lite::Quantization::Unsupported(what) => bail!(Unsupported, "{what} is not supported"),
+        _ => bail!(Unsupported, "its quantization is not supported"),
     };
-    let group = (0..codes.shape().len())
-        .map(|each| if each == axis && scale.len() > 1 { 1 } else { WHOLE })
-        .collect();
+    let zero = zero.unwrap_or_else(|| View::zeros(file.context(), DType::Int64, &[1]))?;
     let bits = tensor.tensor_type.bits().unwrap_or(8).into();
     Boxes { scheme: type_name(tensor), bits, group, scale, zero, rows: None }.checked(codes)
 }
