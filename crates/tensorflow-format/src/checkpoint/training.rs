@@ -53,7 +53,9 @@ pub(super) fn mark(variables: &mut [Variable]) {
 fn optimizer_of<'n>(name: &'n str, names: &HashSet<&str>) -> Option<&'n str> {
     let (owner, key) = name.strip_suffix(VALUE)?.rsplit_once('/')?;
     let has = |key: &str| names.contains(&*format!("{owner}/{key}{VALUE}"));
-    (key == "_iterations" || key == "beta1_power" || (key == "iter" && has("learning_rate"))).then_some(owner)
+    // A learning rate that follows a schedule is no variable.
+    let is_of_keras_2 = key == "iter" && (has("learning_rate") || has("decay"));
+    (key == "_iterations" || key == "beta1_power" || is_of_keras_2).then_some(owner)
 }
 
 fn is_trainers_object(path: &str, optimizers: &HashSet<&str>) -> bool {
