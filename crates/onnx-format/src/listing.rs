@@ -4,13 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::graph::{Attribute, Function, Graph};
-use crate::node::Node;
+use crate::node::{Node, Number};
 use crate::quantization::{self, Claims, Flow, Place};
-use crate::{Operator, Origin, Tensor};
+use crate::{DataType, Operator, Origin, Tensor};
 
 /// Operators whose output has only elements of their first input.
 const REARRANGING: &[&str] = &[
-    "Cast",
     "Expand",
     "Flatten",
     "Gather",
@@ -29,6 +28,14 @@ pub(crate) struct Stored {
     pub(crate) position: usize,
     /// Operators lie between them, so that the axes may differ.
     pub(crate) is_rearranged: bool,
+    /// It is one number, which the graph repeats to fill some shape.
+    pub(crate) is_repeated: bool,
+}
+
+impl Stored {
+    fn at(position: usize) -> Self {
+        Self { position, is_rearranged: false, is_repeated: false }
+    }
 }
 
 #[derive(Default)]
@@ -57,13 +64,13 @@ impl Listing {
         }
         for (node, attributes) in graph.nodes {
             let is_constant = node.is_standard() && node.op_type == "Constant";
-            let place = self.flow.add_node(&node);
+            let (place, first_own) = (self.flow.add_node(&node), self.tensors.len());
             for attribute in attributes {
                 self.add_attribute(attribute, place, node.outputs.first(), is_constant);
             }
             let found = quantization::of_node(self, &node);
             self.claims.extend(found);
-            self.pass_on(&node);
+            self.pass_on(&node, first_own);
             self.operators.insert(Operator { domain: node.domain, name: node.op_type });
         }
         self.scopes.pop();
@@ -103,7 +110,7 @@ impl Listing {
     fn add(&mut self, tensor: Tensor, origin: Origin, value: Option<Arc<str>>, key: Option<Arc<str>>) {
         if key.is_none() {
             self.flow.add_tensor(value.as_deref().unwrap_or_default(), self.tensors.len(), &tensor);
-            self.define(value.clone(), Stored { position: self.tensors.len(), is_rearranged: false });
+            self.define(value.clone(), Stored::at(self.tensors.len()));
         }
         let origin = if self.is_training { Origin::Training } else { origin };
         self.tensors.push(Tensor { name: [self.prefix.clone(), value, key], origin, ..tensor });
@@ -115,14 +122,26 @@ impl Listing {
         }
     }
 
-    /// Lets the output of `node` lead to its stored input, if it only hands that on.
-    fn pass_on(&mut self, node: &Node) {
-        let is_rearranging = REARRANGING.contains(&&*node.op_type);
-        if node.is_standard()
-            && (is_rearranging || node.op_type == "Identity")
-            && let Some(mut stored) = node.input(0).and_then(|name| self.find(name))
-        {
-            stored.is_rearranged |= is_rearranging;
+    /// Lets the output of `node` lead to a stored tensor, if it only hands that on. Its attributes hold the tensors
+    /// from `first_own` on.
+    fn pass_on(&mut self, node: &Node, first_own: usize) {
+        let input = || node.input(0).and_then(|name| self.find(name));
+        let stored = match (&*node.op_type, &self.tensors[first_own..]) {
+            _ if !node.is_standard() => None,
+            ("Identity", _) => input(),
+            ("Cast", _) => input().map(|stored| {
+                let is_exact = keeps_values(node, self.tensors[stored.position].data_type);
+                Stored { is_rearranged: stored.is_rearranged || !is_exact, ..stored }
+            }),
+            ("ConstantOfShape", [value]) if value.is_single() => {
+                Some(Stored { is_repeated: true, ..Stored::at(first_own) })
+            }
+            (name, _) if REARRANGING.contains(&name) => {
+                input().map(|stored| Stored { is_rearranged: true, ..stored })
+            }
+            _ => None,
+        };
+        if let Some(stored) = stored {
             self.define(node.outputs.first().cloned(), stored);
         }
     }
@@ -130,4 +149,10 @@ impl Listing {
     pub(crate) fn find(&self, name: &str) -> Option<Stored> {
         self.scopes.iter().rev().find_map(|scope| scope.get(name)).copied()
     }
+}
+
+/// Whether a `Cast` leaves all values of a type as they are.
+fn keeps_values(cast: &Node, from: DataType) -> bool {
+    let is_to = |to: DataType| cast.number("to") == Some(Number::Int(to.0.into()));
+    is_to(from) || (is_to(DataType::FLOAT32) && matches!(from.name(), Some("float16" | "bfloat16")))
 }

@@ -101,7 +101,7 @@ impl Claims {
 /// What `node` says of the stored tensors among its inputs.
 pub(crate) fn of_node(listing: &Listing, node: &Node) -> Vec<Claim> {
     let claim = |(input, rule): (usize, Rule)| {
-        let stored = listing.find(node.input(input)?)?;
+        let stored = listing.find(node.input(input)?).filter(|stored| !stored.is_repeated)?;
         let operand = Operand { listing, node, stored, codes: &listing.tensors[stored.position] };
         let operator = node.op_type.chars().take(100).collect::<String>();
         let scheme = operand.is_codes(rule).then(|| operand.scheme(rule))?;
