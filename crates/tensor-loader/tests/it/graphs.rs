@@ -90,6 +90,30 @@ fn checkpoint_opens_by_its_index_its_prefix_or_its_folder() {
     );
 }
 
+#[test]
+fn data_file_names_the_file_to_open() {
+    for (data, model) in [
+        ("tensorflow/names/model.ckpt.data-00001-of-00002", "\"model.ckpt.index\""),
+        ("onnx/external-one/model.onnx_data", "\"model.onnx\""),
+    ] {
+        assert!(Weights::open(fixture(data)).unwrap_err().to_string().contains(model), "{data}");
+    }
+}
+
+#[test]
+fn repository_without_other_weights_opens_as_its_export() {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = |from, to| std::fs::copy(fixture(from), folder.path().join(to)).unwrap();
+    std::fs::write(folder.path().join("config.json"), "{}").unwrap();
+    std::fs::create_dir(folder.path().join("onnx")).unwrap();
+    copy("onnx/nbits.onnx", "onnx/model_q4.onnx");
+    assert_eq!(contents(&Weights::open(folder.path()).unwrap()), contents(&open("onnx/nbits.onnx")));
+    copy("onnx/qdq-int8.onnx", "onnx/model_int8.onnx");
+    assert!(Weights::open(folder.path()).unwrap_err().to_string().contains("model_int8.onnx"));
+    copy("tensorflow/int8.tflite", "model.tflite");
+    assert_eq!(contents(&Weights::open(folder.path()).unwrap()), contents(&open("tensorflow/int8.tflite")));
+}
+
 /// The files of a fixture's folder in a zip, after `change`.
 fn zipped(folder: &str, options: EntryOptions, change: impl Fn(&str, &mut Vec<u8>)) -> Vec<u8> {
     let mut zip = Writer::new(Vec::new());

@@ -290,6 +290,8 @@ fn formats_that_are_not_ours_are_named() {
         ("tjgg", "GGJT"),
         ("algg", "GGLA"),
         ("|TZR|", "tensorizer"),
+        ("\x14\0\0\0ORTM", "ONNX Runtime"),
+        ("LITERTLM", "LiteRT-LM"),
     ] {
         let run = Run::new();
         run.write("weights", [start.as_bytes(), &[1, 0, 0, 0, 0, 0, 0, 0]].concat()).is_refused(&[word]);

@@ -20,6 +20,16 @@ const STAND_INS: Signs = &[
 
 /// Formats that are not ours.
 const FOREIGN: Signs = &[
+    (
+        4,
+        b"ORTM",
+        "a model in ONNX Runtime's own format, which is not supported; open the .onnx that it was made of",
+    ),
+    (
+        0,
+        b"LITERTLM",
+        "a LiteRT-LM bundle, which is not supported; open the TFLite models that it was made of",
+    ),
     (4, b"PTMF", "a PyTorch Mobile flatbuffer, which is not supported"),
     (
         0,
@@ -65,6 +75,17 @@ pub(crate) fn cut_file(name: &str) -> Option<String> {
     Some(format!(
         "{name:?} is one piece of a file that was cut; join all pieces in their order into {whole:?}, as `cat` does"
     ))
+}
+
+/// Says what to open instead of a file of this name, if it holds the bare data of a model.
+pub(super) fn data_file(name: &str) -> Option<String> {
+    let (stem, last) = name.rsplit_once('.')?;
+    let model = match last {
+        "onnx_data" => format!("{stem}.onnx"),
+        "data" if stem.ends_with(".onnx") => stem.to_owned(),
+        _ => numbers::<2>(last, "data-#-of-#").map(|_| format!("{stem}.index"))?,
+    };
+    Some(format!("{name:?} has only the bare data, without names or shapes; those are in {model:?}"))
 }
 
 /// The refusal of a file with this start, if it points to or packs bytes that we cannot get at.

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::file::HEAD;
-use super::foreign::{cut_file, unreadable};
+use super::foreign::{cut_file, data_file, unreadable};
 use super::leftovers::{self, try_usual_names};
 use super::pipeline::{self, Component};
 use super::row::Formats;
@@ -35,7 +35,7 @@ impl From<String> for Choice {
 
 /// Says so if a file that cannot be read is, by its name, only a piece of one.
 fn explained(error: Error, name: &str) -> Error {
-    match cut_file(name).filter(|_| error.kind() != ErrorKind::Io) {
+    match cut_file(name).or_else(|| data_file(name)).filter(|_| error.kind() != ErrorKind::Io) {
         Some(advice) => error.at(advice),
         None => error,
     }
@@ -155,9 +155,13 @@ impl Formats {
             true => Some(String::new()),
             false => self.read_weights(builder, &mut folder)?,
         };
-        let Some(home) = home else {
-            components?;
-            return self.refuse_empty(&folder);
+        let home = match (home, run::export_subfolder(&folder).filter(|_| components.is_ok())) {
+            (Some(home), _) => home,
+            (None, Some(name)) => self.read_subfolder(builder, &folder, name).map(|()| name.to_owned())?,
+            (None, None) => {
+                components?;
+                return self.refuse_empty(&folder);
+            }
         };
         leftovers::add(builder, &mut folder, &home)?;
         let is_component =

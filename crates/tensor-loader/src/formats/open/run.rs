@@ -48,6 +48,12 @@ pub(super) fn model_subfolder(folder: &mut Folder<'_>) -> Result<Option<String>>
     Ok((has("weights") && has("context")).then(|| "weights".to_owned()))
 }
 
+/// Where a repository of the Hub keeps a model's exports. They stand in only for weights that it lacks.
+pub(super) fn export_subfolder(folder: &Folder<'_>) -> Option<&'static str> {
+    const EXPORTS: &str = "onnx";
+    (folder.subfolders().iter().any(|name| name == EXPORTS) && steps(folder).is_empty()).then_some(EXPORTS)
+}
+
 /// The refusal of a folder that holds no model itself, if it holds the steps of a run.
 pub(super) fn choice_of_steps(folder: &Folder<'_>) -> Option<Error> {
     let steps = steps(folder);
