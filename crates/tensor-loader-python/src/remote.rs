@@ -26,7 +26,10 @@ fn log(event: &Event) {
 
 /// Fails for an `owner/name` that is no path, and gives the URL that was probably meant.
 pub(crate) fn refuse_hub_name(path: &Path) -> PyResult<()> {
-    let Some(url) = hub_url_for(path) else { return Ok(()) };
+    // In a folder that exists it may be the prefix of a checkpoint, which is no file.
+    let Some(url) = hub_url_for(path).filter(|_| !path.parent().is_some_and(Path::exists)) else {
+        return Ok(());
+    };
     let reason = format!("No such file or directory (for a model on the Hugging Face Hub, write {url})");
     Err(PyFileNotFoundError::new_err((ENOENT, reason, path.as_os_str().to_owned())))
 }

@@ -187,3 +187,8 @@ else:
     raise AssertionError("no error")
 """,
     )
+
+
+def test_relative_prefix_of_a_checkpoint_is_no_name_of_the_hub(monkeypatch):
+    monkeypatch.chdir(FIXTURES / "tensorflow")
+    assert list(tensor_loader.open("objects/ckpt-9")) == list(tensor_loader.open("objects"))
