@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import onnx
 from huggingface_hub import hf_hub_download
 
 import onnx_oracle
@@ -22,20 +23,32 @@ def check_reading(command: Command, repository: str, file: str) -> tuple[Path, d
     return path, listing.arrays
 
 
+def transposed_by_quantizer(path: Path) -> set[str]:
+    """Those are the weights of an LSTM, and of a `Gemm` that it turns into a `MatMul`."""
+    names = set()
+    for node in onnx.load(path).graph.node:
+        if node.op_type == "LSTM":
+            names.update(node.input[1:3])
+        elif node.op_type == "Gemm" and any(each.name == "transB" and each.i for each in node.attribute):
+            names.add(node.input[1])
+    return names
+
+
 def check_quantized(command: Command, repository: str, scratch: Path) -> None:
-    _, floats = check_reading(command, repository, "onnx/model.onnx")
+    source, floats = check_reading(command, repository, "onnx/model.onnx")
+    transposed = transposed_by_quantizer(source)
     path, stored = check_reading(command, repository, "onnx/model_quantized.onnx")
     target = scratch / f"{repository.split('/')[1]}.npz"
     # No name in a zip may start with a slash.
     command.run("convert", path, target, "--dequantize", "--rename", "^/=")
-    real, errors = np.load(target), []
+    written, errors = np.load(target), []
+    real = {name: written[name.removeprefix("/")] for name in stored if name.removeprefix("/") in written}
     for name in (name for name in stored if name.endswith("_quantized")):
         stem = name.removesuffix("_quantized")
         if real[name].dtype != np.float32 or {f"{stem}_scale", f"{stem}_zero_point"} & set(real):
             raise Mismatch(f"{name!r} is not dequantized, or has kept its parts")
         if stem in floats and f"{stem}_scale" in stored:
-            # The quantizer transposes the weights of an LSTM.
-            original = floats[stem] if "LSTM" not in name else floats[stem].swapaxes(1, 2)
+            original = floats[stem].swapaxes(-1, -2) if stem in transposed else floats[stem]
             step = stored[f"{stem}_scale"]
             step = step if step.ndim == 0 or original.ndim == 2 else step.max()
             errors.append(float((np.abs(real[name] - original) / step).max()))
