@@ -5,9 +5,6 @@ use crate::error::error;
 use crate::kernels::quantize::{Levels, Scaling};
 use crate::{Notice, Result, Tensor};
 
-/// transformers takes their scheme from the group that has such a pattern, and otherwise from the first group.
-pub(super) const TARGET: &str = r"re:.*\.experts\.\d+\..*";
-
 /// The name of each of their weights, and its scheme unless it is kept.
 #[derive(Default)]
 pub(super) struct Experts(Vec<(String, Option<&'static Scheme>)>);

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::experts;
 use crate::error::error;
 use crate::kernels::quantize::{Levels, Scaling};
 use crate::view::WHOLE;
@@ -47,6 +46,8 @@ pub(crate) const SCHEMES: &[Scheme] = &[
 
 /// The release of compressed-tensors whose settings these are.
 const VERSION: &str = "0.20.1";
+/// transformers takes the scheme of experts from the group that has such a pattern, and otherwise from the first.
+const EXPERTS: &str = r"re:.*\.experts\.\d+\..*";
 
 impl Scheme {
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
@@ -120,7 +121,7 @@ pub(super) fn settings(
     ignored: &[String],
 ) -> String {
     let group = |scheme: &Scheme, mut targets: Vec<String>| {
-        targets.extend((of_experts == Some(scheme)).then(|| experts::TARGET.into()));
+        targets.extend((of_experts == Some(scheme)).then(|| EXPERTS.into()));
         (scheme.preset.to_owned(), scheme.group(&targets))
     };
     let mut groups = serde_json::Map::new();
