@@ -51,6 +51,8 @@ mod _native {
     #[pymodule_export]
     use crate::open::open;
     #[pymodule_export]
+    use crate::remote::redact;
+    #[pymodule_export]
     use crate::several::{are_equal, concat, lack_scales, stack, ties};
     #[pymodule_export]
     use crate::tensor::{Tensor, read};

@@ -13,6 +13,12 @@ pub(crate) fn options() -> RemoteOptions {
     RemoteOptions::new().on_event(log)
 }
 
+/// `source` without the parts of a URL that can hold credentials.
+#[pyfunction]
+pub(crate) fn redact(source: &str) -> String {
+    tensor_loader_remote::redact(source)
+}
+
 /// On a thread of its own, since whoever waits for the request may hold the GIL.
 fn log(event: &Event) {
     let message = event.to_string();

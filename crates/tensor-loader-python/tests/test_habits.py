@@ -3,7 +3,7 @@
 import concurrent.futures
 import io
 import json
-import multiprocessing
+import multiprocessing.reduction
 import pickle
 import shutil
 import time
@@ -43,6 +43,14 @@ def test_options_and_contents_are_pickled_too():
         tensor_loader.Weights.from_tensors({"w": torch.ones(2, 3).T}),
     ):
         assert tensor_loader.diff(again(weights), weights).equal
+
+
+def test_pickling_for_another_process_leaves_lent_memory_in_place():
+    values = torch.arange(6.0)
+    address, weights = values.data_ptr(), tensor_loader.Weights.from_tensors({"w": values})
+    sent = pickle.loads(multiprocessing.reduction.ForkingPickler.dumps(weights))
+    assert values.data_ptr() == address
+    assert_same(tensor_loader.load(sent), {"w": values})
 
 
 def test_tensors_pickle_with_their_steps_and_their_ties():

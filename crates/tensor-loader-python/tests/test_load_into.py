@@ -294,3 +294,13 @@ def test_only_the_part_that_is_loaded_is_warned_of(saved):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         tensor_loader.load_into({"model": nn.Linear(2, 2).state_dict(), "mean": torch.zeros(2)}, path)
+
+
+@pytest.mark.parametrize("kind", [torch.tensor, np.array])
+def test_lazy_weights_may_be_made_of_what_they_fill(kind):
+    state = {"a": kind([[1.0, 2.0], [3.0, 4.0]]), "b": kind([[5.0, 6.0], [7.0, 8.0]])}
+    own = tensor_loader.Weights.from_tensors(state)
+    tensor_loader.load_into(state, own.renamed({"a": "b", "b": "a"}.get))
+    assert [each.tolist() for each in state.values()] == [[[5, 6], [7, 8]], [[1, 2], [3, 4]]]
+    tensor_loader.load_into(state, {"a": own["b"].transpose(0, 1), "b": own["a"]})
+    assert [each.tolist() for each in state.values()] == [[[1, 3], [2, 4]], [[5, 6], [7, 8]]]

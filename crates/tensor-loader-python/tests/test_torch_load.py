@@ -300,6 +300,42 @@ def test_parts_that_do_not_fit_are_refused_by_their_place(saved):
     assert gc.isenabled()
 
 
+def test_parts_that_would_unfold_are_refused(saved):
+    utils, values, tower = torch._utils, torch.ones(2), (1.0, 1.0)
+    for _ in range(60):
+        tower = (tower, tower)
+    codes = torch.quantize_per_tensor(values, 1, 0, torch.qint8)._typed_storage()
+    scheme = (torch.per_channel_affine, tower, tower, 0)
+    for call in [
+        Call(utils._rebuild_device_tensor_from_numpy, values.numpy(), torch.float32, tower, False),
+        Call(utils._rebuild_qtensor, codes, 0, (2,), (1,), scheme, False, None),
+    ]:
+        with pytest.raises(ValueError, match="other things than numbers"):
+            torch_load(saved(call))
+
+
+def test_each_copy_of_one_array_is_paid_for(saved):
+    array, rebuild = np.ones(1000, np.float32), torch._utils._rebuild_device_tensor_from_numpy
+    calls = [Call(rebuild, array, torch.float64, "cpu", False) for _ in range(100)]
+    limits = {"expansion": 100_000}
+    assert_same_object(torch_load(saved(calls[0]), limits=limits), torch.ones(1000, dtype=torch.float64))
+    with pytest.raises(ValueError, match="expan"):
+        torch_load(saved(calls), limits=limits)
+
+
+@pytest.mark.parametrize(
+    ("start", "value", "end"), [(b"}(", b"N", b"u"), (b"\x8f(", b"", b"\x90"), (b"(", b"", b"\x91")]
+)
+def test_keys_of_one_hash_are_refused(start, value, end):
+    def pickled(step):
+        keys = (pickle.dumps(index * step, 2)[2:-1] + value for index in range(5000))
+        return b"\x80\x04" + start + b"".join(keys) + end + b"."
+
+    assert len(torch_load(pickled(sys.hash_info.modulus + 1))) == 5000
+    with pytest.raises(ValueError, match="same hash"):
+        torch_load(pickled(sys.hash_info.modulus))
+
+
 @pytest.mark.parametrize("path", sorted((FIXTURES / "broken").glob("*.pt")), ids=lambda path: path.name)
 def test_broken_files_are_refused(path):
     # Only listing has to name each path through it.

@@ -2,6 +2,8 @@
 
 import importlib.metadata
 import shutil
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -61,3 +63,13 @@ def test_side_files_are_copied_anew_when_they_change(tmp_path):
 def test_a_bare_file_is_told_to_be_a_source(saved, tmp_path):
     with pytest.raises(ValueError, match="model-loader-extra-config"):
         arguments._copy_side_files(str(saved({"w": torch.ones(1)})), tmp_path)
+
+
+def test_the_served_name_has_no_credentials(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(envs=SimpleNamespace(VLLM_CACHE_ROOT=tmp_path)))
+    monkeypatch.setattr(arguments, "_copy_side_files", lambda *_: tmp_path)
+    url = "https://me:secret@localhost/model/?signature=secret"
+    given = SimpleNamespace(model=url, tokenizer=url, served_model_name=None, model_loader_extra_config=None)
+    arguments._redirect(given)
+    assert given.served_model_name == "https://localhost/model/"
+    assert sources.address(given.model_weights) == url

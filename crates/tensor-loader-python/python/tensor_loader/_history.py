@@ -1,11 +1,12 @@
 """Unpickles `Weights` and `Tensor`: opens their source again, and repeats their steps."""
 
+import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from . import _native
-from ._lending import lent
+from ._lending import Unshared, lent
 
 History: TypeAlias = tuple[Any, str, tuple[Any, ...]]
 """What went before, the name of a step, and its arguments. At the start is `None`, or `Weights`."""
@@ -39,6 +40,27 @@ def options_of(history: History | None) -> dict[str, Any]:
             return dict(options)
         case _:
             return {}
+
+
+def lent_arrays(weights: _native.Weights) -> Iterator[Any]:
+    """The arrays of other libraries that `weights` are made of."""
+    pending: list[Any] = [weights]
+    # It holds each value, so that no later one gets the same id.
+    seen: dict[int, Any] = {}
+    while pending:
+        if id(value := pending.pop()) in seen:
+            continue
+        seen[id(value)] = value
+        match value:
+            case _native.Weights() | _native.Tensor():
+                with contextlib.suppress(TypeError):
+                    pending.append(value.__reduce__()[1])
+            case (None, "lent", (_, array)):
+                yield array.tensor if isinstance(array, Unshared) else array
+            case tuple() | list():
+                pending += value
+            case dict():
+                pending += value.values()
 
 
 def _unwound(history: Any) -> tuple[Any, list[tuple[str, tuple[Any, ...]]]]:

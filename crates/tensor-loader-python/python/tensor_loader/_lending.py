@@ -6,6 +6,7 @@ What lies in the host's memory is read where it is. Anything else is fetched a f
 import functools
 import itertools
 import math
+import pickle
 import sys
 import threading
 import warnings
@@ -24,6 +25,16 @@ _CARRIERS = {1: "uint8", 2: "int16", 4: "int32", 8: "int64"}
 _HOST = (1, 0)
 # Several threads fetch, but not every device may be used by two at once.
 _DEVICE_LOCK = threading.Lock()
+
+
+class Unshared:
+    """A tensor that pickles by value. For another process PyTorch would move it, and free what is lent."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (pickle.dumps(self.tensor),)
 
 
 def is_array(value: object) -> bool:
@@ -82,7 +93,7 @@ def _of_torch(name: str, given: TorchDestination, origin: Any) -> Tensor:
     if tensor.device.type in ("cpu", "cuda") and tensor.numel() and not tensor.untyped_storage().nbytes():
         raise ValueError("its memory has been freed")
     if tensor.is_cpu and not tensor.is_conj() and not tensor.is_neg():
-        return _of_plain_torch(name, tensor, origin)
+        return _of_plain_torch(name, tensor, Unshared(origin))
     return _fetched(name, tensor, _torch_on_host, origin)
 
 

@@ -68,6 +68,9 @@ def load_into(
     _check(keys if strict else IncompatibleKeys([], []), misshapen, match.advice)
     writes = _planning.writes(target, groups, sources, set(missing))
     warn_of_steps(weights, match.weights)
+    if _borrowing.is_made_of(weights, target.destinations.values()):
+        copies = _borrowing.copies([write.source for write in writes])
+        writes = [write._replace(source=copy) for write, copy in zip(writes, copies, strict=True)]
 
     _write(target, writes)
     for name, value in settings.items():

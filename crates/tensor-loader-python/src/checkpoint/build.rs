@@ -3,6 +3,8 @@
 //! Cycles pass only through what can be changed. So that is made first, empty; then all else, each after its
 //! parts; and last the first are filled. What needs PyTorch or NumPy is left to the `maker`, in Python.
 
+use std::collections::HashMap;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyComplex, PyDict, PyFrozenSet, PyList, PySet, PyString, PyTuple};
@@ -15,6 +17,9 @@ use super::tensors::Tensors;
 use crate::block::Block;
 
 type Any<'py> = Bound<'py, PyAny>;
+
+/// Python compares a new key with each that has its hash, and a file can choose the hashes of numbers.
+const MOST_OF_ONE_HASH: usize = 4096;
 
 struct Builder<'py> {
     maker: Any<'py>,
@@ -144,7 +149,10 @@ impl<'py> Builder<'py> {
             Kind::Name(name) => self.maker.call_method1("name", (name,))?,
             Kind::Device(device) => self.maker.call_method1("device", (device,))?,
             Kind::Tuple(items) => self.tuple(items)?.into_any(),
-            Kind::FrozenSet(items) => PyFrozenSet::new(py, self.all(items)?)?.into_any(),
+            Kind::FrozenSet(items) => {
+                self.refuse_collisions(items.clone())?;
+                PyFrozenSet::new(py, self.all(items)?)?.into_any()
+            }
             Kind::Size(items) => self.maker.call_method1("size", (self.tuple(items)?,))?,
             Kind::List(_) => PyList::empty(py).into_any(),
             Kind::Set(_) => PySet::empty(py)?.into_any(),
@@ -187,8 +195,29 @@ impl<'py> Builder<'py> {
         Ok(tensor)
     }
 
+    fn refuse_collisions<'t>(&self, keys: impl ExactSizeIterator<Item = Node<'t>>) -> PyResult<()> {
+        if keys.len() <= MOST_OF_ONE_HASH {
+            return Ok(());
+        }
+        let mut counts = HashMap::<isize, usize>::new();
+        for key in keys.filter(|key| !matches!(key.kind(), Kind::Str(_) | Kind::Int(_))) {
+            let count = counts.entry(self.get(key)?.hash()?).or_default();
+            *count += 1;
+            if *count > MOST_OF_ONE_HASH {
+                return Err(PyValueError::new_err(format!(
+                    "more than {MOST_OF_ONE_HASH} of its keys have the same hash"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn assign(&self, dict: &Any<'py>, mut pairs: Pairs<'_>) -> PyResult<()> {
-        pairs.try_for_each(|(key, value)| dict.set_item(self.get(key)?, self.get(value)?))
+        self.refuse_collisions(pairs.clone().map(|(key, _)| key))?;
+        pairs.try_for_each(|(key, value)| {
+            dict.py().check_signals()?;
+            dict.set_item(self.get(key)?, self.get(value)?)
+        })
     }
 
     fn dict(&self, pairs: Pairs<'_>) -> PyResult<Any<'py>> {
@@ -204,6 +233,7 @@ impl<'py> Builder<'py> {
                 items.try_for_each(|item| object.cast::<PyList>()?.append(self.get(item)?))?
             }
             Kind::Set(mut items) => {
+                self.refuse_collisions(items.clone())?;
                 items.try_for_each(|item| object.cast::<PySet>()?.add(self.get(item)?))?
             }
             Kind::Dict(entries) | Kind::Counter(entries) | Kind::OrderedDict { entries, .. } => {

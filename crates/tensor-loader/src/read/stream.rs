@@ -17,6 +17,8 @@ use crate::{Result, Tensor, threads};
 /// Long enough for a request to a disk, and for a block that is transposed.
 const SLOT: usize = 2 << 20;
 const SMALLEST_SLOT: usize = 4 << 10;
+/// More cores get shorter slots, not more memory. Only the requests of a source are worth more than this.
+const ROOM_FOR_CORES: usize = 48 << 20;
 
 impl ReadOptions {
     /// Hands `tensors` to `receive` in chunks, on the caller's thread, while other threads read and convert
@@ -87,10 +89,11 @@ impl ReadOptions {
         // One slot is with the caller and one is ready, while each thread fills another.
         let wanted_slots = work.threads_at_most(access.requests().max(threads::cores())) + 2;
         let lens = buffers.iter().flatten().map(|buffer| buffer.len());
+        let room_for_requests = access.source_requests.unwrap_or(0).saturating_add(2).saturating_mul(REQUEST);
         let (room, longest) = match lens.clone().min() {
             Some(shortest) => (lens.sum(), shortest),
             None => (
-                self.buffer_bytes.max(SMALLEST_SLOT),
+                self.buffer_bytes.clamp(SMALLEST_SLOT, room_for_requests.max(ROOM_FOR_CORES)),
                 (work.total().min(REQUEST as u64) as usize).max(SMALLEST_SLOT),
             ),
         };

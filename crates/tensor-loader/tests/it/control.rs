@@ -46,6 +46,29 @@ fn work_stays_in_the_callers_pool() {
 }
 
 #[test]
+fn many_cores_share_the_buffers_of_a_few() {
+    struct Untouched;
+    impl tensor_loader::Source for Untouched {
+        fn len(&self) -> u64 {
+            128 << 20
+        }
+        fn read(&self, _: &mut [(u64, &mut [u8])]) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let tensor = Tensor::from_source("w", tensor_loader::DType::UInt8, Untouched, &[128 << 20]).unwrap();
+    let (mut first, mut end) = (usize::MAX, 0);
+    let note = |chunk: tensor_loader::Chunk<'_>| {
+        let bytes = chunk.bytes().as_ptr_range();
+        (first, end) = (first.min(bytes.start.addr()), end.max(bytes.end.addr()));
+        Ok(())
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(32).build().unwrap();
+    pool.install(|| ReadOptions::new().buffer_bytes(96 << 20).stream([&tensor], note).unwrap());
+    assert!(end - first <= 48 << 20, "{}", end - first);
+}
+
+#[test]
 fn observer_can_cancel() {
     let tensor = large(Weights::options().on_progress(|_| ControlFlow::Break(())));
     assert_eq!(tensor.to_vec::<u8>().unwrap_err().kind(), ErrorKind::Cancelled);

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import IO, Any, TypeAlias
 
-from .._native import Checkpoint
+from .._native import Checkpoint, redact
 from .record import Name, Record
 
 __all__ = ["Name", "Record", "torch_load"]
@@ -53,7 +53,8 @@ def torch_load(
         file.seek(start + checkpoint.saved_len)
     is_mapped = is_mapped_by_default() if mmap is None else mmap
     storages = placed(checkpoint, map_location, path if is_mapped else None)
-    maker = Maker(map_location, encoding, errors, path)
+    shown = redact(f) if path is None and isinstance(f, str) else path
+    maker = Maker(map_location, encoding, errors, shown)
     root = checkpoint.build(maker, storages)
     maker.record.unwrap()
     return root

@@ -119,6 +119,8 @@ class Maker:
     def moved(self, data: Any, dtype: Any, saved: Any) -> Any:
         data = data if isinstance(data, torch.Tensor) else torch.from_numpy(data)
         _require_dense(data)
+        if not isinstance(saved, str | torch.device):
+            raise ValueError("its device is not one")
         return data.to(dtype=dtype, device=storages.destination(self._map_location, str(saved)))
 
     def quantized(

@@ -50,7 +50,8 @@ def _redirect(arguments: Any) -> None:
     if "://" in model or os.path.isfile(model):
         source = source or model
         arguments.model = str(_copy_side_files(model, Path(envs.VLLM_CACHE_ROOT) / "tensor_loader"))
-        arguments.served_model_name = arguments.served_model_name or model.partition("?")[0]
+        # Every client of the server sees this name.
+        arguments.served_model_name = arguments.served_model_name or _native.redact(model)
         if arguments.tokenizer == model:
             arguments.tokenizer = arguments.model
     if source is not None:

@@ -191,6 +191,13 @@ impl<'p> Rebuild<'_, '_, 'p> {
         }
     }
 
+    /// As [`plain`](Self::plain), or an array of another library.
+    pub(super) fn plain_or_array(&mut self, value: Value<'p>, depth: usize) -> Result<View> {
+        let hooks = self.walker.hooks;
+        let foreign = hooks.iter().find_map(|hook| hook.array(self.walker, value).transpose());
+        foreign.unwrap_or_else(|| self.plain(value, depth))
+    }
+
     pub(super) fn rebuild(
         &mut self,
         module: &str,
@@ -239,10 +246,7 @@ impl<'p> Rebuild<'_, '_, 'p> {
                 | "_rebuild_xla_tensor",
             ) => {
                 let [data, dtype] = arguments(&given)?;
-                let hooks = self.walker.hooks;
-                let foreign = hooks.iter().find_map(|hook| hook.array(self.walker, data).transpose());
-                let view = foreign.unwrap_or_else(|| self.plain(data, depth))?;
-                view.cast(storage::dtype(dtype)?)?.into()
+                self.plain_or_array(data, depth)?.cast(storage::dtype(dtype)?)?.into()
             }
             (_, "_rebuild_nested_tensor" | "_rebuild_njt") => {
                 bail!(Unsupported, "a nested tensor has no single shape")

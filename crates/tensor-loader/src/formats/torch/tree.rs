@@ -27,6 +27,10 @@ fn is_true(flag: Option<Value<'_>>) -> bool {
     flag.is_some_and(|flag| flag.as_bool() == Some(true) || flag.as_i64() == Some(1))
 }
 
+fn is_number(value: Value<'_>) -> bool {
+    value.as_i64().is_some() || matches!(value.kind(), Kind::Float(_))
+}
+
 fn tensor(slot: TensorSlot, requires_grad: Option<Value<'_>>) -> Slot {
     Slot::Tensor(Box::new(TensorSlot { requires_grad: is_true(requires_grad), ..slot }))
 }
@@ -247,12 +251,16 @@ impl<'p> Rebuild<'_, '_, 'p> {
         let mut links = Vec::new();
         for part in parts {
             // Whoever builds the tensor goes through all elements of its parts.
-            match named_call(part).map(|_| self.plain(part, maker.depth)) {
+            match named_call(part).map(|_| self.plain_or_array(part, maker.depth)) {
                 Some(Ok(view)) => self.walker.builder.context.charge_verifying(view.byte_len())?,
                 Some(Err(error)) if error.kind() != ErrorKind::Unsupported => return Err(error),
                 _ => {}
             }
             links.push(match part.as_sequence() {
+                // Nested ones could share their items, and unfold without end in whoever reads them.
+                Some(items) if !items.clone().all(is_number) => {
+                    bail!(Malformed, "a part of a tensor is a sequence of other things than numbers");
+                }
                 // A list could be filled after the tensor was made from it.
                 Some(items) => growth.links(items).and_then(|items| growth.add(Slot::Tuple(items)))?,
                 None => growth.link(part, Label::None)?,
