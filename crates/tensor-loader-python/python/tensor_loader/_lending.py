@@ -34,7 +34,7 @@ class Unshared:
         self.tensor = tensor
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (pickle.dumps(self.tensor),)
+        return pickle.loads, (pickle.dumps(self.tensor.detach().clone()),)
 
 
 def is_array(value: object) -> bool:
