@@ -9,6 +9,7 @@ mod model;
 mod node;
 mod operator;
 mod quantization;
+mod scopes;
 mod tensor;
 
 pub use data_type::DataType;

@@ -1,51 +1,20 @@
-//! Flattens the graphs into one list of named tensors, and follows names from nodes to those tensors.
+//! Flattens the graphs into one list of named tensors.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::graph::{Attribute, Function, Graph};
-use crate::node::{Node, Number};
 use crate::quantization::{self, Claims, Flow, Place};
-use crate::{DataType, Operator, Origin, Tensor};
-
-/// Operators whose output has only elements of their first input.
-const REARRANGING: &[&str] = &[
-    "Expand",
-    "Flatten",
-    "Gather",
-    "Reshape",
-    "Slice",
-    "Split",
-    "Squeeze",
-    "Tile",
-    "Transpose",
-    "Unsqueeze",
-];
-
-/// The tensor that a name in a graph leads to.
-#[derive(Clone, Copy)]
-pub(crate) struct Stored {
-    pub(crate) position: usize,
-    /// Operators lie between them, so that the axes may differ.
-    pub(crate) is_rearranged: bool,
-    /// It is one number, which the graph repeats to fill some shape.
-    pub(crate) is_repeated: bool,
-}
-
-impl Stored {
-    fn at(position: usize) -> Self {
-        Self { position, is_rearranged: false, is_repeated: false }
-    }
-}
+use crate::scopes::{Scopes, Stored};
+use crate::{Operator, Origin, Tensor};
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    pub(crate) tensors: Vec<Tensor>,
+    pub(crate) scopes: Scopes,
     pub(crate) operators: BTreeSet<Operator>,
     pub(crate) claims: Claims,
     pub(crate) flow: Flow,
-    /// The names of the current graph, and before them those of the graphs around it.
-    scopes: Vec<HashMap<Arc<str>, Stored>>,
+
     prefix: Option<Arc<str>>,
     is_training: bool,
 }
@@ -57,23 +26,23 @@ impl Listing {
         if let Some(owner) = owner {
             self.flow.add_body(owner, &graph.inputs, &graph.outputs);
         }
-        self.scopes.push(HashMap::new());
+        self.scopes.enter();
         for tensor in graph.initializers.into_iter().chain(graph.sparse_initializers) {
             let name = tensor.name[1].clone();
             self.add(tensor, Origin::Initializer, name, None);
         }
         for (node, attributes) in graph.nodes {
             let is_constant = node.is_standard() && node.op_type == "Constant";
-            let (place, first_own) = (self.flow.add_node(&node), self.tensors.len());
+            let (place, first_own) = (self.flow.add_node(&node), self.scopes.tensors.len());
             for attribute in attributes {
                 self.add_attribute(attribute, place, node.outputs.first(), is_constant);
             }
-            let found = quantization::of_node(self, &node);
+            let found = quantization::of_node(&self.scopes, &node);
             self.claims.extend(found);
-            self.pass_on(&node, first_own);
+            self.scopes.pass_on(&node, first_own);
             self.operators.insert(Operator { domain: node.domain, name: node.op_type });
         }
-        self.scopes.pop();
+        self.scopes.leave();
     }
 
     pub(crate) fn add_function(&mut self, function: Function) {
@@ -109,50 +78,10 @@ impl Listing {
 
     fn add(&mut self, tensor: Tensor, origin: Origin, value: Option<Arc<str>>, key: Option<Arc<str>>) {
         if key.is_none() {
-            self.flow.add_tensor(value.as_deref().unwrap_or_default(), self.tensors.len(), &tensor);
-            self.define(value.clone(), Stored::at(self.tensors.len()));
+            self.flow.add_tensor(value.as_deref().unwrap_or_default(), self.scopes.tensors.len(), &tensor);
+            self.scopes.define(value.clone(), Stored::at(self.scopes.tensors.len()));
         }
         let origin = if self.is_training { Origin::Training } else { origin };
-        self.tensors.push(Tensor { name: [self.prefix.clone(), value, key], origin, ..tensor });
+        self.scopes.tensors.push(Tensor { name: [self.prefix.clone(), value, key], origin, ..tensor });
     }
-
-    fn define(&mut self, name: Option<Arc<str>>, stored: Stored) {
-        if let Some((scope, name)) = self.scopes.last_mut().zip(name) {
-            scope.insert(name, stored);
-        }
-    }
-
-    /// Lets the output of `node` lead to a stored tensor, if it only hands that on. Its attributes hold the tensors
-    /// from `first_own` on.
-    fn pass_on(&mut self, node: &Node, first_own: usize) {
-        let input = || node.input(0).and_then(|name| self.find(name));
-        let stored = match (&*node.op_type, &self.tensors[first_own..]) {
-            _ if !node.is_standard() => None,
-            ("Identity", _) => input(),
-            ("Cast", _) => input().map(|stored| {
-                let is_exact = keeps_values(node, self.tensors[stored.position].data_type);
-                Stored { is_rearranged: stored.is_rearranged || !is_exact, ..stored }
-            }),
-            ("ConstantOfShape", [value]) if value.is_single() => {
-                Some(Stored { is_repeated: true, ..Stored::at(first_own) })
-            }
-            (name, _) if REARRANGING.contains(&name) => {
-                input().map(|stored| Stored { is_rearranged: true, ..stored })
-            }
-            _ => None,
-        };
-        if let Some(stored) = stored {
-            self.define(node.outputs.first().cloned(), stored);
-        }
-    }
-
-    pub(crate) fn find(&self, name: &str) -> Option<Stored> {
-        self.scopes.iter().rev().find_map(|scope| scope.get(name)).copied()
-    }
-}
-
-/// Whether a `Cast` leaves all values of a type as they are.
-fn keeps_values(cast: &Node, from: DataType) -> bool {
-    let is_to = |to: DataType| cast.number("to") == Some(Number::Int(to.0.into()));
-    is_to(from) || (is_to(DataType::FLOAT32) && matches!(from.name(), Some("float16" | "bfloat16")))
 }

@@ -66,7 +66,7 @@ impl Model {
         defined.iter().for_each(|function| _ = listing.operators.remove(function));
         listing.claims.extend(listing.flow.lost_codes());
         let (quantizations, operators) = (listing.claims.finish(), listing.operators.into_iter().collect());
-        Ok(Self { tensors: listing.tensors, quantizations, operators, ..model })
+        Ok(Self { tensors: listing.scopes.tensors, quantizations, operators, ..model })
     }
 }
 

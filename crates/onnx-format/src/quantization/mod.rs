@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 pub(crate) use self::flow::{Flow, Place};
 use self::operand::Operand;
 use self::operators::{Rule, rules};
-use crate::listing::Listing;
 use crate::node::Node;
+use crate::scopes::Scopes;
 
 /// A tensor of codes. All numbers of tensors are positions in [`Model::tensors`](crate::Model::tensors).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,10 +99,10 @@ impl Claims {
 }
 
 /// What `node` says of the stored tensors among its inputs.
-pub(crate) fn of_node(listing: &Listing, node: &Node) -> Vec<Claim> {
+pub(crate) fn of_node(scopes: &Scopes, node: &Node) -> Vec<Claim> {
     let claim = |(input, rule): (usize, Rule)| {
-        let stored = listing.find(node.input(input)?).filter(|stored| !stored.is_repeated)?;
-        let operand = Operand { listing, node, stored, codes: &listing.tensors[stored.position] };
+        let stored = scopes.find(node.input(input)?).filter(|stored| !stored.is_repeated)?;
+        let operand = Operand { scopes, node, stored, codes: &scopes.tensors[stored.position] };
         let operator = node.op_type.chars().take(100).collect::<String>();
         let scheme = operand.is_codes(rule).then(|| operand.scheme(rule))?;
         let scheme = scheme.map_err(|reason| format!("as an input of {operator:?}, {reason}"));

@@ -2,8 +2,8 @@
 
 use super::operators::{Axis, Rule};
 use super::{Packed, Scheme};
-use crate::listing::{Listing, Stored};
 use crate::node::{Node, Number};
+use crate::scopes::{Scopes, Stored};
 use crate::{DataType, Tensor};
 
 /// The error says why the codes cannot be decoded.
@@ -16,7 +16,7 @@ const MAX_RANK: usize = 32;
 const MAX_NAME: usize = 4096;
 
 pub(super) struct Operand<'l> {
-    pub(super) listing: &'l Listing,
+    pub(super) scopes: &'l Scopes,
     pub(super) node: &'l Node,
     pub(super) stored: Stored,
     pub(super) codes: &'l Tensor,
@@ -59,7 +59,7 @@ impl Operand<'_> {
     }
 
     fn input(&self, position: usize) -> Found<Option<usize>> {
-        let stored = |name| self.listing.find(name).filter(|found| !found.is_rearranged);
+        let stored = |name| self.scopes.find(name).filter(|found| !found.is_rearranged);
         let found = self.node.input(position).map(|name| stored(name).map(|found| found.position));
         found
             .map(|found| found.ok_or_else(|| format!("it depends on input {position}, which is computed")))
@@ -75,7 +75,7 @@ impl Operand<'_> {
     }
 
     fn namesake(&self, ending: &str) -> Option<usize> {
-        let found = self.listing.find(&[self.stem()?, ending].concat())?;
+        let found = self.scopes.find(&[self.stem()?, ending].concat())?;
         (!found.is_rearranged).then_some(found.position)
     }
 
@@ -117,7 +117,7 @@ impl Operand<'_> {
     }
 
     fn along(&self, axis: Axis, scale: usize, zero_point: Option<usize>) -> Found<Scheme> {
-        let scales = &self.listing.tensors[scale];
+        let scales = &self.scopes.tensors[scale];
         let group = match axis {
             _ if scales.shape.len() > MAX_RANK => return Err("its scales have too many axes".into()),
             _ if scales.is_single() => vec![None; self.codes.shape.len()],
