@@ -117,6 +117,24 @@ def test_array_on_a_device_comes_over_once_and_in_pieces(tmp_path):
     assert sum(copies) <= array.nbytes + 8 * len(copies)
 
 
+def test_lazy_weights_follow_a_tensor_whose_memory_moves(tmp_path):
+    tensor = torch.arange(3 << 20).reshape(3, -1)
+    state = {"w": tensor, "tied": tensor, "transposed": tensor.T}
+    weights, expected = tensor_loader.Weights.from_tensors(state), {k: v.clone() for k, v in state.items()}
+    tensor.resize_(4 << 20).share_memory_()
+    weights.save(tmp_path / "a.pt")
+    found = torch.load(tmp_path / "a.pt")
+    assert_same(found, expected)
+    assert found["tied"].data_ptr() == found["w"].data_ptr()
+    assert_same(torch.from_dlpack(weights["w"].transpose(0, 1)[5::7, 1:]), expected["transposed"][5::7, 1:])
+
+    freed = torch.ones(8)
+    lazy = tensor_loader.Weights.from_tensors({"w": freed})["w"]
+    freed.untyped_storage().resize_(4)
+    with pytest.raises(ValueError, match="freed"):
+        lazy.tobytes()
+
+
 def test_failure_of_a_device_comes_out_as_it_is_and_spares_the_old_file(tmp_path):
     class Failing(OnDevice):
         def __getitem__(self, index):

@@ -38,7 +38,8 @@ def borrowed(name: str, array: Destination, must_copy: bool = False) -> Tensor:
         cause = "is on the meta device" if array.is_meta else "is a DTensor; gather it with `full_tensor`"
         raise ValueError(f"{name!r} cannot be read: it {cause}")
     value = value.dequantize() if value.is_quantized else value.to_dense()
-    return lent(name, value.to("cpu", copy=must_copy).resolve_conj().resolve_neg().contiguous())
+    value = value.to("cpu", copy=must_copy).resolve_conj().resolve_neg().contiguous()
+    return lent(name, value, is_brief=True)
 
 
 def is_made_of(weights: Weights, destinations: Collection[Destination]) -> bool:

@@ -28,7 +28,7 @@ _DEVICE_LOCK = threading.Lock()
 
 
 class Unshared:
-    """A tensor that pickles by value. For another process PyTorch would move it, and free what is lent."""
+    """A tensor that pickles by value. For another process PyTorch would move it to shared memory."""
 
     def __init__(self, tensor: Any) -> None:
         self.tensor = tensor
@@ -43,7 +43,7 @@ def is_array(value: object) -> bool:
     )
 
 
-def all_lent(values: Mapping[str, Any]) -> dict[str, Tensor]:
+def all_lent(values: Mapping[str, Any], *, is_brief: bool = False) -> dict[str, Tensor]:
     """Tied arrays become one tensor under several names."""
     tensors = {}
     distinct: dict[Hashable, Tensor] = {}
@@ -54,19 +54,23 @@ def all_lent(values: Mapping[str, Any]) -> dict[str, Tensor]:
         # Each tensor keeps its array alive, so no later one can get the same address.
         identity = array.identity() if (array := destination(value)) else id(value)
         if identity not in distinct:
-            distinct[identity] = lent(name, value)
+            distinct[identity] = lent(name, value, is_brief=is_brief)
         tensors[name] = distinct[identity]
     return tensors
 
 
-def lent(name: str, value: Any) -> Tensor:
-    """`value` must not change while the result is read."""
+def lent(name: str, value: Any, *, is_brief: bool = False) -> Tensor:
+    """`value` must not change while the result is read.
+
+    PyTorch frees a tensor's memory in `share_memory_` and `resize_`, whoever holds it. So each read looks
+    for it anew, unless the loan `is_brief` and ends before the program goes on.
+    """
     if not is_array(value):
         raise TypeError(f"{name!r} is a {type(value).__name__}, which is no tensor and no array")
     try:
         match destination(value):
             case TorchDestination() as tensor:
-                return _of_torch(name, tensor, value)
+                return _of_torch(name, tensor, value, is_brief)
             case NumpyDestination():
                 return _of_numpy(name, value)
             case _:
@@ -75,7 +79,7 @@ def lent(name: str, value: Any) -> Tensor:
         raise ValueError(f"{name!r} cannot be read: {error}") from None
 
 
-def _of_torch(name: str, given: TorchDestination, origin: Any) -> Tensor:
+def _of_torch(name: str, given: TorchDestination, origin: Any, is_brief: bool) -> Tensor:
     import torch
 
     tensor = given.array
@@ -90,11 +94,18 @@ def _of_torch(name: str, given: TorchDestination, origin: Any) -> Tensor:
     if tensor.layout != torch.strided:
         warnings.warn(f"the sparse tensor {name!r} is taken as a dense one", stacklevel=2)
         tensor = tensor.to_dense()
-    if tensor.device.type in ("cpu", "cuda") and tensor.numel() and not tensor.untyped_storage().nbytes():
-        raise ValueError("its memory has been freed")
-    if tensor.is_cpu and not tensor.is_conj() and not tensor.is_neg():
+    _require_memory(tensor)
+    if is_brief and tensor.is_cpu and not tensor.is_conj() and not tensor.is_neg():
         return _of_plain_torch(name, tensor, Unshared(origin))
-    return _fetched(name, tensor, _torch_on_host, origin)
+    return _fetched(name, tensor, _torch_on_host, Unshared(origin) if tensor.is_cpu else origin)
+
+
+def _require_memory(tensor: Any) -> None:
+    if tensor.device.type in ("cpu", "cuda") and tensor.numel():
+        axes = zip(tensor.shape, tensor.stride(), strict=True)
+        last = tensor.storage_offset() + sum((length - 1) * stride for length, stride in axes)
+        if (last + 1) * tensor.element_size() > tensor.untyped_storage().nbytes():
+            raise ValueError("its memory has been freed")
 
 
 def _of_plain_torch(name: str, tensor: Any, origin: Any) -> Tensor:
@@ -108,6 +119,7 @@ def _of_plain_torch(name: str, tensor: Any, origin: Any) -> Tensor:
 def _torch_on_host(piece: Any) -> Tensor:
     import torch
 
+    _require_memory(piece)
     # This thread does not have the stream on which the values are being computed.
     if piece.is_cuda:
         torch.cuda.synchronize(piece.device)

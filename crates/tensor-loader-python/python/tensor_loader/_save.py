@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from typing import IO, Any
 
+from ._lending import all_lent
 from ._native import Weights
 from ._sources import Source, as_weights, in_memory, split
 
@@ -44,7 +45,8 @@ def save(
         model = as_weights(tensors)
     else:
         arrays, plain = split(values)
-        model, metadata = Weights.from_tensors(arrays), plain | dict(metadata or {})
+        model = Weights.from_tensors(all_lent(arrays, is_brief=True))
+        metadata = plain | dict(metadata or {})
         if arrays.keys() | plain.keys() != set(map(str, values)):
             warnings.warn(
                 "nested dicts and lists are written flat, with their keys joined by dots", stacklevel=2
