@@ -109,6 +109,21 @@ fn scan_calls_checkpoints_clean_but_not_compressed_files_that_they_do_not_use() 
 }
 
 #[test]
+fn step_under_its_temporary_name_is_passed_over() {
+    const UNDER_WAY: &str = "11.orbax-checkpoint-tmp";
+    let mut files = files("jax/manager");
+    let copy = |(name, bytes): &(String, Vec<u8>)| {
+        Some((format!("model/{UNDER_WAY}/{}", name.strip_prefix("model/9/")?), bytes.clone()))
+    };
+    files.extend(Vec::from_iter(files.iter().filter_map(copy)));
+    let expected = contents(&open("jax/manager"));
+    assert_eq!(contents(&Weights::from_bytes(zipped(&files)).unwrap()), expected);
+    let weights = Far::of(files).weights().unwrap();
+    assert_eq!(contents(&weights), expected);
+    assert!(matches!(weights.notices(), [only] if only.names() == [UNDER_WAY]));
+}
+
+#[test]
 fn plain_arrays_are_borrowed() {
     for (name, tensor) in [("jax/types.msgpack", "types.float32"), ("jax/plain-zarr3", "a/b")] {
         assert!(open(name).tensor(tensor).unwrap().stored().unwrap().is_some(), "{name}");
@@ -157,7 +172,7 @@ fn unfinished_step_is_passed_over_and_named() {
     let (ninth, weights) = (contents(&open("jax/manager/9")), Far::of(files.clone()).weights().unwrap());
     assert_ne!(ninth, contents(&open("jax/manager")));
     assert_eq!(contents(&weights), ninth);
-    assert!(weights.notices().iter().any(|notice| notice.names() == ["10"]));
+    assert!(weights.notices().iter().any(|notice| notice.names() == ["11.orbax-checkpoint-tmp-12", "10"]));
     files.pop();
     assert_eq!(contents(&Weights::from_bytes(zipped(&files)).unwrap()), ninth);
 }

@@ -1,6 +1,6 @@
 //! Reads what consists of several files. Here names do count, since they are the folder's format.
 
-use super::numbered::sort_versions;
+use super::numbered::{sort_versions, version_under_way};
 use super::row::{Formats, Row};
 use crate::catalog::Builder;
 use crate::container::Folder;
@@ -113,6 +113,11 @@ impl Formats {
         found.retain(|each| Some(depth(each)) == outermost);
         found.sort_by(|a, b| (&a.subfolder, a.row, &a.marker).cmp(&(&b.subfolder, b.row, &b.marker)));
         found.dedup_by(|a, b| a.subfolder == b.subfolder);
+        let is_under_way =
+            |each: &MarkedFolder| version_under_way(each.subfolder.trim_end_matches('/')).is_some();
+        if !found.iter().all(is_under_way) {
+            found.retain(|each| !is_under_way(each));
+        }
         if found.iter().all(|each| self.rows[each.row].is_versioned)
             && sort_versions(&mut found, |each| each.subfolder.trim_end_matches('/'))
         {

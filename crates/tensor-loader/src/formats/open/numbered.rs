@@ -19,6 +19,12 @@ pub(super) fn version(name: &str) -> Option<(&str, u64)> {
     Some((word, name[word.len()..].parse().ok().filter(|_| is_plain)?))
 }
 
+/// The version that `name` is to become, if Orbax is still writing it or was stopped.
+pub(super) fn version_under_way(name: &str) -> Option<(&str, u64)> {
+    let (future, _) = name.rsplit_once(".orbax-checkpoint-tmp").filter(|(_, rest)| !rest.contains('/'))?;
+    version(future)
+}
+
 /// The numbers that stand in `name` where `pattern` has `#`, if the rest is alike.
 pub(in crate::formats) fn numbers<const N: usize>(name: &str, pattern: &str) -> Option<[usize; N]> {
     let mut words = pattern.split('#');

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::numbered::{sort_versions, version};
+use super::numbered::{sort_versions, version, version_under_way};
 use super::row::Formats;
 use crate::catalog::Builder;
 use crate::container::Folder;
@@ -109,7 +109,9 @@ impl Formats {
             }
             if self.is_finished_version(&mut step)? {
                 let what = "these later steps are not read, since they hold no finished checkpoint";
-                builder.notes.notices.extend(Notice::about(what, &steps[..passed]));
+                let under_way =
+                    folder.subfolders().iter().filter(|other| version_under_way(other) > version(name));
+                builder.notes.notices.extend(Notice::about(what, under_way.chain(&steps[..passed])));
                 let read = builder.nested(|builder| self.read_model(builder, step));
                 return read.map(|()| Some(name.clone())).map_err(|error| error.at(format_args!("{name:?}")));
             }
