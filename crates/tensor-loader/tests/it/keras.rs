@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 
-use tensor_loader::{ErrorKind, Limit, ReadOptions, Tensor, Weights, load, scan};
+use tensor_loader::{DType, ErrorKind, Limit, ReadOptions, Tensor, Weights, load, scan};
 
 use crate::{contents, craft, fixture, open, sha256};
 
@@ -27,7 +27,7 @@ fn zip(members: &[(&str, &[u8])]) -> tempfile::NamedTempFile {
 fn every_way_of_reading_gives_what_h5py_reads() {
     let files =
         ["types-earliest.h5", "types-latest.h5", "chunks-earliest.h5", "chunks-latest.h5", "links.h5"];
-    for name in files.into_iter().chain(["lambda.h5", "model.keras", "sharded"]) {
+    for name in files.into_iter().chain(["lambda.h5", "model.keras", "sharded", "bfloat16.h5"]) {
         let (weights, expected) = (open(&format!("keras/{name}")), expectation(name));
         assert_eq!(weights.tensors().count(), expected["tensors"].as_object().unwrap().len(), "{name}");
         let mut streamed = vec![Vec::new(); weights.tensors().count()];
@@ -50,7 +50,7 @@ fn every_way_of_reading_gives_what_h5py_reads() {
 
 #[test]
 fn a_state_dict_has_no_optimizer_and_is_borrowed() {
-    for name in ["lambda.h5", "model.keras"] {
+    for name in ["lambda.h5", "model.keras", "int8.weights.h5"] {
         let weights = open(&format!("keras/{name}"));
         let state = weights.state_dict().unwrap();
         assert!(weights.tensors().count() > 2);
@@ -78,6 +78,34 @@ fn shards_open_by_their_index_and_must_all_be_there_and_inside() {
         let refusal = Weights::open(copy.path()).unwrap_err().to_string();
         assert!(refusal.contains(complaint), "{refusal}");
     }
+}
+
+#[test]
+fn a_shard_alone_names_its_index_and_a_checkpoint_of_an_epoch_does_not() {
+    let name = "model_00001.weights.h5";
+    let shard = open(&format!("keras/sharded/{name}"));
+    assert!(matches!(shard.notices(), [only] if only.names() == ["model.weights.json"]));
+    assert!(open("keras/sharded").notices().is_empty());
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(fixture("keras/sharded").join(name), folder.path().join(name)).unwrap();
+    assert!(Weights::open(folder.path().join(name)).unwrap().notices().is_empty());
+}
+
+#[test]
+fn codes_do_not_pass_for_weights() {
+    let weights = open("keras/int8.weights.h5");
+    let codes: Vec<_> = weights.tensors().filter(Tensor::is_quantized).collect();
+    assert!(matches!(&codes[..], [only] if only.name() == "layers/dense/vars/0"));
+    for step in [weights.dequantized(), weights.cast(DType::Float16)] {
+        let refusal = step.unwrap_err().to_string();
+        assert!(refusal.contains("quantized layers of Keras"), "{refusal}");
+    }
+}
+
+#[test]
+fn keras_2_has_bfloat16_and_may_call_a_layer_optimizer() {
+    let state = open("keras/bfloat16.h5").state_dict().unwrap();
+    assert_eq!(Vec::from_iter(state.tensors().map(|tensor| tensor.dtype().name())), ["bfloat16"; 2]);
 }
 
 #[test]

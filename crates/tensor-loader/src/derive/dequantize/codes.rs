@@ -12,6 +12,15 @@ pub(super) fn may_be_codes(tensor: &Tensor) -> bool {
         && (tensor.shape().len() > 1 || tensor.name().contains(".quant_state."))
 }
 
+/// Whether it is what Keras's `quantize` makes of a weight. Its newer files only number a layer's variables.
+pub(super) fn is_codes_of_keras(tensor: &Tensor) -> bool {
+    let Some((group, key)) = tensor.name().rsplit_once('/') else { return false };
+    matches!(tensor.dtype(), DType::Int8 | DType::UInt8)
+        && may_be_codes(tensor)
+        && (["kernel", "embeddings", "reverse_embeddings"].contains(&key)
+            || group.rsplit('/').next() == Some("vars"))
+}
+
 /// Whether it is a type of 8-bit codes, as opposed to one that only scales have.
 pub(super) fn is_float8(dtype: DType) -> bool {
     use DType::*;

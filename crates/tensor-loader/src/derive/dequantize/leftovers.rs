@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::QuantizedLayer;
-use super::codes::{is_float8, may_be_codes};
+use super::codes::{is_codes_of_keras, is_float8, may_be_codes};
 use super::parts::Scope;
 use super::schemes::comfy;
 use super::settings::WITHOUT_SETTINGS;
@@ -120,6 +120,13 @@ pub(super) fn sort_out(scope: &Scope<'_>, layers: &[QuantizedLayer], rest: &[Ten
             && (scope.is_vouched(key) || scope.is_vouched(name))
         {
             continue;
+        }
+        if is_codes_of_keras(tensor) {
+            bail!(
+                Unsupported,
+                "{name:?} is {}, and the quantized layers of Keras are not supported",
+                tensor.dtype()
+            );
         }
         if let Some(codes) = bare.scaled_by(name) {
             let (dtype, codes) = (codes.dtype(), codes.name());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hdf5_format::{Dataset, Element, Field, Filter, Float, Layout, Object, Values};
+use hdf5_format::{Dataset, Element, Field, Filter, Float, Layout};
 
 use super::{chunks, skip_unread, values};
 use crate::catalog::Builder;
@@ -19,8 +19,7 @@ pub(super) enum Listed {
     Skipped(String),
 }
 
-fn dtype(field: &Field, object: &Object) -> Result<DType, &'static str> {
-    let is_bfloat = || matches!(object.attribute("dtype").map(|it| &it.values), Some(Values::Texts(texts)) if *texts == [b"bfloat16"]);
+fn dtype(field: &Field, is_bfloat: bool) -> Result<DType, &'static str> {
     Ok(match (field.element, field.size) {
         (Element::Bool, 1) => DType::Bool,
         (Element::Signed, 1) => DType::Int8,
@@ -41,8 +40,7 @@ fn dtype(field: &Field, object: &Object) -> Result<DType, &'static str> {
         (Element::Complex(Float::BF16), _) => DType::BComplex32,
         (Element::Complex(Float::F32), _) => DType::Complex64,
         (Element::Complex(Float::F64), _) => DType::Complex128,
-        // As Keras writes it.
-        (Element::Opaque, 2) if is_bfloat() => DType::BFloat16,
+        (Element::Opaque, 2) if is_bfloat => DType::BFloat16,
         (Element::Other(what), _) => return Err(what),
         _ => return Err("bytes of no known type"),
     })
@@ -105,7 +103,8 @@ fn view(
     chunks::view(file, dataset, grid)
 }
 
-pub(super) fn fields(file: &Region, object: &Object, dataset: &Arc<Dataset>) -> Result<Vec<Listed>> {
+/// `is_bfloat` says that of an opaque type of two bytes.
+pub(super) fn fields(file: &Region, dataset: &Arc<Dataset>, is_bfloat: bool) -> Result<Vec<Listed>> {
     let storage = match (dataset.layout(), dataset.fill_value()) {
         (Layout::Contiguous(bytes), _) => Some(file.part(bytes.start as usize..bytes.end as usize)),
         (_, fill) => fill.map(|fill| Region::held(file.context(), fill.to_vec())),
@@ -113,7 +112,7 @@ pub(super) fn fields(file: &Region, object: &Object, dataset: &Arc<Dataset>) -> 
     let (storage, item_len) = (storage.map(Storage::new), size(dataset.datatype().size)?);
     let unknown_filter = dataset.pipeline().filters(0).find(|filter| matches!(filter, Filter::Other(_)));
     let listed = |field: &Field| {
-        Ok(match (dtype(field, object), unknown_filter) {
+        Ok(match (dtype(field, is_bfloat), unknown_filter) {
             _ if matches!(field.element, Element::Text | Element::FixedText(_)) => Listed::Text,
             (Err(what), _) => Listed::Skipped(format!("it holds {what}")),
             (_, Some(filter)) => {

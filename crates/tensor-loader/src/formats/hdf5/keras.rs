@@ -1,29 +1,19 @@
-//! What Keras adds to HDF5: its archive or folder, its shards, and where it keeps an optimizer.
+//! What Keras adds to HDF5: its archive or folder, and its shards.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::list;
-use crate::Result;
 use crate::catalog::{Builder, read_json};
 use crate::container::Folder;
 use crate::error::{bail, error};
 use crate::formats::open::{Formats, Surroundings};
 use crate::source::Region;
+use crate::{Notice, Result};
 
 const INDEX: &str = ".weights.json";
 const USUAL_INDEX: &str = "model.weights.json";
-
-/// Keras 2 has one group for the optimizer. Keras 3 names each group after the attribute that holds its object,
-/// or in a list after its class, and puts the variables into `vars`.
-pub(super) fn is_training_state(path: &str) -> bool {
-    let mut groups = path.rsplit('/').skip(1);
-    let is_optimizer = |group: &str| group.ends_with("optimizer") || group.ends_with("optimizers");
-    path.starts_with("optimizer_weights/")
-        || path.starts_with("optimizer/")
-        || groups.next() == Some("vars") && (path.starts_with("metrics/") || groups.any(is_optimizer))
-}
 
 /// Reads the `weights` of a `.keras` archive or folder.
 pub(in crate::formats) fn read(
@@ -68,6 +58,21 @@ pub(in crate::formats) fn read_sharded(
         _ => first,
     };
     read_shards(builder, &folder.region(index)?, folder)
+}
+
+/// Says so if the index beside `file` has it as one of several shards. Checkpoints of epochs are named alike.
+pub(super) fn lone_shard(file: &Region, surroundings: &mut Surroundings<'_, '_>) -> Option<Notice> {
+    let name = file.path()?.file_name()?.to_str()?;
+    let (stem, _) = name
+        .strip_suffix(".weights.h5")?
+        .rsplit_once('_')
+        .filter(|(_, number)| number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit()))?;
+    let index = [stem, INDEX].concat();
+    // The shard can be read whatever is wrong with its index.
+    let json = read_json(&surroundings.folder().ok()??.region(&index).ok()?).ok()?;
+    let count = groups_by_file(&json).ok().filter(|shards| shards.contains_key(name))?.len();
+    let what = format!("this is one of {count} shards; for the whole model open its index");
+    Notice::about(&what, (count > 1).then_some(index))
 }
 
 /// The groups that the index puts into each file. One whose variables lie in several has a list of them.

@@ -5,6 +5,7 @@ mod chunks;
 pub(super) mod keras;
 mod source;
 mod values;
+mod variables;
 
 use foldhash::HashMap;
 use hdf5_format::{Contents, File, Object, Target};
@@ -22,7 +23,12 @@ pub(super) fn probe(file: &Region) -> Result<bool> {
     Ok(hdf5_format::find_signature(&Input(file)).map_err(source::convert_error)?.is_some())
 }
 
-pub(super) fn read(builder: &mut Builder, file: &Region, _: &mut Surroundings<'_, '_>) -> Result<()> {
+pub(super) fn read(
+    builder: &mut Builder,
+    file: &Region,
+    surroundings: &mut Surroundings<'_, '_>,
+) -> Result<()> {
+    builder.notes.notices.extend(keras::lone_shard(file, surroundings));
     list(builder, file).map(drop)
 }
 
@@ -32,12 +38,13 @@ fn list(builder: &mut Builder, region: &Region) -> Result<File> {
     let (outer_role, weight) = (builder.role, Role::of_module(builder.path.depth()));
     // What two links lead to is one tensor.
     let mut datasets = HashMap::default();
+    let is_of_keras = variables::is_of_keras(&file);
     let listed = file.walk().try_for_each(|(path, target)| {
         builder.charge(1, path.len())?;
-        builder.role = if keras::is_training_state(&path) { Role::Attribute } else { weight };
+        builder.role = if variables::is_training_state(&file, &path) { Role::Attribute } else { weight };
         builder.under_name(&path, |builder| {
             let listed = match target {
-                Target::Object(object) => list_object(builder, region, object, &mut datasets),
+                Target::Object(object) => list_object(builder, region, object, is_of_keras, &mut datasets),
                 Target::Dangling(path) => {
                     builder.skip(format_args!("it is a link to {path:?}, where nothing is"))
                 }
@@ -57,13 +64,17 @@ fn list_object(
     builder: &mut Builder,
     region: &Region,
     object: &Object,
+    is_of_keras: bool,
     datasets: &mut HashMap<u64, Vec<Listed>>,
 ) -> Result<()> {
     match &object.contents {
         Contents::Dataset(dataset) => {
+            // Keras has no other type that h5py lacks, and names it only in its newer files.
+            let is_bfloat =
+                variables::text_attribute(object, "dtype").map_or(is_of_keras, |name| name == "bfloat16");
             let fields = datasets
                 .remove(&object.address)
-                .map_or_else(|| arrays::fields(region, object, dataset), Ok)?;
+                .map_or_else(|| arrays::fields(region, dataset, is_bfloat), Ok)?;
             arrays::add(builder, dataset, &fields)?;
             datasets.insert(object.address, fields);
         }
