@@ -25,11 +25,11 @@ impl<'a> Tar<'a> {
     ///
     /// If a header is corrupt, or if the archive ends before its end marker.
     pub fn parse(archive: &'a [u8]) -> Result<Self> {
-        let TarIndex { files, skipped } = TarIndex::read(Cursor::new(archive), archive.len())?;
-        let member = |(name, range): (String, Range<usize>)| Member {
+        let TarIndex { files, skipped } = TarIndex::read(Cursor::new(archive), archive.len() as u64)?;
+        let member = |(name, range): (String, Range<u64>)| Member {
             name,
-            start: range.start,
-            bytes: &archive[range],
+            start: range.start as usize,
+            bytes: &archive[range.start as usize..range.end as usize],
         };
         Ok(Self { members: files.into_iter().map(member).collect(), skipped })
     }
@@ -103,7 +103,7 @@ impl SkippedMember {
 /// Where the files of a tar lie. This is [`Tar`] for an archive that is not in memory.
 #[derive(Clone, Debug)]
 pub struct TarIndex {
-    files: Vec<(String, Range<usize>)>,
+    files: Vec<(String, Range<u64>)>,
     skipped: Vec<SkippedMember>,
 }
 
@@ -113,14 +113,14 @@ impl TarIndex {
     /// # Errors
     ///
     /// As [`Tar::parse`]. A stream that fails counts as a corrupt header.
-    pub fn read(archive: impl Read + Seek, len: usize) -> Result<Self> {
+    pub fn read(archive: impl Read + Seek, len: u64) -> Result<Self> {
         let tar = Self { files: Vec::new(), skipped: Vec::new() };
-        let mut walk = Walk { len: len as u64, tar, by_name: HashMap::new(), last_name: None, end: 0 };
+        let mut walk = Walk { len, tar, by_name: HashMap::new(), last_name: None, end: 0 };
         let mut source = tar::Archive::new(archive);
         let outcome = walk.visit_all(&mut source);
 
         // Only the end marker tells a whole archive from one that was cut between two members.
-        let (stopped_at, len) = (source.into_inner().stream_position()?, len as u64);
+        let stopped_at = source.into_inner().stream_position()?;
         let read_end_marker = stopped_at <= len && stopped_at >= walk.end.saturating_add(BLOCK_LEN);
         match outcome {
             Ok(()) if read_end_marker => Ok(walk.tar),
@@ -141,7 +141,7 @@ impl TarIndex {
     }
 
     /// The [name](Member::name) and the [range](Member::range) of each of [`Tar::members`].
-    pub fn files(&self) -> impl ExactSizeIterator<Item = (&str, Range<usize>)> + Clone {
+    pub fn files(&self) -> impl ExactSizeIterator<Item = (&str, Range<u64>)> + Clone {
         self.files.iter().map(|(name, range)| (name.as_str(), range.clone()))
     }
 
@@ -206,7 +206,7 @@ impl Walk {
         Ok(())
     }
 
-    fn claim_data(&mut self, entry: &tar::Entry<'_, impl Read>, name: &str) -> Result<Range<usize>> {
+    fn claim_data(&mut self, entry: &tar::Entry<'_, impl Read>, name: &str) -> Result<Range<u64>> {
         let start = entry.raw_file_position();
         let is_gnu_sparse = entry.header().entry_type().is_gnu_sparse();
         let size = if is_gnu_sparse { entry.header().entry_size()? } else { entry.size() };
@@ -220,7 +220,7 @@ impl Walk {
         }
         self.end = (start + size).next_multiple_of(BLOCK_LEN);
         self.last_name = Some(name.to_owned());
-        Ok(start as usize..(start + size) as usize)
+        Ok(start..start + size)
     }
 }
 

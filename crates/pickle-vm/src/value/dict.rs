@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::iter::FusedIterator;
 
-use super::equality::{Positions, are_surely_distinct};
+use super::equality::{Positions, are_surely_distinct, equals_int};
 use crate::arena::Arena;
 use crate::{Id, Value};
 
@@ -28,8 +28,18 @@ impl<'p> Dict<'p> {
 
     /// The value under a string key. Searches linearly.
     pub fn get(self, key: &str) -> Option<Value<'p>> {
+        self.find(|found| found == key)
+    }
+
+    /// The value under an integer key, such as those of an optimizer's state. As in Python, `1.0` and `True` are `1`.
+    /// Searches linearly.
+    pub fn get_int(self, key: i64) -> Option<Value<'p>> {
+        self.find(|found| equals_int(found, key))
+    }
+
+    fn find(self, is_key: impl Fn(Value<'p>) -> bool) -> Option<Value<'p>> {
         let value = |id| Value::new(self.arena, id);
-        self.assignments.iter().rfind(|[found, _]| value(*found) == key).map(|&[_, found]| value(found))
+        self.assignments.iter().rfind(|[found, _]| is_key(value(*found))).map(|&[_, found]| value(found))
     }
 
     /// The keys and values, in order. Looks at every key before it gives the first.

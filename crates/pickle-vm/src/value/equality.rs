@@ -78,6 +78,10 @@ impl<'p> Key<'p> {
     }
 }
 
+pub(super) fn equals_int(key: Value<'_>, int: i64) -> bool {
+    Key::shallow(key) == Key::Int(int)
+}
+
 /// A quick test that is nearly always enough, since Python never pickles a key twice.
 pub(super) fn are_surely_distinct<'p>(keys: impl Iterator<Item = Value<'p>>) -> bool {
     let hasher = RandomState::default();

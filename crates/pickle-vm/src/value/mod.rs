@@ -1,6 +1,8 @@
 //! Handles onto the values of an evaluated pickle.
 
 mod big_int;
+#[cfg(feature = "serde")]
+mod deserialize;
 mod dict;
 mod equality;
 mod items;
@@ -276,6 +278,11 @@ impl<'p> Value<'p> {
     /// `self[key]`, for anything that [`as_dict`](Self::as_dict) accepts. Searches linearly.
     pub fn get(self, key: &str) -> Option<Value<'p>> {
         self.as_dict()?.get(key)
+    }
+
+    /// As [`get`](Self::get), for an integer key.
+    pub fn get_int(self, key: i64) -> Option<Value<'p>> {
+        self.as_dict()?.get_int(key)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Tests of `pickle-vm` through its public API.
 
 mod cpython;
+#[cfg(feature = "serde")]
+mod deserialize;
 mod hostile;
 mod semantics;
 

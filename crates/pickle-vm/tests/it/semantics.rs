@@ -103,3 +103,10 @@ fn errors_give_cause_and_place() {
         assert_eq!((error.kind(), error.offset()), (&kind, offset));
     }
 }
+
+#[test]
+fn an_integer_key_is_found_as_python_finds_it() {
+    let pickle = pickle_vm::Pickle::parse(b"(I1\nVold\nV2\nVtext\nF1.0\nVnew\nI-3\nVlow\nd.").unwrap();
+    let found = [1, 2, -3].map(|key| pickle.root().get_int(key).and_then(|value| value.as_str()));
+    assert_eq!(found, [Some("new"), None, Some("low")]);
+}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use zipview::{Entry, Location, Tail, Zip};
 
+use super::within_file;
 use crate::error::bail;
 use crate::source::{Bytes, Framing, Packed, Region, Storage, Unpacked};
 use crate::{Error, Limit, Result};
@@ -43,7 +44,7 @@ struct Directory {
 
 impl Directory {
     fn tail(&self) -> Tail<'_> {
-        Tail::new(&self.bytes, self.start)
+        Tail::new(&self.bytes, self.start as u64)
     }
 }
 
@@ -93,14 +94,14 @@ impl ZipArchive<'_> {
             bail!(Unsupported, "entry {:?} is too large for this platform", entry.name());
         };
         let framing = EntryFraming { listing: self.listing.clone(), index: entry.index() };
-        Ok(Storage::framed(self.region.part(entry.location().range()), len, framing))
+        Ok(Storage::framed(self.region.part(within_file(entry.location().range())), len, framing))
     }
 
     /// Says that the first bytes of these entries are about to be read, so that they are fetched together.
     pub(crate) fn expect_heads(&self, positions: impl Iterator<Item = usize>) -> Result<()> {
         const HEAD: usize = 1 << 10;
         self.region.expect(positions.filter_map(|position| self.zip.get(position)).map(|entry| {
-            let (range, data) = (entry.location().range(), entry.location().packed_size() as usize);
+            let (range, data) = (within_file(entry.location().range()), entry.location().packed_size() as usize);
             range.start..range.end - data.saturating_sub(HEAD)
         }))
     }

@@ -246,7 +246,7 @@ impl SavePlan {
                 }
             }
         }
-        pump::run(&targets, &self.reading, |nth| Ok(create(positions[nth], &self.files[positions[nth]])?))
+        pump::run(&targets, &self.reading, |nth| create(positions[nth], &self.files[positions[nth]]))
     }
 
     /// The files in groups whose order among themselves does not matter: side files, shards, and the last alone.

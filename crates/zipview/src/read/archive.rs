@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::directory::{Directory, Name};
+use super::directory::Directory;
+use super::name::Name;
 use super::{Data, Location, Reader, Tail};
 use crate::{Result, name};
 
@@ -46,7 +47,7 @@ impl<'a> Zip<'a> {
     /// # let archive = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/torch/mlp.pt"))?;
     /// let mut start = archive.len() - 100;
     /// let zip = loop {
-    ///     match Zip::parse_tail(Tail::new(&archive[start..], start)) {
+    ///     match Zip::parse_tail(Tail::new(&archive[start..], start as u64)) {
     ///         Err(error) if error.kind() == ErrorKind::Incomplete => start = error.offset().unwrap() as usize,
     ///         zip => break zip?,
     ///     }
@@ -63,7 +64,7 @@ impl<'a> Zip<'a> {
         Ok(Self { archive, directory: Directory::parse(archive)?, by_name: OnceLock::new() })
     }
 
-    /// The [`len`](Self::len) that `archive` would have, from its end records alone. This lets a caller
+    /// The [`len`](Self::len) that `archive` would have, from its end records. This lets a caller
     /// refuse a huge directory before [`parse`](Self::parse) spends memory on it.
     ///
     /// # Errors
@@ -124,6 +125,13 @@ impl<'a> Zip<'a> {
     /// The archive's comment, which has no declared encoding.
     pub fn comment(&self) -> &'a [u8] {
         self.directory.comment
+    }
+
+    /// Where it starts, and its headers.
+    #[cfg(feature = "write")]
+    pub(crate) fn central_directory(&self) -> (u64, &'a [u8]) {
+        let std::ops::Range { start, end } = self.directory.range;
+        (start, &self.archive.from(start)[..(end - start) as usize])
     }
 
     fn name_at(&self, index: u32) -> &str {

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
     packed: &'a [u8],
-    start: usize,
+    start: u64,
     name: &'a [u8],
     location: Location,
 }
@@ -33,10 +33,7 @@ impl Location {
     }
 
     pub(super) fn open_in<'a>(&self, tail: Tail<'a>) -> Result<Data<'a>> {
-        if self.local_offset < tail.start {
-            return Err(super::tail::incomplete(self.local_offset as u64));
-        }
-        let start = self.local_offset + self.header_len(tail, tail.from(self.local_offset))?;
+        let start = self.local_offset + self.header_len(tail, tail.needing(self.local_offset)?)? as u64;
         let packed = &tail.from(start)[..self.packed_size as usize];
         Ok(Data { packed, start, name: self.name(tail), location: *self })
     }
@@ -48,9 +45,11 @@ impl<'a> Data<'a> {
         self.location.size
     }
 
-    /// Where the raw, perhaps compressed, bytes lie in the archive.
+    /// Where the raw, perhaps compressed, bytes lie in the slice that holds the archive. For one that is larger than
+    /// memory, use [`Location::range`] and [`Location::header_len`].
     pub fn range(&self) -> Range<usize> {
-        self.start..self.start + self.packed.len()
+        let start = usize::try_from(self.start).unwrap_or(usize::MAX);
+        start..start.saturating_add(self.packed.len())
     }
 
     /// The bytes themselves, unless they are compressed.

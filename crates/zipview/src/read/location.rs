@@ -8,14 +8,16 @@ use crate::{Error, ErrorKind, Result};
 
 /// Deflate spends at least two bits on a match of at most 258 bytes.
 const MAX_DEFLATE_RATIO: u64 = 1032;
+const OTHER_METHODS: [(u16, &str); 7] =
+    [(9, "deflate64"), (12, "bzip2"), (14, "lzma"), (93, "zstd"), (95, "xz"), (98, "ppmd"), (99, "aes")];
 
 /// Where an entry lies in its archive. It borrows nothing, so it can outlive the [`Zip`](crate::Zip).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
-    pub(super) central_offset: usize,
-    pub(super) local_offset: usize,
+    pub(super) central_offset: u64,
+    pub(super) local_offset: u64,
     /// Where the next entry or the central directory starts.
-    pub(super) limit: usize,
+    pub(super) limit: u64,
     pub(super) size: u64,
     pub(super) packed_size: u64,
     pub(super) crc: u32,
@@ -39,7 +41,7 @@ impl Location {
     }
 
     /// The entry's part of the archive: its local header, its data, and whatever lies before the next entry.
-    pub fn range(&self) -> Range<usize> {
+    pub fn range(&self) -> Range<u64> {
         self.local_offset..self.limit
     }
 
@@ -59,6 +61,7 @@ impl Location {
     /// As [`open`](Self::open).
     pub fn header_len(&self, tail: Tail<'_>, start: &[u8]) -> Result<usize> {
         let central = records::central_header(tail.from(self.central_offset))
+            .map(|central| central.common)
             .filter(|central| (central.method != STORED) == self.is_compressed)
             .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the location belongs to another archive"))?;
         self.check_header(start, &central).map_err(|error| self.blame(error, central.name))
@@ -83,11 +86,11 @@ impl Location {
     }
 
     pub(super) fn name<'a>(&self, tail: Tail<'a>) -> &'a [u8] {
-        records::central_header(tail.from(self.central_offset)).map_or(&[], |central| central.name)
+        records::central_header(tail.from(self.central_offset)).map_or(&[], |central| central.common.name)
     }
 
     pub(super) fn blame(&self, error: Error, name: &[u8]) -> Error {
-        error.in_entry(String::from_utf8_lossy(name)).at(self.local_offset as u64)
+        error.in_entry(String::from_utf8_lossy(name)).at(self.local_offset)
     }
 
     fn check_header(&self, start: &[u8], central: &Header<'_>) -> Result<usize> {
@@ -103,8 +106,8 @@ impl Location {
             return Err(Error::new(ErrorKind::HeaderMismatch, message));
         }
 
-        let end = ((self.local_offset + local.common.len) as u64).saturating_add(self.packed_size);
-        if end > self.limit as u64 {
+        let end = self.local_offset.saturating_add(local.common.len as u64).saturating_add(self.packed_size);
+        if end > self.limit {
             let message = format!("its data ends at offset {end}, beyond its bounds at {}", self.limit);
             return Err(Error::new(ErrorKind::Overlap, message));
         }
@@ -125,7 +128,10 @@ impl Location {
                 format!("its size of {size} bytes exceeds what {packed_size} deflated bytes can hold"),
             ),
             _ => {
-                let name = zip::CompressionMethod::name_from_u16(method).to_lowercase();
+                let name = OTHER_METHODS
+                    .iter()
+                    .find(|(known, _)| *known == method)
+                    .map_or("unknown", |(_, name)| name);
                 (ErrorKind::UnsupportedMethod, format!("unsupported compression method {method} ({name})"))
             }
         };

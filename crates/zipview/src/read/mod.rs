@@ -3,8 +3,10 @@
 mod archive;
 mod data;
 mod directory;
+mod end;
 mod inflate;
 mod location;
+mod name;
 mod reader;
 mod tail;
 

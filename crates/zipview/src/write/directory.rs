@@ -1,13 +1,9 @@
 //! The central directory under construction, perhaps taken over from an existing archive.
 
 use std::collections::HashSet;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 
-use zip::ZipArchive;
-use zip::read::{ArchiveOffset, Config};
-use zip::result::ZipError;
-
-use crate::{Error, ErrorKind, Result, records};
+use crate::{ErrorKind, Result, Tail, Zip};
 
 #[derive(Default)]
 pub(super) struct Directory {
@@ -19,35 +15,25 @@ pub(super) struct Directory {
 
 impl Directory {
     /// The directory of `archive`, and where it starts. Its headers stay valid behind further entries.
-    pub(super) fn read(archive: impl Read + Seek) -> Result<(Self, u64)> {
-        let config = Config { archive_offset: ArchiveOffset::Known(0) };
-        let zip = ZipArchive::with_config(config, BufReader::new(archive)).map_err(refusal)?;
-        let names =
-            zip.file_names().map(|name| name.map(String::from)).collect::<Result<_, _>>().map_err(refusal)?;
-        let (start, is_shifted) = (zip.central_directory_start(), zip.offset() != 0);
-
-        let (mut archive, mut tail) = (zip.into_inner(), Vec::new());
-        archive.seek(SeekFrom::Start(start))?;
-        archive.read_to_end(&mut tail)?;
-        let (mut len, mut count) = (0, 0);
-        while let Some(header) = tail.get(len..).and_then(records::central_header) {
-            len += header.len;
-            count += 1;
+    pub(super) fn read(mut archive: impl Read + Seek) -> Result<(Self, u64)> {
+        let (mut start, mut bytes) = (archive.seek(SeekFrom::End(0))?, Vec::new());
+        loop {
+            match Zip::parse_tail(Tail::new(&bytes, start)) {
+                Ok(zip) => {
+                    let (start, headers) = zip.central_directory();
+                    let names = zip.entries().map(|entry| entry.raw_name().to_owned()).collect();
+                    let (count, comment) = (zip.len() as u64, zip.comment().to_vec());
+                    return Ok((Self { headers: headers.to_vec(), count, names, comment }, start));
+                }
+                Err(error) if error.kind() == ErrorKind::Incomplete => {
+                    // Twice as much at least, so that a crafted archive cannot lead back byte by byte.
+                    start = error.offset().unwrap_or(0).min(start.saturating_sub(bytes.len() as u64 + 1));
+                }
+                Err(error) => return Err(error),
+            }
+            bytes.clear();
+            archive.seek(SeekFrom::Start(start))?;
+            archive.read_to_end(&mut bytes)?;
         }
-        let comment = tail.get(len..).and_then(records::comment_in_end_records).filter(|_| !is_shifted);
-        let comment =
-            comment.ok_or_else(|| refusal(ZipError::InvalidArchive("misplaced end record".into())))?.to_vec();
-        tail.truncate(len);
-        Ok((Self { headers: tail, count, names, comment }, start))
-    }
-}
-
-fn refusal(error: ZipError) -> Error {
-    match error {
-        ZipError::Io(error) => error.into(),
-        _ => Error::new(
-            ErrorKind::Malformed,
-            format!("the zip to extend has no valid central directory ({error})"),
-        ),
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use zipview::{ErrorKind, Location, Zip};
 
-use crate::support::{DEFLATED, STORED, noise, replace_all, seeded, zip_of};
+use crate::support::{DEFLATED, STORED, noise, patch_central, replace_all, seeded, zip_of};
 
 #[test]
 fn stored_entry_is_a_slice_of_the_archive() {
@@ -89,6 +89,50 @@ fn archive_of_another_writer_keeps_its_comment() {
     let zip = Zip::parse(&archive).unwrap();
     assert_eq!(zip.comment(), b"a comment");
     assert_eq!(*zip.find("wide").unwrap().bytes().unwrap(), *b"hello");
+}
+
+#[test]
+fn a_comment_that_imitates_the_end_and_bytes_after_the_end_are_passed_over() {
+    let mut archive = zip_of(&[("a", STORED, b"hello")]);
+    let imitation = [&b"PK\x05\x06"[..], &[7; 16], &[0; 2]].concat();
+    archive.splice(archive.len() - 2.., [&[22, 0], &*imitation, &[0; 500]].concat());
+    let zip = Zip::parse(&archive).unwrap();
+    assert_eq!((zip.len(), zip.comment()), (1, &*imitation));
+}
+
+#[test]
+fn a_unicode_path_wins_unless_the_stored_name_has_changed() {
+    let mut archive = zip_of(&[("a", STORED, b"")]);
+    let field = [&[0x75, 0x70, 7, 0, 1], &crc32fast::hash(b"a").to_le_bytes()[..], "é".as_bytes()].concat();
+    archive.splice(archive.len() - 22..archive.len() - 22, field);
+    patch_central(&mut archive, 0, 30, &[11]);
+    assert_eq!(Zip::parse(&archive).unwrap().get(0).unwrap().name(), "é");
+    patch_central(&mut archive, 0, 46, b"b");
+    assert_eq!(Zip::parse(&archive).unwrap().get(0).unwrap().name(), "b");
+}
+
+#[test]
+fn every_fixture_lists_as_the_zip_crate_lists_it() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
+    let files = ["torch", "numpy"].into_iter().flat_map(|folder| fixtures.join(folder).read_dir().unwrap());
+    let mut compared = 0;
+    for archive in files.filter_map(|file| std::fs::read(file.unwrap().path()).ok()) {
+        let (Ok(ours), Ok(mut theirs)) = (Zip::parse(&archive), zip::ZipArchive::new(Cursor::new(&archive)))
+        else {
+            continue;
+        };
+        for index in (0..theirs.len()).filter(|_| !ours.has_duplicate_names() && ours.len() > 1) {
+            let Ok(expected) = theirs.by_index_raw(index) else { continue };
+            let found = ours.get(index).unwrap();
+            assert_eq!(found.raw_name(), expected.name().unwrap());
+            assert_eq!(
+                (found.size(), found.location().packed_size()),
+                (expected.size(), expected.compressed_size())
+            );
+            compared += 1;
+        }
+    }
+    assert!(compared > 100);
 }
 
 #[test]
