@@ -106,7 +106,7 @@ impl Quantizing {
                 Failure::usage(format_args!("{quantizer} needs its settings beside it, and so a folder"));
             bail!(refusal.hint("end the target with /; for GGUF, take a type such as Q8_0"));
         }
-        for Rule { pattern, type_name } in self.tensor_type.iter().cloned() {
+        for Rule { pattern, type_name } in self.tensor_type.clone() {
             quantizer = quantizer
                 .with_type(&type_name, move |name| pattern.is_match(name))
                 .map_err(Failure::usage)?;
