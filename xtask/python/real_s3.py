@@ -3,7 +3,8 @@
 usage: real_s3 COMMAND WEED [FOLDER]
 
 Each input in FOLDER, `fixtures/` by default, must give over S3 what it gives from the disk, and what is
-converted into a bucket must be what a disk gets. The server listens only on loopback, and needs `openssl` for its certificate.
+converted into a bucket must be what a disk gets. The server listens only on loopback, and needs
+`openssl` for its certificate.
 """
 
 import contextlib

@@ -19,7 +19,8 @@ use clap::{Parser, Subcommand};
 
 const NAME: &str = "tensor-loader";
 
-/// Reads PyTorch, safetensors, GGUF, CTranslate2 and NumPy weights, without Python and without running their code
+/// Reads PyTorch, safetensors, GGUF, ONNX, Keras, TensorFlow, JAX, CTranslate2 and NumPy weights, without Python and
+/// without running their code
 #[derive(Parser)]
 #[command(name = NAME, bin_name = NAME, version, max_term_width = 110)]
 #[command(after_help = "Exit status: 0 success, 1 a refusal or a finding, 2 wrong usage.")]
