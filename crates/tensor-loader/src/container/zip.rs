@@ -101,7 +101,8 @@ impl ZipArchive<'_> {
     pub(crate) fn expect_heads(&self, positions: impl Iterator<Item = usize>) -> Result<()> {
         const HEAD: usize = 1 << 10;
         self.region.expect(positions.filter_map(|position| self.zip.get(position)).map(|entry| {
-            let (range, data) = (within_file(entry.location().range()), entry.location().packed_size() as usize);
+            let (range, data) =
+                (within_file(entry.location().range()), entry.location().packed_size() as usize);
             range.start..range.end - data.saturating_sub(HEAD)
         }))
     }

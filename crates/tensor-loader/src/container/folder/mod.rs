@@ -105,7 +105,8 @@ impl<'z> Folder<'z> {
     }
 
     pub(crate) fn of_tar(tar: &TarIndex, archive: &Region) -> Self {
-        let file = |range| SideFile::of_storage(archive.context(), Storage::new(archive.part(within_file(range))));
+        let file =
+            |range| SideFile::of_storage(archive.context(), Storage::new(archive.part(within_file(range))));
         let files = tar.files().map(|(name, range)| (name.trim_start_matches("./").to_owned(), file(range)));
         Self::new(archive.context(), Listing::Files { files: Arc::new(files.collect()), home: None })
     }
