@@ -26,6 +26,8 @@ enum Place {
     },
     /// With its address, unless it is a member of an archive.
     Open(Arc<Storage>, Option<Address>),
+    /// Asking a store for it has failed, so that neither its size nor its presence is known.
+    Unreachable(Error),
 }
 
 impl SideFile {
@@ -39,6 +41,10 @@ impl SideFile {
 
     pub(super) fn of_storage(context: &Arc<Context>, storage: Arc<Storage>) -> Self {
         Self { context: context.clone(), place: Place::Open(storage, None) }
+    }
+
+    pub(super) fn unreachable(context: &Arc<Context>, cause: Error) -> Self {
+        Self { context: context.clone(), place: Place::Unreachable(cause) }
     }
 
     /// One that a step has made.
@@ -62,6 +68,7 @@ impl SideFile {
         match &self.place {
             Place::Unopened { address, .. } => Some(address),
             Place::Open(_, address) => address.as_ref(),
+            Place::Unreachable(_) => None,
         }
     }
 
@@ -90,6 +97,7 @@ impl SideFile {
                 self.require_unchanged().map(|()| Storage::new(file))
             }
             Place::Open(storage, _) => Ok(storage.clone()),
+            Place::Unreachable(cause) => Err(cause.clone()),
         }
     }
 
@@ -135,6 +143,7 @@ impl SideFile {
         match &self.place {
             Place::Unopened { size, .. } => *size,
             Place::Open(storage, _) => storage.len() as u64,
+            Place::Unreachable(_) => 0,
         }
     }
 

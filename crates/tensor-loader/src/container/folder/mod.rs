@@ -277,7 +277,7 @@ impl<'z> Folder<'z> {
                     return files.get_index_of(&name);
                 }
                 // A file that cannot be asked for counts as present, and says why when it is opened.
-                let unreachable = |_| Some(SideFile::at(&self.context, home.address.join(&name), 0));
+                let unreachable = |cause| Some(SideFile::unreachable(&self.context, cause));
                 let Some(file) = home.find(&self.context, &name).unwrap_or_else(unreachable) else {
                     home.absent.insert(name);
                     return None;
