@@ -15,7 +15,11 @@ impl Sum {
             Self::Crc32(hasher) => hasher.update(bytes),
             #[cfg(feature = "tensorflow")]
             Self::Crc32C { crc, len } => {
-                (*crc, *len) = (crc32c::crc32c_append(*crc, bytes), *len + bytes.len())
+                // `crc_fast` sums several times as fast as `crc32c`, but is slower at joining.
+                let mut digest =
+                    crc_fast::Digest::new_with_init_state(crc_fast::CrcAlgorithm::Crc32Iscsi, (!*crc).into());
+                digest.update(bytes);
+                (*crc, *len) = (digest.finalize() as u32, *len + bytes.len());
             }
         }
     }
