@@ -27,7 +27,7 @@ mod pieces;
 mod quantization;
 mod recoded;
 mod reshaped;
-#[cfg(any(feature = "pytorch", feature = "onnx"))]
+#[cfg(any(feature = "pytorch", feature = "onnx", feature = "tensorflow"))]
 #[cfg_attr(not(feature = "pytorch"), allow(dead_code))]
 mod sparse;
 mod step;
@@ -54,7 +54,7 @@ pub(crate) use self::quantization::Boxes;
 #[cfg(feature = "onnx")]
 pub(crate) use self::quantization::PackedRows;
 pub(crate) use self::quantization::{LayerPart, Quantization, StoredLayer};
-#[cfg(any(feature = "pytorch", feature = "onnx"))]
+#[cfg(any(feature = "pytorch", feature = "onnx", feature = "tensorflow"))]
 pub(crate) use self::sparse::SparseParts;
 pub(crate) use self::step::Step;
 pub(crate) use self::stored::{Encoding, Stored};
