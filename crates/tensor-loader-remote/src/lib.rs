@@ -4,6 +4,7 @@
 mod event;
 mod file;
 mod ini_file;
+mod lock;
 mod net;
 mod options;
 mod settings;

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
-use std::sync::PoisonError;
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
@@ -16,6 +15,7 @@ use tensor_loader::Source;
 use tokio::time::timeout;
 
 use super::object::Object;
+use crate::lock::lock;
 use crate::net::{Fault, Patience};
 
 /// A broken download can only start over.
@@ -122,7 +122,7 @@ impl WholeFetch<'_> {
                 Ok((answer.into_stream().map_err(Fault::of_body).boxed(), is_gzip))
             }
             Err(Fault::IgnoresRange(slot)) => {
-                let answer = slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+                let answer = lock(&slot).take();
                 let answer = http::Response::from(answer.ok_or(Fault::IgnoresRange(slot))?);
                 let encoding = answer.headers().get(CONTENT_ENCODING).and_then(|value| value.to_str().ok());
                 let is_gzip = self.is_gzip(encoding.unwrap_or_default())?;

@@ -1,7 +1,7 @@
 //! What all requests to one store share.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
@@ -11,6 +11,7 @@ use super::per_process::PerProcess;
 use super::runtime::block_on;
 use super::{Fault, Patience, Refusal};
 use crate::event::{Event, Observer};
+use crate::lock::lock;
 
 /// A request sits out at least this many pauses, as the Hub's own client does.
 const LEAST_PAUSES: usize = 5;
@@ -140,11 +141,11 @@ impl Link {
     }
 
     fn pause_end(&self) -> MutexGuard<'_, Instant> {
-        self.pause_end.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pause_end)
     }
 
     fn outage(&self) -> MutexGuard<'_, Option<(Instant, Fault)>> {
-        self.outage.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.outage)
     }
 
     pub(crate) fn explain(&self, fault: Fault) -> io::Error {

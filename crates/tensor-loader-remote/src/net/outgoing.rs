@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +12,7 @@ use object_store::client::HttpRequestBody;
 use tokio::time::{Instant, timeout_at};
 
 use super::Fault;
+use crate::lock::lock;
 
 /// The HTTP client takes one piece after the other, as the connection has room.
 const PIECE: usize = 64 << 10;
@@ -42,7 +43,7 @@ impl Outgoing {
         // A stream does not know its length, and stores refuse chunked bodies.
         let length = http::HeaderMap::from_iter([(http::header::CONTENT_LENGTH, bytes.len().into())]);
         let pieces = (0..bytes.len()).step_by(PIECE).map(move |start| {
-            *last_progress.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+            *lock(&last_progress) = Instant::now();
             Ok::<_, Infallible>(http_body::Frame::data(bytes.slice(start..bytes.len().min(start + PIECE))))
         });
         request.headers(length).body(reqwest::Body::wrap(StreamBody::new(stream::iter(pieces))))
@@ -54,7 +55,7 @@ impl Outgoing {
         silence: Duration,
         answer: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
-        let deadline = || *self.last_progress.lock().unwrap_or_else(PoisonError::into_inner) + silence;
+        let deadline = || *lock(&self.last_progress) + silence;
         let mut answer = std::pin::pin!(answer);
         while Instant::now() < deadline() {
             if let Ok(outcome) = timeout_at(deadline(), &mut answer).await {

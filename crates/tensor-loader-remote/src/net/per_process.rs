@@ -1,4 +1,6 @@
 use std::sync::{Mutex, PoisonError};
+
+use crate::lock::lock;
 use std::{mem, process};
 
 /// A value that is made on first use, and once more in each forked child, which has neither its parent's
@@ -12,7 +14,7 @@ impl<T: Clone> PerProcess<T> {
     }
 
     pub(super) fn get<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&self.0);
         disown_inherited(&mut slot);
         match &*slot {
             Some((_, value)) => Ok(value.clone()),

@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -28,6 +28,7 @@ use url::{Origin, Url};
 use super::client::Clients;
 use super::outgoing::Outgoing;
 use super::{Fault, Patience, Refusal, pause};
+use crate::lock::lock;
 
 const MOST_REDIRECTS: usize = 10;
 /// The largest listing or other document, and the part of an error's body that is searched for its code.
@@ -64,7 +65,7 @@ pub(crate) struct Shortcut(Arc<Mutex<Option<Url>>>);
 
 impl Shortcut {
     fn target(&self) -> MutexGuard<'_, Option<Url>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -5,7 +5,7 @@
 //! they depend on a login that merely happens to be on the machine: if that fails, requests go unsigned too.
 
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use super::identity::fits_header;
 use crate::event::Event;
+use crate::lock::lock;
 use crate::net::{Advice, Fault, Link, Refusal, Transport};
 use crate::settings::Settings;
 use crate::stores::endpoint;
@@ -216,7 +217,7 @@ impl Access {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

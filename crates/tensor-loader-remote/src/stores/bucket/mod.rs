@@ -10,7 +10,7 @@ mod upload;
 
 use std::io;
 use std::io::ErrorKind::{NotFound, PermissionDenied};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use object_store::ObjectStore;
 use tensor_loader::{Source, Store, StoreEntry};
@@ -23,6 +23,7 @@ pub(super) use self::s3::S3;
 pub(super) use self::upload::Writable;
 use super::{checked, child, has_extension, is_plain_name};
 use crate::file;
+use crate::lock::lock;
 use crate::net::{Fault, Link};
 use crate::settings::Settings;
 
@@ -104,7 +105,7 @@ impl Bucket {
     }
 
     fn found_instead(&self) -> MutexGuard<'_, Option<Vec<StoreEntry>>> {
-        self.found_instead.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.found_instead)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +12,7 @@ use object_store::path::Path;
 use object_store::{MultipartId, ObjectStoreExt};
 use tokio::time::{sleep, timeout};
 
+use crate::lock::lock;
 use crate::net::{Fault, block_on};
 use crate::stores::bucket::Bucket;
 use crate::stores::bucket::access::CloudStore;
@@ -34,10 +35,6 @@ struct Upload {
     store: Arc<dyn CloudStore>,
     key: Path,
     id: MultipartId,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn unless_missing<T>(outcome: object_store::Result<T>) -> Result<Option<T>, Fault> {
