@@ -21,7 +21,9 @@ pub(crate) use self::zstd::decompress_zstd;
 /// Looking into a member can mean setting up an inflater, which is as much work as this many steps.
 pub(crate) const STEPS_PER_MEMBER: usize = 32;
 
-/// A range that `zipview` has held against the length of a region, so that it fits.
+use crate::source::claimed;
+
+/// A range that `zipview` gives, for a part of its archive's region.
 fn within_file(range: std::ops::Range<u64>) -> std::ops::Range<usize> {
-    range.start as usize..range.end as usize
+    claimed(range.start)..claimed(range.end)
 }

@@ -6,13 +6,8 @@ use std::sync::Arc;
 
 use protoview::{Encoded, Input};
 
-use crate::source::{Framing, Packed, Region, Skimmer, Storage, Unpacked};
+use crate::source::{Framing, Packed, Region, Skimmer, Storage, Unpacked, claimed};
 use crate::{Error, ErrorKind, Result};
-
-/// A size that a file claims. One that the platform cannot count is refused by whatever is held against it.
-pub(crate) fn claimed(size: u64) -> usize {
-    size.try_into().unwrap_or(usize::MAX)
-}
 
 pub(crate) struct Headers(Skimmer);
 

@@ -48,6 +48,11 @@ enum Contents {
     Ranged(Ranged),
 }
 
+/// A size that a file claims. One that the platform cannot count is refused by whatever is held against it.
+pub(crate) fn claimed(size: u64) -> usize {
+    size.try_into().unwrap_or(usize::MAX)
+}
+
 impl Contents {
     fn len(&self) -> usize {
         match self {

@@ -6,10 +6,10 @@ use orbax_format::Scalar;
 use orbax_format::flax::{Array, Leaf, ReadAt, Tree};
 
 use super::leaves::{add_array, at_keys, value_of};
-use super::{convert_error, size, sizes};
+use super::{convert_error, sizes};
 use crate::catalog::{Builder, Value};
 use crate::formats::open::Surroundings;
-use crate::source::{Region, Skimmer, Storage};
+use crate::source::{Region, Skimmer, Storage, claimed};
 use crate::view::View;
 use crate::{DType, Result};
 
@@ -24,7 +24,7 @@ impl ReadAt for Skimmer {
     }
 
     fn read_at(&mut self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        self.at(size(offset), out.len()).map(|bytes| out.copy_from_slice(bytes)).map_err(io::Error::other)
+        self.at(claimed(offset), out.len()).map(|bytes| out.copy_from_slice(bytes)).map_err(io::Error::other)
     }
 }
 
@@ -84,7 +84,7 @@ pub(super) fn read_tree(builder: &mut Builder, file: &Region) -> Result<(usize, 
         }
         Ok(())
     })?;
-    Ok((size(tree.position()), elsewhere))
+    Ok((claimed(tree.position()), elsewhere))
 }
 
 fn add_leaf(builder: &mut Builder, file: &Region, leaf: Leaf) -> Result<()> {
@@ -108,7 +108,7 @@ fn add_leaf(builder: &mut Builder, file: &Region, leaf: Leaf) -> Result<()> {
 
 fn view(file: &Region, array: &Array, dtype: DType) -> Result<View> {
     let storage = |piece: &std::ops::Range<u64>| {
-        file.claim(size(piece.start), size(piece.end - piece.start)).map(Storage::new)
+        file.claim(claimed(piece.start), claimed(piece.end - piece.start)).map(Storage::new)
     };
     let shape = sizes(array.shape());
     if let [only] = array.pieces() {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use orbax_format::ocdbt::{self, Location, MANIFEST_FILE, Node, NodeRef, Value};
 
-use super::{convert_error, size};
+use super::convert_error;
 use crate::container::{Folder, STEPS_PER_MEMBER};
 use crate::context::Context;
 use crate::error::bail;
-use crate::source::{Bytes, Region, Storage};
+use crate::source::{Bytes, Region, Storage, claimed};
 use crate::{Limit, Result};
 
 /// The value of a key, which has not been fetched.
@@ -29,7 +29,7 @@ impl Place {
     fn of(folder: &mut Folder<'_>, Location { path, offset, len }: &Location) -> Result<Self> {
         let file = folder.open_data(path)?;
         match offset.checked_add(*len).filter(|&end| end <= file.len() as u64) {
-            Some(end) => Ok(Self { file, range: size(*offset)..size(end) }),
+            Some(end) => Ok(Self { file, range: claimed(*offset)..claimed(end) }),
             None => bail!(
                 Malformed,
                 "{path:?} is truncated: {len} bytes at offset {offset} reach past its end at {}",
@@ -41,7 +41,7 @@ impl Place {
     pub(super) fn part(&self, part: Range<u64>) -> Self {
         Self {
             file: self.file.clone(),
-            range: self.range.start + size(part.start)..self.range.start + size(part.end),
+            range: self.range.start + claimed(part.start)..self.range.start + claimed(part.end),
         }
     }
 

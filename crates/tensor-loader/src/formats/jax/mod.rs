@@ -7,6 +7,7 @@ pub(super) mod orbax;
 mod zarr;
 
 use crate::context::Context;
+use crate::source::claimed;
 use crate::{Error, ErrorKind, Limit};
 
 fn convert_error(context: &Context, error: orbax_format::Error) -> Error {
@@ -19,11 +20,6 @@ fn convert_error(context: &Context, error: orbax_format::Error) -> Error {
     }
 }
 
-/// A number that is too large for this platform fails whichever check it meets next.
-fn size(number: u64) -> usize {
-    usize::try_from(number).unwrap_or(usize::MAX)
-}
-
 fn sizes(numbers: &[u64]) -> Vec<usize> {
-    numbers.iter().copied().map(size).collect()
+    numbers.iter().copied().map(claimed).collect()
 }

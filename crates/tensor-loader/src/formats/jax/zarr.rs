@@ -5,11 +5,11 @@ use std::sync::Arc;
 use orbax_format::zarr::{Compression, Header, Sharding, positions};
 
 use super::keys::{Keys, Place};
-use super::{size, sizes};
+use super::sizes;
 use crate::container::Folder;
 use crate::context::Context;
 use crate::error::bail;
-use crate::source::Storage;
+use crate::source::{Storage, claimed};
 use crate::view::grid::{Chunk, ChunkCodec, Grid, Streamer};
 use crate::view::{Encoding, Stored, View, row_major_strides};
 use crate::{DType, Error, Limit, Result};
@@ -31,7 +31,7 @@ impl ChunkCodec for Codec {
     fn decode(&self, variant: u32, mut stored: &[u8], out: &mut [u8]) -> Result<()> {
         if let Some(sharding) = self.sharding.as_ref().filter(|_| variant == WITH_INDEX) {
             let (shard, len) = (stored, stored.len() as u64);
-            let part = |range: std::ops::Range<u64>| &shard[size(range.start)..size(range.end)];
+            let part = |range: std::ops::Range<u64>| &shard[claimed(range.start)..claimed(range.end)];
             let chunks = sharding.split(len).and_then(|(index, _)| sharding.parse_index(part(index), len));
             let Some(only) = chunks.map_err(Error::malformed)?.pop().flatten() else {
                 bail!(Malformed, "the shard has data, but its index says that it is missing");
@@ -75,7 +75,7 @@ impl Arrays<'_, '_> {
     fn values(&mut self, name: &str, header: &Header) -> Result<Values> {
         let (grid, key) =
             (header.grid(), |position: &[u64]| format!("{name}/{}", header.chunk_key(position)));
-        let count = size(grid.iter().product());
+        let count = claimed(grid.iter().product());
         let steps = STEPS_PER_CHUNK + grid.len() + name.len() / 16;
         // A file that is found raises the limit, so the chunks are paid for as they come.
         self.keys.prepare(
@@ -167,8 +167,9 @@ fn plain(grid: &Grid, chunk: &Chunk) -> Result<View> {
 
 /// The row-major number of a cell. `None` if it lies outside the grid.
 fn number(position: &[u64], counts: &[usize]) -> Option<usize> {
-    let step =
-        |number: usize, (&at, &count): (&u64, &usize)| (size(at) < count).then(|| number * count + size(at));
+    let step = |number: usize, (&at, &count): (&u64, &usize)| {
+        (claimed(at) < count).then(|| number * count + claimed(at))
+    };
     position.iter().zip(counts).try_fold(0, step)
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use onnx_format::{Data, External, Model, Sparse, Tensor};
 
-use crate::container::protobuf::{self, claimed};
+use crate::container::protobuf;
 use crate::container::{Folder, name_inside};
 use crate::error::bail;
 use crate::formats::open::Surroundings;
-use crate::source::{Region, Storage};
+use crate::source::{Region, Storage, claimed};
 use crate::view::{Dims, SparseParts, View};
 use crate::{DType, Result};
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use onnx_format::{Model, Scheme};
 
 use crate::catalog::{Array, Extra};
-use crate::container::protobuf::claimed;
 use crate::context::Context;
 use crate::error::error;
+use crate::source::claimed;
 use crate::view::{Boxes, Dims, Grouped, PackedRows, Quantization, View, WHOLE};
 use crate::{DType, Result};
 

@@ -8,11 +8,11 @@ use tensorflow_format::lite::{self, Data, Model, Numbers, Sparse, Tensor};
 
 use super::tensors::{self, dims};
 use crate::catalog::{Array, Builder, Extra};
-use crate::container::protobuf::{self, claimed};
+use crate::container::protobuf;
 use crate::context::Finding;
 use crate::error::bail;
 use crate::formats::open::Surroundings;
-use crate::source::{Region, Storage};
+use crate::source::{Region, Storage, claimed};
 use crate::view::{Boxes, Quantization, SparseParts, View, WHOLE};
 use crate::{DType, Result, Value};
 

@@ -3,8 +3,8 @@
 use tensorflow_format::DataType;
 
 use crate::catalog::{Array, Builder, Role};
-use crate::container::protobuf::claimed;
 use crate::error::error;
+use crate::source::claimed;
 use crate::view::{Dims, Quantization, View};
 use crate::{DType, ErrorKind, Result};
 
