@@ -1,7 +1,14 @@
 #![doc = include_str!("../README.md")]
-// The shared stages serve every format, so parts of them are idle when some are off.
+// The shared stages serve every format and the writers, so parts of them are idle when some are off.
 #![cfg_attr(
-    not(all(feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors")),
+    not(all(
+        feature = "pytorch",
+        feature = "numpy",
+        feature = "ctranslate2",
+        feature = "safetensors",
+        feature = "write",
+        feature = "quantize"
+    )),
     allow(unused)
 )]
 
@@ -29,6 +36,7 @@ mod measure;
 mod merge;
 mod notice;
 mod options;
+#[cfg(feature = "quantize")]
 mod quantize;
 mod read;
 #[cfg(feature = "pickle")]
@@ -40,11 +48,12 @@ mod threads;
 pub mod tree;
 mod view;
 mod weights;
+#[cfg(feature = "write")]
 mod write;
 
 pub use catalog::{Map, MapIter, Part, Skipped, Value};
 pub use container::SideFile;
-#[cfg(feature = "ctranslate2")]
+#[cfg(all(feature = "ctranslate2", feature = "write"))]
 pub use ct2_format::Mode as QuantizeMode;
 pub use derive::QuantizedLayer;
 pub use dtype::DType;
@@ -63,6 +72,7 @@ pub use merge::Merge;
 pub use ndarray;
 pub use notice::Notice;
 pub use options::{OpenOptions, Progress};
+#[cfg(feature = "quantize")]
 pub use quantize::{LayerCost, QuantizationReport, Quantizer};
 pub use read::{Chunk, ReadOptions, check_expansion, load};
 #[cfg(feature = "pickle")]
@@ -72,6 +82,7 @@ pub use source::{Source, Store, StoreEntry};
 pub use tensor::{Index, Location, StorageId, StoredBytes, Tensor, ViewId, bare_codes, ties};
 pub use tree::Tree;
 pub use weights::{Tensors, Weights};
+#[cfg(feature = "write")]
 pub use write::{
     PlannedFile, SaveFormat, SaveOptions, SavePlan, Uploads, WritableStore, is_folder_target, save,
 };

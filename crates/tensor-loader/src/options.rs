@@ -24,6 +24,7 @@ pub struct OpenOptions {
     pub(crate) direct_io: bool,
     pub(crate) limits: [Option<u64>; Limit::COUNT],
     pub(crate) threads: usize,
+    #[cfg(feature = "write")]
     pub(crate) scratch_folder: Option<PathBuf>,
     pub(crate) observer: Option<Arc<Observer>>,
     pub(crate) vouched: Vec<String>,
@@ -38,6 +39,7 @@ impl Default for OpenOptions {
             direct_io: true,
             limits: [None; Limit::COUNT],
             threads: 0,
+            #[cfg(feature = "write")]
             scratch_folder: None,
             observer: None,
             vouched: Vec::new(),
@@ -93,8 +95,8 @@ impl OpenOptions {
     /// The most threads that one read or write of these tensors uses. 0, the default, means one for each
     /// core, and more while they wait for a disk or a [`Source`](crate::Source). With 1 none is ever started.
     ///
-    /// They live for one call, so reading works in a forked child. A call from inside a
-    /// [rayon](https://docs.rs/rayon) pool uses that pool instead.
+    /// They live for one call, so reading works in a forked child. With the feature `rayon`, a call from
+    /// inside a [rayon](https://docs.rs/rayon) pool uses that pool instead.
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = threads;
@@ -104,6 +106,7 @@ impl OpenOptions {
     /// Once 64 MiB of inflated data is held in memory, puts more into unnamed files in this folder.
     ///
     /// Data is held when a whole file is compressed, or when a small part of a deflated entry is read.
+    #[cfg(feature = "write")]
     #[must_use]
     pub fn scratch_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.scratch_folder = Some(folder.into());

@@ -5,12 +5,23 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+/// How many threads the rayon pool has that the caller is in, if any.
+#[cfg(feature = "rayon")]
+fn callers_pool() -> Option<usize> {
+    rayon::current_thread_index().map(|_| rayon::current_num_threads())
+}
+
+#[cfg(not(feature = "rayon"))]
+fn callers_pool() -> Option<usize> {
+    None
+}
+
 /// How many threads can compute at once: those of the rayon pool that the caller is in, or else all cores.
 pub(crate) fn cores() -> usize {
     // Asking the system reads several files.
     static CORES: AtomicUsize = AtomicUsize::new(0);
-    if rayon::current_thread_index().is_some() {
-        return rayon::current_num_threads();
+    if let Some(threads) = callers_pool() {
+        return threads;
     }
     if CORES.load(Relaxed) == 0 {
         CORES.store(thread::available_parallelism().map_or(1, NonZero::get), Relaxed);
@@ -26,7 +37,7 @@ pub(crate) fn at_most(allowed: usize, wanted: usize) -> usize {
 /// How many of the `wanted` threads may work for one that holds a lock. In a rayon pool, a thread that waits takes
 /// up other tasks, which may want that lock.
 pub(crate) fn under_lock(wanted: usize) -> usize {
-    if rayon::current_thread_index().is_some() { 1 } else { wanted }
+    if callers_pool().is_some() { 1 } else { wanted }
 }
 
 /// Runs `own` on this thread, while up to `helpers` others each run `help`.
@@ -36,7 +47,8 @@ pub(crate) fn with_helpers<T>(helpers: usize, help: impl Fn() + Sync, own: impl 
     if helpers == 0 {
         return own();
     }
-    if rayon::current_thread_index().is_some() {
+    #[cfg(feature = "rayon")]
+    if callers_pool().is_some() {
         return rayon::in_place_scope(|scope| {
             (0..helpers.min(cores() - 1)).for_each(|_| scope.spawn(|_| help()));
             own()

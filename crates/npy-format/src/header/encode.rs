@@ -46,6 +46,7 @@ impl Text {
     }
 
     /// The whole header in exactly `total` bytes, if it fits.
+    #[cfg(feature = "write")]
     pub(crate) fn fitted(&self, total: usize) -> Option<Vec<u8>> {
         self.framed(SHORT_PREAMBLE_LEN, total).or_else(|| self.framed(LONG_PREAMBLE_LEN, total))
     }

@@ -7,7 +7,8 @@ use std::path::Path;
 use zipview::EntryOptions;
 
 use super::keys::SUFFIX;
-use crate::file::{Replacement, at_path};
+use crate::file::at_path;
+use crate::save::Replacement;
 use crate::{Array, Element, Error, ErrorKind, Header, Result};
 
 /// An npy header's length is a multiple of this, so a stored member's data is aligned as well.

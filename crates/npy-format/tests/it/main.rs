@@ -1,11 +1,13 @@
 //! Tests of the public API.
 
 mod arrays;
+#[cfg(feature = "write")]
 mod creating;
+#[cfg(feature = "write")]
 mod files;
 mod fixtures;
 mod headers;
-#[cfg(feature = "npz")]
+#[cfg(all(feature = "npz", feature = "write"))]
 mod npz;
 mod support;
 mod types;

@@ -12,6 +12,7 @@ pub(crate) mod layout;
 mod loose;
 pub(crate) mod merge;
 pub(crate) mod noted_ties;
+#[cfg(feature = "quantize")]
 pub(crate) mod quantize;
 mod rename;
 mod setting;

@@ -18,6 +18,7 @@ pub(crate) fn inflate(context: &Arc<Context>, mut stream: impl Read) -> Result<B
         bytes.try_reserve(step).map_err(|cause| Error::io(cause.into()))?;
         let len = stream.by_ref().take(step as u64).read_to_end(&mut bytes).map_err(Error::of_stream)?;
         context.charge(Limit::Expansion, len)?;
+        #[cfg(feature = "write")]
         if let Some(folder) = &context.options.scratch_folder
             && context.spent(Limit::Expansion) > MEMORY_BEFORE_SCRATCH
         {

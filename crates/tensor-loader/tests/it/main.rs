@@ -1,7 +1,8 @@
 //! Tests of `tensor-loader` through its public API.
 
-// They read files of every format.
+// They read and write files of every format.
 #![cfg(all(feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors"))]
+#![cfg(all(feature = "write", feature = "quantize", feature = "rayon"))]
 
 #[cfg(feature = "lora")]
 mod accounting;
