@@ -14,6 +14,7 @@ use std::ops::Range;
 use half::f16;
 use serde_json::Value;
 
+use crate::kernels::elements;
 use crate::{DType, Error, ErrorKind, Result, Variable};
 
 const NIBBLES: usize = 8;
@@ -220,8 +221,7 @@ impl AwqLayout {
             return Ok(());
         }
 
-        let data =
-            Packed { weight: weight.as_chunks().0, scale: scale.as_chunks().0, zero: zero.as_chunks().0 };
+        let data = Packed { weight: elements(weight), scale: elements(scale), zero: elements(zero) };
         let width = columns.len();
         for (band, first_row) in out.chunks_mut(width.saturating_mul(TILE)).zip(rows.step_by(TILE)) {
             let mut column = columns.start;

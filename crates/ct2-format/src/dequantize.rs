@@ -59,7 +59,7 @@ impl Values<'_> {
                 let row_len = self.variable.row_len();
                 let (first, rest) = out.split_at_mut(out.len().min(row_len - start % row_len));
                 let scales =
-                    input.bytes(scale, start / row_len * 4..end.div_ceil(row_len) * 4)?.as_chunks().0;
+                    kernels::elements(input.bytes(scale, start / row_len * 4..end.div_ceil(row_len) * 4)?);
                 for (row, scale) in std::iter::once(first).chain(rest.chunks_mut(row_len)).zip(scales) {
                     divide(row, f32::from_le_bytes(*scale));
                 }

@@ -57,10 +57,8 @@ pub(crate) fn quantize(dtype: DType, values: &[f32], scale: f32, out: &mut [u8])
 /// The largest absolute value, or NaN if there is one, as NumPy's `amax` has it.
 pub(crate) fn largest_magnitude(values: &[f32], so_far: f32) -> f32 {
     // Without their sign, floats order as their bits do, with NaN last. An integer maximum vectorizes.
-    let bits = |value: f32| value.abs().to_bits().cast_signed();
-    f32::from_bits(
-        values.iter().fold(bits(so_far), |largest, &value| largest.max(bits(value))).cast_unsigned(),
-    )
+    let bits = |value: f32| value.abs().to_bits() as i32;
+    f32::from_bits(values.iter().fold(bits(so_far), |largest, &value| largest.max(bits(value))) as u32)
 }
 
 /// `value.round_ties_even() as i16`, which as written is a call into libm on baseline x86-64.
@@ -72,16 +70,23 @@ fn round(value: f32) -> i16 {
     (value + SHIFT).to_bits() as i16
 }
 
+/// The whole elements of `N` bytes each.
+#[inline]
+pub(crate) fn elements<const N: usize>(bytes: &[u8]) -> &[[u8; N]] {
+    bytemuck::cast_slice(&bytes[..bytes.len() / N * N])
+}
+
 #[inline]
 fn decode<const N: usize, T>(source: &[u8], out: &mut [T], convert: impl Fn([u8; N]) -> T) {
-    for (value, bytes) in out.iter_mut().zip(source.as_chunks().0) {
+    for (value, bytes) in out.iter_mut().zip(elements(source)) {
         *value = convert(*bytes);
     }
 }
 
 #[inline]
 fn encode<const N: usize, T: Copy>(values: &[T], out: &mut [u8], convert: impl Fn(T) -> [u8; N]) {
-    for (bytes, value) in out.as_chunks_mut().0.iter_mut().zip(values) {
+    let whole = out.len() / N * N;
+    for (bytes, value) in bytemuck::cast_slice_mut::<u8, [u8; N]>(&mut out[..whole]).iter_mut().zip(values) {
         *bytes = convert(*value);
     }
 }

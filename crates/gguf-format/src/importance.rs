@@ -137,7 +137,7 @@ impl ImportanceMatrix {
     }
 
     fn add_entry(&mut self, name: &[u8], cursor: &mut Cursor<'_>) -> Result<()> {
-        let name = str::from_utf8(name).map_err(|_| Error::malformed("its name is not UTF-8"))?;
+        let name = std::str::from_utf8(name).map_err(|_| Error::malformed("its name is not UTF-8"))?;
         let calls = cursor.u32("its count of calls")?.cast_signed().max(1);
         let len = cursor.length("its length")?;
         let mut means = checked(cursor.take(4 * len, "its data")?.as_chunks().0.iter().copied())?;

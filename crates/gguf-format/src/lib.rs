@@ -3,14 +3,18 @@
 
 mod cursor;
 #[cfg(feature = "decode")]
+#[clippy::msrv = "1.89"]
 mod decode;
 #[cfg(feature = "encode")]
+#[clippy::msrv = "1.89"]
 mod encode;
 mod error;
 mod header;
 #[cfg(feature = "encode")]
+#[clippy::msrv = "1.89"]
 mod importance;
 #[cfg(any(feature = "decode", feature = "encode"))]
+#[clippy::msrv = "1.89"]
 mod iq4;
 mod parse;
 mod place;

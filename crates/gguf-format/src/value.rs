@@ -21,7 +21,7 @@ impl<'a> Text<'a> {
 
     /// The text, if it is UTF-8.
     pub fn to_str(self) -> Option<&'a str> {
-        str::from_utf8(self.0).ok()
+        std::str::from_utf8(self.0).ok()
     }
 
     /// The text, with U+FFFD for whatever is not UTF-8.
@@ -383,7 +383,11 @@ impl<'a> Iterator for Items<'a> {
         rest.len = rest.len.checked_sub(1)?;
         match &mut rest.items {
             Place::File(cursor) => Value::read_as(rest.item_type, cursor, 0).ok(),
-            Place::Caller(items) => items.split_off_first().copied(),
+            Place::Caller(items) => {
+                let (&first, others) = items.split_first()?;
+                *items = others;
+                Some(first)
+            }
         }
     }
 

@@ -166,7 +166,7 @@ fn unshuffle(bytes: &[u8], width: usize, out: &mut [u8]) -> usize {
 fn interleave<const WIDTH: usize>(planes: &[u8], out: &mut [u8]) {
     let count = planes.len() / WIDTH;
     let planes: [_; WIDTH] = std::array::from_fn(|position| &planes[position * count..][..count]);
-    for (index, item) in out.as_chunks_mut::<WIDTH>().0[..count].iter_mut().enumerate() {
-        *item = std::array::from_fn(|position| planes[position][index]);
+    for (index, item) in (0..count).zip(out[..count * WIDTH].chunks_exact_mut(WIDTH)) {
+        item.copy_from_slice(&std::array::from_fn::<_, WIDTH, _>(|position| planes[position][index]));
     }
 }

@@ -58,9 +58,8 @@ pub(crate) async fn join<T>(
     let (mut fresh, mut pending, mut done) = (parsers.into_iter().enumerate(), Pending::new(), Vec::new());
     let mut round = |context: &mut Context<'_>| -> Result<bool> {
         done.extend(pending.resume(context)?);
-        while pending.len() < MOST_PENDING
-            && let Some((index, parser)) = fresh.next()
-        {
+        while pending.len() < MOST_PENDING {
+            let Some((index, parser)) = fresh.next() else { break };
             done.extend(pending.begin(index, parser, context)?);
         }
         Ok(pending.len() == 0)

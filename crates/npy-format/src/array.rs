@@ -125,7 +125,7 @@ impl<'a> Array<'a> {
 
 fn decode_utf32(bytes: &[u8], is_big_endian: bool) -> Option<String> {
     let unit = if is_big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
-    let (units, _) = bytes.as_chunks();
+    let units: &[[u8; 4]] = bytemuck::try_cast_slice(bytes).ok()?;
     let len = units.iter().rposition(|&unit| unit != [0; 4]).map_or(0, |last| last + 1);
     units[..len].iter().map(|&bytes| char::from_u32(unit(bytes))).collect()
 }

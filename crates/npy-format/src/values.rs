@@ -11,11 +11,10 @@ const TILE: usize = 32;
 
 /// Borrows `data` if it already has the form of a `[T]`. It must be of the header's length.
 pub(crate) fn from_slice<'a, T: Element>(header: &Header, data: &'a [u8]) -> Result<Cow<'a, [T]>> {
-    if !matching_type::<T>(header)?.needs_swap()
-        && header.is_laid_out_as(Order::C)
-        && let Ok(values) = bytemuck::checked::try_cast_slice(data)
-    {
-        return Ok(Cow::Borrowed(values));
+    if !matching_type::<T>(header)?.needs_swap() && header.is_laid_out_as(Order::C) {
+        if let Ok(values) = bytemuck::checked::try_cast_slice(data) {
+            return Ok(Cow::Borrowed(values));
+        }
     }
     let copy = |out: &mut [u8]| {
         out.copy_from_slice(data);

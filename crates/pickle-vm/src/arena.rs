@@ -189,7 +189,7 @@ impl<'a> Arena<'a> {
     }
 
     pub(crate) fn add_blob(&mut self, kind: Blob, bytes: Cow<'a, [u8]>) -> Id {
-        if let (Blob::Python2Str, Ok(text)) = (kind, str::from_utf8(&bytes)) {
+        if let (Blob::Python2Str, Ok(text)) = (kind, std::str::from_utf8(&bytes)) {
             self.texts.push(match bytes {
                 Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
                 Cow::Owned(_) => Cow::Owned(text.to_owned()),

@@ -51,7 +51,7 @@ impl Repeated {
     pub fn add(&mut self, field: &Field) -> Result<()> {
         if self.first.get_or_insert_with(|| field.clone()).message_end != field.message_end {
             let start = field.whole.start;
-            let what = format_args!("the list at offset {start} continues that of an earlier message");
+            let what = format!("the list at offset {start} continues that of an earlier message");
             return Err(Error::new(ErrorKind::Unsupported, what));
         }
         self.end = field.whole.end;

@@ -155,8 +155,8 @@ impl Mixture {
                 Kind::Keys | Kind::Embedding | Kind::Other => self.main_type,
             });
             types[position] = match FALLBACKS.iter().find(|(long, _)| *long == wanted) {
-                Some(_) if !columns.is_multiple_of(32) => "F16",
-                Some((_, short)) if !columns.is_multiple_of(256) => short,
+                Some(_) if columns % 32 != 0 => "F16",
+                Some((_, short)) if columns % 256 != 0 => short,
                 _ => wanted,
             };
         }

@@ -49,7 +49,7 @@ impl Mixture {
     pub(super) fn for_output(self, traits: &Traits<'_>, columns: usize) -> &'static str {
         let block = if FALLBACKS.iter().any(|(long, _)| *long == self.main_type) { 256 } else { 32 };
         let is_wide = matches!(self.name, "Q8_0" | "MXFP4_MOE") || traits.is_falcon();
-        if is_wide || !columns.is_multiple_of(block) { "Q8_0" } else { "Q6_K" }
+        if is_wide || columns % block != 0 { "Q8_0" } else { "Q6_K" }
     }
 
     pub(super) fn for_values(self, traits: &Traits<'_>, place: Place) -> &'static str {

@@ -38,9 +38,8 @@ fn field(literal: &Literal) -> Result<Field> {
         _ => return Err(Error::invalid_header("a field is not a tuple")),
     };
     // An array of arrays is described as `(descr, shape)`, and laid out as one array.
-    while let Literal::Tuple(parts) = descr
-        && let [inner, inner_shape] = parts.as_slice()
-    {
+    while let Literal::Tuple(parts) = descr {
+        let [inner, inner_shape] = parts.as_slice() else { break };
         shape.extend(field_shape(inner_shape)?);
         descr = inner;
     }

@@ -115,9 +115,8 @@ impl TypeStr {
         };
         let (kind, size) = kind_and_size(expand_alias(code))?;
         let mut parsed = Self::native(kind, size);
-        if let Some(order @ ('<' | '>')) = text.chars().next()
-            && (parsed.order != '|' || kind == Kind::Void)
-        {
+        let takes_order = parsed.order != '|' || kind == Kind::Void;
+        if let (Some(order @ ('<' | '>')), true) = (text.chars().next(), takes_order) {
             parsed.order = order;
         }
         match (kind, unit) {

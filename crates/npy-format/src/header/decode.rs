@@ -51,7 +51,7 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header> {
     let text = (bytes.get(text_start..data_offset))
         .ok_or_else(|| Error::truncated("header", data_offset, bytes.len() as u64))?;
     let text = if is_utf8 || text.is_ascii() {
-        Cow::Borrowed(str::from_utf8(text).map_err(Error::invalid_header)?)
+        Cow::Borrowed(std::str::from_utf8(text).map_err(Error::invalid_header)?)
     } else {
         text.iter().copied().map(char::from).collect()
     };

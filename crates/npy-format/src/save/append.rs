@@ -40,9 +40,8 @@ pub(super) fn append(path: &Path, rows: &Array<'_>) -> Result<()> {
     }
 
     let old_bytes = read_at(&mut file, 0, old.data_offset())?;
-    if let Some(new_bytes) = Text::of(&grown).fitted(old_bytes.len())
-        && let Some((offset, patch)) = atomic_patch(&old_bytes, &new_bytes)
-    {
+    let new_bytes = Text::of(&grown).fitted(old_bytes.len());
+    if let Some((offset, patch)) = new_bytes.as_ref().and_then(|new| atomic_patch(&old_bytes, new)) {
         // The rows must be on the disk before a header that counts them.
         file.set_len(data_end)?;
         if let Err(error) =

@@ -90,7 +90,7 @@ fn padding_is_1_to_64_spaces_beyond_the_growth_room() {
     let paddings = (1..=64).map(|name_len| {
         let record = Record::new([Field::new("n".repeat(name_len), scalar("u1"), &[])]).unwrap();
         let bytes = written(&Header::new(record, &[], Order::C).unwrap());
-        assert!(bytes.len().is_multiple_of(64) && bytes.ends_with(b"\n"));
+        assert!(bytes.len() % 64 == 0 && bytes.ends_with(b"\n"));
         bytes.iter().rev().skip(1).take_while(|&&byte| byte == b' ').count()
     });
     let mut paddings: Vec<_> = paddings.collect();

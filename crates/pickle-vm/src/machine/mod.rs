@@ -209,10 +209,10 @@ impl<'a> Machine<'a> {
         if !self.value(arguments).is_tuple() {
             return Err(ErrorKind::Invalid("the arguments of a call are not a tuple"));
         }
-        if let Some(Node::Global { builtin: Some(builtin), .. }) = self.arena.node(callable)
-            && let Some(value) = self.call_builtin(builtin, arguments)?
-        {
-            return Ok(value);
+        if let Some(Node::Global { builtin: Some(builtin), .. }) = self.arena.node(callable) {
+            if let Some(value) = self.call_builtin(builtin, arguments)? {
+                return Ok(value);
+            }
         }
         Ok(self.arena.add(Node::Call { callable, arguments }))
     }

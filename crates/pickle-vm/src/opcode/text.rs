@@ -12,13 +12,13 @@ pub(crate) fn number<T: FromStr>(line: &[u8]) -> Result<T, ErrorKind> {
     if line.len() > MAX_DIGITS {
         return Err(ErrorKind::Invalid("a decimal number is longer than the limit of 10,000 digits"));
     }
-    let parsed = str::from_utf8(line.trim_ascii()).ok().and_then(|text| text.parse().ok());
+    let parsed = std::str::from_utf8(line.trim_ascii()).ok().and_then(|text| text.parse().ok());
     parsed.ok_or(ErrorKind::Invalid("the argument is not a number"))
 }
 
 /// UTF-8 in which Python also allows surrogates.
 pub(crate) fn utf8(mut bytes: &[u8]) -> Result<Cow<'_, str>, ErrorKind> {
-    if let Ok(text) = str::from_utf8(bytes) {
+    if let Ok(text) = std::str::from_utf8(bytes) {
         return Ok(text.into());
     }
     let mut text = String::new();

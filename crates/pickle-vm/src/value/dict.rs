@@ -13,17 +13,21 @@ use crate::{Id, Value};
 #[derive(Clone, Copy)]
 pub struct Dict<'p> {
     arena: &'p Arena<'p>,
-    assignments: &'p [[Id; 2]],
+    keys_and_values: &'p [Id],
 }
 
 impl<'p> Dict<'p> {
     pub(crate) fn new(arena: &'p Arena<'p>, keys_and_values: &'p [Id]) -> Self {
-        Self { arena, assignments: keys_and_values.as_chunks().0 }
+        Self { arena, keys_and_values }
+    }
+
+    fn ids(self) -> impl DoubleEndedIterator<Item = [Id; 2]> {
+        self.keys_and_values.chunks_exact(2).map(|pair| [pair[0], pair[1]])
     }
 
     /// Whether there is no entry.
     pub fn is_empty(self) -> bool {
-        self.assignments.is_empty()
+        self.keys_and_values.is_empty()
     }
 
     /// The value under a string key. Searches linearly.
@@ -39,7 +43,7 @@ impl<'p> Dict<'p> {
 
     fn find(self, is_key: impl Fn(Value<'p>) -> bool) -> Option<Value<'p>> {
         let value = |id| Value::new(self.arena, id);
-        self.assignments.iter().rfind(|[found, _]| is_key(value(*found))).map(|&[_, found]| value(found))
+        self.ids().rfind(|[found, _]| is_key(value(*found))).map(|[_, found]| value(found))
     }
 
     /// The keys and values, in order. Looks at every key before it gives the first.
@@ -48,18 +52,18 @@ impl<'p> Dict<'p> {
             return self.assignments();
         }
         let (mut positions, mut resolved) = (Positions::default(), Vec::<[Id; 2]>::new());
-        for &[key, value] in self.assignments {
+        for [key, value] in self.ids() {
             match resolved.get_mut(positions.of(Value::new(self.arena, key))) {
                 Some([_, earlier]) => *earlier = value,
                 None => resolved.push([key, value]),
             }
         }
-        Pairs { arena: self.arena, pairs: Cow::Owned(resolved), next: 0 }
+        Pairs { arena: self.arena, keys_and_values: Cow::Owned(resolved.into_flattened()), next: 0 }
     }
 
     /// Every assignment in order, also those that a later one overwrites. Costs nothing up front.
     pub fn assignments(self) -> Pairs<'p> {
-        Pairs { arena: self.arena, pairs: Cow::Borrowed(self.assignments), next: 0 }
+        Pairs { arena: self.arena, keys_and_values: Cow::Borrowed(self.keys_and_values), next: 0 }
     }
 }
 
@@ -74,7 +78,7 @@ impl<'p> IntoIterator for Dict<'p> {
 
 impl fmt::Debug for Dict<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<{} assignments>", self.assignments.len())
+        write!(f, "<{} assignments>", self.keys_and_values.len() / 2)
     }
 }
 
@@ -82,7 +86,7 @@ impl fmt::Debug for Dict<'_> {
 #[derive(Clone)]
 pub struct Pairs<'p> {
     arena: &'p Arena<'p>,
-    pairs: Cow<'p, [[Id; 2]]>,
+    keys_and_values: Cow<'p, [Id]>,
     next: usize,
 }
 
@@ -91,13 +95,13 @@ impl<'p> Iterator for Pairs<'p> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let [key, value] = *self.pairs.get(self.next)?;
-        self.next += 1;
+        let [key, value] = *self.keys_and_values.get(self.next..)?.first_chunk()?;
+        self.next += 2;
         Some((Value::new(self.arena, key), Value::new(self.arena, value)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let left = self.pairs.len() - self.next;
+        let left = (self.keys_and_values.len() - self.next) / 2;
         (left, Some(left))
     }
 }

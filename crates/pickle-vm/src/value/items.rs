@@ -43,7 +43,9 @@ impl<'p> Iterator for Items<'p> {
 
     #[inline]
     fn next(&mut self) -> Option<Value<'p>> {
-        self.ids.split_off_first().map(|&id| Value::new(self.arena, id))
+        let (&id, rest) = self.ids.split_first()?;
+        self.ids = rest;
+        Some(Value::new(self.arena, id))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -53,7 +55,9 @@ impl<'p> Iterator for Items<'p> {
 
 impl DoubleEndedIterator for Items<'_> {
     fn next_back(&mut self) -> Option<Self::Item> {
-        self.ids.split_off_last().map(|&id| Value::new(self.arena, id))
+        let (&id, rest) = self.ids.split_last()?;
+        self.ids = rest;
+        Some(Value::new(self.arena, id))
     }
 }
 

@@ -82,7 +82,7 @@ fn literal_int(code: &[u8]) -> Option<i64> {
 
 #[inline]
 fn literal_text(code: &[u8]) -> Option<&str> {
-    str::from_utf8(literal_text_bytes(code)?).ok()
+    std::str::from_utf8(literal_text_bytes(code)?).ok()
 }
 
 #[inline]

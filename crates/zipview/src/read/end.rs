@@ -35,10 +35,10 @@ fn read(tail: Tail<'_>, at: u64) -> Result<End> {
         Error::new(ErrorKind::Malformed, message).at(at)
     };
     let mut end = records::end(tail.needing(at)?).ok_or_else(|| corrupt("its comment is cut off"))?;
-    if let Some(locator) = at.checked_sub(ZIP64_LOCATOR_LEN as u64)
-        && let Some(record) = records::zip64_locator(tail.needing(locator)?)
-    {
-        end = records::zip64_end(tail.needing(record)?).unwrap_or(end);
+    if let Some(locator) = at.checked_sub(ZIP64_LOCATOR_LEN as u64) {
+        if let Some(record) = records::zip64_locator(tail.needing(locator)?) {
+            end = records::zip64_end(tail.needing(record)?).unwrap_or(end);
+        }
     }
     if end.is_split {
         return Err(Error::new(

@@ -66,7 +66,7 @@ impl EntryHeaders {
         }
         let alignment = u64::from(self.options.alignment.max(1));
         let unpadded_end = self.offset + (LOCAL_LEN + self.name.len() + extra.len()) as u64;
-        if !unpadded_end.is_multiple_of(alignment) {
+        if unpadded_end % alignment != 0 {
             let field_end = unpadded_end + 6;
             let padding = (field_end.next_multiple_of(alignment) - field_end) as u16;
             put!(extra, ALIGNMENT_FIELD, padding + 2, self.options.alignment);

@@ -42,10 +42,15 @@ pub(super) fn deflate(bytes: &[u8], is_last: bool) -> Vec<u8> {
     out.bytes
 }
 
+fn words_and_tail(bytes: &[u8]) -> (&[[u8; 4]], &[u8]) {
+    let (words, tail) = bytes.split_at(bytes.len() / 4 * 4);
+    (bytemuck::cast_slice(words), tail)
+}
+
 fn counts(bytes: &[u8]) -> [u32; SYMBOLS] {
     // One table for each byte of a float, or a run of equal bytes would wait on one counter.
     let mut tables = [[0u32; 256]; 4];
-    let (words, tail) = bytes.as_chunks::<4>();
+    let (words, tail) = words_and_tail(bytes);
     for word in words {
         tables.iter_mut().zip(word).for_each(|(table, &byte)| table[usize::from(byte)] += 1);
     }
@@ -132,7 +137,7 @@ impl Bits {
             (bits | u64::from(code.bits) << len, len + u32::from(code.len))
         };
         let code_of = |byte: &u8| codes[usize::from(*byte)];
-        let (words, tail) = bytes.as_chunks::<4>();
+        let (words, tail) = words_and_tail(bytes);
         // A local, so that its fields stay in registers.
         let mut out = std::mem::take(self);
         for word in words {
