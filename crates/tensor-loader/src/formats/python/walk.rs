@@ -61,7 +61,8 @@ pub(crate) trait Hook {
     }
 }
 
-pub(crate) struct Walker<'w, 'p> {
+// Rust 1.89 needs `'p: 'w` for the closures that are handed a walker.
+pub(crate) struct Walker<'w, 'p: 'w> {
     pub(crate) builder: &'w mut Builder,
     pub(crate) hooks: &'w [&'w dyn Hook],
     /// The bytes that the pickle borrows from.
