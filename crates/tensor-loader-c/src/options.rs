@@ -1,12 +1,11 @@
 //! Settings for opening, which also hold for every read of what is opened.
 
 use std::ffi::{c_char, c_void};
-use std::mem;
-use std::ops::ControlFlow;
 
 use tensor_loader::OpenOptions;
 
-use crate::pointers::{Context, given, string};
+use crate::callback::observer;
+use crate::pointers::{file_path, set, string};
 use crate::status::{Failure, Result, Status, guard};
 
 /// How to open weights, and how their tensors are read. It may be freed once they are open.
@@ -14,9 +13,11 @@ use crate::status::{Failure, Result, Status, guard};
 pub struct Options(pub(crate) OpenOptions);
 
 fn change(options: Option<&mut Options>, change: impl FnOnce(OpenOptions) -> OpenOptions) -> Result {
-    let options = given(options, "options")?;
-    options.0 = change(mem::take(&mut options.0));
-    Ok(())
+    set(options.map(|options| &mut options.0), change)
+}
+
+pub(crate) fn or_default(options: Option<&Options>) -> OpenOptions {
+    options.map(|options| options.0.clone()).unwrap_or_default()
 }
 
 /// The default settings.
@@ -54,6 +55,26 @@ pub extern "C" fn tl_options_set_verify_checksums(options: Option<&mut Options>,
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_options_set_verify_reads(options: Option<&mut Options>, verify: bool) -> Status {
     guard(|| change(options, |options| options.verify_reads(verify)))
+}
+
+/// Whether large reads of a file that is not in the system's cache go past that cache. On by default. Turn it
+/// off to leave the cache filled for the next process.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_options_set_direct_io(options: Option<&mut Options>, direct: bool) -> Status {
+    guard(|| change(options, |options| options.direct_io(direct)))
+}
+
+/// Once 64 MiB of inflated data is held in memory, puts more into unnamed files in this folder.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tl_options_set_scratch_folder(
+    options: Option<&mut Options>,
+    folder: *const c_char,
+) -> Status {
+    guard(|| {
+        // SAFETY: by the header's rules.
+        let folder = unsafe { file_path(folder, "folder") }?;
+        change(options, |options| options.scratch_folder(folder))
+    })
 }
 
 /// Declares that a setting of a quantizer or of an adapter does not change the weights. Dequantizing and
@@ -94,13 +115,8 @@ pub unsafe extern "C" fn tl_options_set_progress(
     context: *mut c_void,
 ) -> Status {
     guard(|| {
-        let (callback, context) = (given(callback, "callback")?, Context::new(context));
-        change(options, |options| {
-            options.on_progress(move |progress| {
-                // SAFETY: the caller vouches for the callback and its context.
-                let goes_on = unsafe { callback(context.get(), progress.done(), progress.total()) };
-                if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })
-        })
+        // SAFETY: the caller vouches for the callback and its context.
+        let observer = unsafe { observer(callback, context) }?;
+        change(options, |options| options.on_progress(observer))
     })
 }

@@ -1,7 +1,8 @@
 //! What C passes in, and what it gets back. A pointer to one value is an `Option` of a reference.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::slice;
 
 use crate::status::{Failure, Result, Status, guard};
@@ -21,25 +22,6 @@ impl Text {
     pub(crate) fn new(text: &(impl AsRef<[u8]> + ?Sized)) -> Self {
         let bytes = text.as_ref();
         Self { data: if bytes.is_empty() { c"".as_ptr() } else { bytes.as_ptr().cast() }, len: bytes.len() }
-    }
-}
-
-/// A pointer that is only handed back to a callback.
-#[derive(Clone, Copy)]
-pub(crate) struct Context(*mut c_void);
-
-// SAFETY: the functions that take one say from which threads its callback is called.
-unsafe impl Send for Context {}
-// SAFETY: as above.
-unsafe impl Sync for Context {}
-
-impl Context {
-    pub(crate) fn new(pointer: *mut c_void) -> Self {
-        Self(pointer)
-    }
-
-    pub(crate) fn get(self) -> *mut c_void {
-        self.0
     }
 }
 
@@ -85,6 +67,68 @@ pub(crate) unsafe fn string<'s>(pointer: *const c_char, name: &str) -> Result<&'
     text.to_str().map_err(|_| Failure::invalid(format_args!("{name} is not UTF-8")))
 }
 
+/// # Safety
+///
+/// As [`c_string`].
+pub(crate) unsafe fn optional_string<'s>(pointer: *const c_char, name: &str) -> Result<Option<&'s str>> {
+    // SAFETY: by this function's contract.
+    (!pointer.is_null()).then(|| unsafe { string(pointer, name) }).transpose()
+}
+
+/// # Safety
+///
+/// As [`c_string`].
+pub(crate) unsafe fn file_path<'s>(pointer: *const c_char, name: &str) -> Result<&'s Path> {
+    #[cfg(unix)]
+    let path: &std::ffi::OsStr =
+        // SAFETY: by this function's contract.
+        std::os::unix::ffi::OsStrExt::from_bytes(unsafe { c_string(pointer, name) }?.to_bytes());
+    #[cfg(not(unix))]
+    // SAFETY: by this function's contract.
+    let path = unsafe { string(pointer, name) }?;
+    Ok(Path::new(path))
+}
+
+/// A path as [`file_path`] would take it back.
+pub(crate) fn c_path(path: &Path) -> CString {
+    CString::new(path.as_os_str().as_encoded_bytes()).unwrap_or_default()
+}
+
+/// An enum from C may hold any number, which no enum of Rust may. cbindgen prints `MaybeUninit<E>` as `E`.
+///
+/// # Safety
+///
+/// `value` holds some number.
+pub(crate) unsafe fn number<E>(value: &MaybeUninit<E>) -> c_int {
+    const { assert!(size_of::<E>() == size_of::<c_int>()) };
+    // SAFETY: by this function's contract, and `E` is an enum as C lays it out.
+    unsafe { value.as_ptr().cast::<c_int>().read() }
+}
+
+/// What an enum from C stands for.
+///
+/// # Safety
+///
+/// As [`number`].
+pub(crate) unsafe fn meaning<E: Copy, T: Copy>(
+    table: &[(E, T)],
+    value: MaybeUninit<E>,
+    name: &str,
+) -> Result<T> {
+    // SAFETY: by this function's contract.
+    let wanted = unsafe { number(&value) };
+    // SAFETY: a variant is a number.
+    let found = table.iter().find(|(variant, _)| unsafe { number(&MaybeUninit::new(*variant)) } == wanted);
+    found.map(|row| row.1).ok_or_else(|| Failure::invalid(format_args!("{wanted} is no {name}")))
+}
+
+/// The body of a function that changes a setting.
+pub(crate) fn set<T: Default>(settings: Option<&mut T>, change: impl FnOnce(T) -> T) -> Result {
+    let settings = given(settings, "options")?;
+    *settings = change(std::mem::take(settings));
+    Ok(())
+}
+
 /// Whether there is anything to point to.
 fn has_items<T>(pointer: *const T, len: usize, name: &str) -> Result<bool> {
     if len > isize::MAX as usize / size_of::<T>() {
@@ -99,6 +143,19 @@ fn has_items<T>(pointer: *const T, len: usize, name: &str) -> Result<bool> {
 pub(crate) unsafe fn array<'a, T>(pointer: *const T, len: usize, name: &str) -> Result<&'a [T]> {
     // SAFETY: by this function's contract.
     Ok(if has_items(pointer, len, name)? { unsafe { slice::from_raw_parts(pointer, len) } } else { &[] })
+}
+
+/// Writes `values` into the caller's array, which need not be initialized.
+///
+/// # Safety
+///
+/// `pointer` is null or has room for all of them.
+pub(crate) unsafe fn put_all<T: Copy>(pointer: *mut T, values: &[T], name: &str) -> Result {
+    if has_items(pointer, values.len(), name)? {
+        // SAFETY: by this function's contract.
+        unsafe { pointer.copy_from_nonoverlapping(values.as_ptr(), values.len()) };
+    }
+    Ok(())
 }
 
 /// # Safety

@@ -1,12 +1,14 @@
 //! Reading tensors, as row-major and little-endian bytes.
 
 use std::ffi::c_void;
+use std::io;
+use std::mem::MaybeUninit;
 
-use tensor_loader::ReadOptions;
-
+use crate::callback::answer;
 use crate::pointers::{array, buffer as bytes_at, given};
+use crate::read_options::{ReadSettings, or_default};
 use crate::status::{Failure, Result, Status, guard};
-use crate::tensor::{TensorHandle, held};
+use crate::tensor::{TensorHandle, all_held, held};
 
 /// A tensor, and where its bytes go.
 #[repr(C)]
@@ -34,6 +36,23 @@ pub struct Chunk {
     pub len: usize,
 }
 
+impl From<&tensor_loader::Chunk<'_>> for Chunk {
+    fn from(piece: &tensor_loader::Chunk<'_>) -> Self {
+        let bytes = piece.bytes();
+        Self { index: piece.index(), offset: piece.offset(), data: bytes.as_ptr().cast(), len: bytes.len() }
+    }
+}
+
+/// Memory of the caller's that a stream goes through, such as pinned memory.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Buffer {
+    /// At any alignment.
+    pub data: *mut c_void,
+    /// At least 1 KiB. A few megabytes are best.
+    pub len: usize,
+}
+
 /// Writes a tensor's elements into `buffer`, row-major and little-endian. `len` must be its byte length.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tl_tensor_read(
@@ -49,20 +68,31 @@ pub unsafe extern "C" fn tl_tensor_read(
 /// buffers must not overlap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tl_read(targets: *const Target<'_>, count: usize) -> Status {
+    // SAFETY: by the header's rules.
+    unsafe { tl_read_with(targets, count, None) }
+}
+
+/// As tl_read, with settings for this call. `options` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tl_read_with(
+    targets: *const Target<'_>,
+    count: usize,
+    options: Option<&ReadSettings>,
+) -> Status {
     guard(|| {
         // SAFETY: by the header's rules.
         let targets = unsafe { array(targets, count, "targets") }?;
-        refuse_overlap(targets)?;
+        refuse_overlap(targets.iter().map(|target| (target.buffer, target.len)))?;
         let pair = |target: &Target<'_>| {
             // SAFETY: by the header's rules, and no two buffers overlap.
             Ok((held(target.tensor)?.clone(), unsafe { bytes_at(target.buffer, target.len) }?))
         };
-        Ok(ReadOptions::new().load_into(targets.iter().map(pair).collect::<Result<Vec<_>>>()?)?)
+        Ok(or_default(options).load_into(targets.iter().map(pair).collect::<Result<Vec<_>>>()?)?)
     })
 }
 
-fn refuse_overlap(targets: &[Target<'_>]) -> Result {
-    let mut spans: Vec<_> = targets.iter().map(|target| (target.buffer.addr(), target.len)).collect();
+fn refuse_overlap(buffers: impl Iterator<Item = (*mut c_void, usize)>) -> Result {
+    let mut spans: Vec<_> = buffers.map(|(start, len)| (start.addr(), len)).collect();
     spans.retain(|(_, len)| *len > 0);
     spans.sort_unstable();
     let overlaps = spans.windows(2).any(|pair| pair[1].0 - pair[0].0 < pair[0].1);
@@ -83,15 +113,11 @@ pub unsafe extern "C" fn tl_stream(
     guard(|| {
         let callback = given(callback, "callback")?;
         // SAFETY: by the header's rules.
-        let tensors = unsafe { array(tensors, count, "tensors") }?;
-        let tensors = tensors.iter().map(|tensor| held(*tensor)).collect::<Result<Vec<_>>>()?;
+        let tensors = unsafe { all_held(tensors, count) }?;
         let mut goes_on = true;
-        let outcome = ReadOptions::new().stream(tensors, |piece| {
-            let (index, offset, bytes) = (piece.index(), piece.offset(), piece.bytes());
+        let outcome = or_default(None).stream(tensors, |piece| {
             // SAFETY: the caller vouches for the callback and its context.
-            goes_on = unsafe {
-                callback(context, &Chunk { index, offset, data: bytes.as_ptr().cast(), len: bytes.len() })
-            };
+            goes_on = unsafe { callback(context, &Chunk::from(&piece)) };
             if !goes_on {
                 piece.stop();
             }
@@ -103,4 +129,45 @@ pub unsafe extern "C" fn tl_stream(
             Err(Failure::new(Status::TL_CANCELLED, "the callback asked to stop"))
         }
     })
+}
+
+/// As tl_stream, through the caller's buffers: each chunk lies in one of them, and may be overwritten as soon as
+/// the callback returns, so wait there for an asynchronous copy. They must not overlap. With a `buffer_count` of
+/// 0, the library has its own. Any status but TL_OK from the callback ends the stream with that status, such as
+/// TL_CANCELLED to stop. `options` and `context` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tl_stream_through(
+    tensors: *const Option<&TensorHandle>,
+    count: usize,
+    buffers: *const Buffer,
+    buffer_count: usize,
+    options: Option<&ReadSettings>,
+    callback: Option<unsafe extern "C" fn(context: *mut c_void, chunk: &Chunk) -> MaybeUninit<Status>>,
+    context: *mut c_void,
+) -> Status {
+    guard(|| {
+        let (callback, options) = (given(callback, "callback")?, or_default(options));
+        // SAFETY: by the header's rules.
+        let (tensors, buffers) =
+            unsafe { (all_held(tensors, count)?, array(buffers, buffer_count, "buffers")?) };
+        refuse_overlap(buffers.iter().map(|buffer| (buffer.data, buffer.len)))?;
+        // SAFETY: by the header's rules, and no two overlap.
+        let buffers = buffers.iter().map(|buffer| unsafe { bytes_at(buffer.data, buffer.len) });
+        let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
+        let receive = |piece: tensor_loader::Chunk<'_>| {
+            // SAFETY: the caller vouches for the callback and its context.
+            let outcome = unsafe { answer("the callback", || callback(context, &Chunk::from(&piece))) };
+            Ok(outcome.map_err(io::Error::from)?)
+        };
+        if buffers.is_empty() {
+            return Ok(options.stream(tensors, receive)?);
+        }
+        Ok(options.stream_through(tensors, &mut buffers, receive)?)
+    })
+}
+
+/// Asks the system to start reading a tensor from the disk, and returns without waiting for it.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_tensor_prefetch(tensor: Option<&TensorHandle>) -> Status {
+    guard(|| Ok(held(tensor)?.prefetch()?))
 }

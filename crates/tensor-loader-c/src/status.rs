@@ -44,8 +44,18 @@ pub enum Status {
     TL_CANCELLED = 14,
     /// A fault of the library itself.
     TL_INTERNAL = 15,
+    /// The target of a save exists, and overwriting was not asked for.
+    TL_ALREADY_EXISTS = 16,
+    /// The tensor's bytes do not lie in the input in the way that was asked for. Read it instead.
+    TL_NOT_IN_PLACE = 17,
 }
 
+impl Status {
+    /// The codes run from 0 to this one without a gap.
+    pub(crate) const LAST: Self = Self::TL_NOT_IN_PLACE;
+}
+
+#[derive(Debug)]
 pub(crate) struct Failure(Status, String);
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
@@ -60,8 +70,32 @@ impl Failure {
     }
 }
 
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.1)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// How a callback's failure travels through the library, which acts on three of the kinds.
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> Self {
+        let kind = match failure.0 {
+            Status::TL_NO_SUCH_FILE => io::ErrorKind::NotFound,
+            Status::TL_PERMISSION_DENIED => io::ErrorKind::PermissionDenied,
+            Status::TL_UNSUPPORTED => io::ErrorKind::Unsupported,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, failure)
+    }
+}
+
 impl From<tensor_loader::Error> for Failure {
     fn from(error: tensor_loader::Error) -> Self {
+        if let Some(Self(status, _)) = error.io_error().and_then(|cause| cause.get_ref()?.downcast_ref()) {
+            return Self::new(*status, &error);
+        }
         let status = match error.kind() {
             ErrorKind::Io => match error.io_error().map(io::Error::kind) {
                 Some(io::ErrorKind::NotFound) => Status::TL_NO_SUCH_FILE,
@@ -76,6 +110,7 @@ impl From<tensor_loader::Error> for Failure {
             ErrorKind::WrongType => Status::TL_WRONG_TYPE,
             ErrorKind::NoData => Status::TL_NO_DATA,
             ErrorKind::InvalidArgument => Status::TL_INVALID_ARGUMENT,
+            ErrorKind::AlreadyExists => Status::TL_ALREADY_EXISTS,
             ErrorKind::OutOfMemory => Status::TL_OUT_OF_MEMORY,
             ErrorKind::Cancelled => Status::TL_CANCELLED,
             _ => Status::TL_UNSUPPORTED,
@@ -101,6 +136,11 @@ pub(crate) fn guard(work: impl FnOnce() -> Result) -> Status {
     status
 }
 
+/// The body of a function without a status that does more than look at a field.
+pub(crate) fn guard_or<T>(fallback: T, work: impl FnOnce() -> Option<T>) -> T {
+    catch_unwind(AssertUnwindSafe(work)).ok().flatten().unwrap_or(fallback)
+}
+
 /// The message of this thread's last failure, in UTF-8. Never NULL, and valid until its next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_last_error() -> *const c_char {
@@ -109,11 +149,12 @@ pub extern "C" fn tl_last_error() -> *const c_char {
 
 #[cfg(test)]
 mod tests {
-    use super::{LAST_ERROR, Status, guard};
+    use super::{LAST_ERROR, Status, guard, guard_or};
 
     #[test]
     fn a_panic_becomes_a_status() {
         assert_eq!(guard(|| panic!("row {}", std::hint::black_box(7))), Status::TL_INTERNAL);
         assert_eq!(LAST_ERROR.take(), c"internal error: row 7".to_owned());
+        assert_eq!(guard_or(3, || panic!()), 3);
     }
 }

@@ -1,26 +1,42 @@
-//! Describing a tensor, and its lazy views.
+//! Making and describing a tensor.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use tensor_loader::{DType, Tensor};
+use tensor_loader::Tensor;
 
-use crate::pointers::{Text, given, hand_out, string};
-use crate::status::{Result, Status};
+use crate::callback::Loan;
+use crate::pointers::{Text, array, at, given, hand_out, string};
+use crate::status::{Result, Status, guard_or};
+use crate::types::{BlockType, Type, dtype, name_of};
 
 /// A named array. Making one, or a view of one, reads nothing.
 #[derive(Debug)]
-pub struct TensorHandle(pub(crate) Tensor);
-
-pub(crate) fn held(handle: Option<&TensorHandle>) -> Result<&Tensor> {
-    Ok(&given(handle, "tensor")?.0)
+pub struct TensorHandle {
+    tensor: Tensor,
+    /// The path of its file, once that was asked for.
+    pub(crate) file: OnceLock<CString>,
 }
 
-static DTYPE_NAMES: LazyLock<Vec<(DType, CString)>> = LazyLock::new(|| {
-    DType::ALL.iter().map(|&dtype| (dtype, CString::new(dtype.name()).unwrap_or_default())).collect()
-});
+impl From<Tensor> for TensorHandle {
+    fn from(tensor: Tensor) -> Self {
+        Self { tensor, file: OnceLock::new() }
+    }
+}
+
+pub(crate) fn held(handle: Option<&TensorHandle>) -> Result<&Tensor> {
+    Ok(&given(handle, "tensor")?.tensor)
+}
+
+/// # Safety
+///
+/// `handles` is null or leads to `count` of them.
+pub(crate) unsafe fn all_held(handles: *const Option<&TensorHandle>, count: usize) -> Result<Vec<&Tensor>> {
+    // SAFETY: by this function's contract.
+    unsafe { array(handles, count, "tensors") }?.iter().map(|handle| held(*handle)).collect()
+}
 
 /// Frees a tensor. Its views, and DLPack tensors made from it, stay valid.
 #[unsafe(no_mangle)]
@@ -31,85 +47,100 @@ pub extern "C" fn tl_tensor_free(tensor: Option<Box<TensorHandle>>) {
 /// Its name, in UTF-8.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_name(tensor: Option<&TensorHandle>) -> Text {
-    Text::new(tensor.map_or("", |tensor| tensor.0.name()))
+    Text::new(tensor.map_or("", |handle| handle.tensor.name()))
 }
 
 /// The type of its elements, by PyTorch's name, such as "bfloat16". Always valid.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_dtype(tensor: Option<&TensorHandle>) -> *const c_char {
-    let found = tensor.and_then(|tensor| DTYPE_NAMES.iter().find(|(dtype, _)| *dtype == tensor.0.dtype()));
-    found.map_or(ptr::null(), |(_, name)| name.as_ptr())
+    tensor.map_or(ptr::null(), |handle| name_of(handle.tensor.dtype()))
+}
+
+/// The same as an enum. A quantized tensor has the type of its codes.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_tensor_type(tensor: Option<&TensorHandle>) -> Type {
+    Type::of(tensor.map(|handle| handle.tensor.dtype()))
 }
 
 /// The number of axes.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_rank(tensor: Option<&TensorHandle>) -> usize {
-    tensor.map_or(0, |tensor| tensor.0.shape().len())
+    tensor.map_or(0, |handle| handle.tensor.shape().len())
 }
 
 /// The length of each axis. Valid while the tensor lives.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_shape(tensor: Option<&TensorHandle>) -> *const usize {
-    tensor.map_or(ptr::null(), |tensor| tensor.0.shape().as_ptr())
+    tensor.map_or(ptr::null(), |handle| handle.tensor.shape().as_ptr())
 }
 
 /// The size of its elements together, which is that of a buffer for it.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_byte_len(tensor: Option<&TensorHandle>) -> usize {
-    tensor.map_or(0, |tensor| tensor.0.byte_len())
+    tensor.map_or(0, |handle| handle.tensor.byte_len())
 }
 
 /// False for a tensor of PyTorch's `meta` device, which cannot be read.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_has_data(tensor: Option<&TensorHandle>) -> bool {
-    tensor.is_some_and(|tensor| tensor.0.has_data())
+    tensor.is_some_and(|handle| handle.tensor.has_data())
 }
 
 /// How it is quantized, such as "Q4_K". Empty for a plain tensor.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_scheme(tensor: Option<&TensorHandle>) -> Text {
-    Text::new(tensor.and_then(|tensor| tensor.0.scheme()).unwrap_or_default())
+    Text::new(guard_or("", || tensor?.tensor.scheme()))
 }
 
-/// The part whose index along `axis` is at least `start` and less than `end`.
+/// Its type in ggml, if its bytes are blocks of GGUF. Its own type is then TL_TYPE_UINT8, and its last axis
+/// counts bytes.
 #[unsafe(no_mangle)]
-pub extern "C" fn tl_tensor_narrow(
+pub extern "C" fn tl_tensor_block_type(tensor: Option<&TensorHandle>) -> BlockType {
+    guard_or(BlockType::TL_BLOCK_NONE, || BlockType::named(tensor?.tensor.scheme()?))
+}
+
+/// Whether its bytes are blocks of a big-endian GGUF file, whose scales ggml's kernels would misread.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_tensor_has_big_endian_blocks(tensor: Option<&TensorHandle>) -> bool {
+    guard_or(false, || Some(tensor?.tensor.has_big_endian_blocks()))
+}
+
+/// The number of arrays that a sparse tensor is stored as, or of those that the codes of a quantized one need.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_tensor_part_count(tensor: Option<&TensorHandle>) -> usize {
+    guard_or(0, || Some(tensor?.tensor.parts().len()))
+}
+
+/// The one of those at `index`. The end of its name says what it is, such as "indices" or "scale".
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_tensor_part_at(
     tensor: Option<&TensorHandle>,
-    axis: usize,
-    start: usize,
-    end: usize,
+    index: usize,
     out: Option<&mut MaybeUninit<Option<Box<TensorHandle>>>>,
 ) -> Status {
-    hand_out(out, || Ok(TensorHandle(held(tensor)?.narrow(axis, start..end)?)))
+    hand_out(out, || at(held(tensor)?.parts().into_iter().nth(index), index).map(TensorHandle::from))
 }
 
-/// The same values in the type with this name, rounded as PyTorch rounds them. The codes of a quantized tensor do
-/// not become floats: call tl_tensor_dequantize or tl_tensor_codes first.
+/// A tensor over row-major, little-endian bytes of the caller's, without a copy. They are lent as to
+/// tl_open_bytes, and `len` must fit the type and the shape.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tl_tensor_cast(
-    tensor: Option<&TensorHandle>,
-    dtype: *const c_char,
+pub unsafe extern "C" fn tl_tensor_from_bytes(
+    name: *const c_char,
+    of: MaybeUninit<Type>,
+    shape: *const usize,
+    rank: usize,
+    data: *const c_void,
+    len: usize,
+    release: Option<unsafe extern "C" fn(context: *mut c_void)>,
+    context: *mut c_void,
     out: Option<&mut MaybeUninit<Option<Box<TensorHandle>>>>,
 ) -> Status {
     // SAFETY: by the header's rules.
-    hand_out(out, || Ok(TensorHandle(held(tensor)?.cast(unsafe { string(dtype, "dtype") }?.parse()?)?)))
-}
-
-/// The real values of a quantized tensor, as float32. Any other tensor stays as it is.
-#[unsafe(no_mangle)]
-pub extern "C" fn tl_tensor_dequantize(
-    tensor: Option<&TensorHandle>,
-    out: Option<&mut MaybeUninit<Option<Box<TensorHandle>>>>,
-) -> Status {
-    hand_out(out, || Ok(TensorHandle(held(tensor)?.dequantized()?)))
-}
-
-/// The stored numbers of a quantized tensor as a plain one, for a runtime that applies the scales itself. Any other
-/// tensor stays as it is.
-#[unsafe(no_mangle)]
-pub extern "C" fn tl_tensor_codes(
-    tensor: Option<&TensorHandle>,
-    out: Option<&mut MaybeUninit<Option<Box<TensorHandle>>>>,
-) -> Status {
-    hand_out(out, || Ok(TensorHandle(held(tensor)?.codes())))
+    let loan = unsafe { Loan::new(data, len, release, context) };
+    hand_out(out, || {
+        // SAFETY: by the header's rules.
+        let (name, dtype, shape) =
+            unsafe { (string(name, "name")?, dtype(of)?, array(shape, rank, "shape")?) };
+        Ok(Tensor::from_bytes(name, dtype, loan?, shape)?.into())
+    })
 }

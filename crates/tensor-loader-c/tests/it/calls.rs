@@ -1,6 +1,3 @@
-#![allow(unsafe_code)]
-#![allow(clippy::undocumented_unsafe_blocks, reason = "every pointer is null or from a live value")]
-
 use std::ffi::{CStr, CString, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
@@ -14,55 +11,7 @@ use tensor_loader_c::Status::*;
 use tensor_loader_c::ValueKind::*;
 use tensor_loader_c::*;
 
-fn fixture(name: &str) -> String {
-    format!("{}/../../fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
-}
-
-fn last_error() -> String {
-    unsafe { CStr::from_ptr(tl_last_error()) }.to_str().unwrap().to_owned()
-}
-
-/// What a call writes to its last parameter.
-#[track_caller]
-fn output<T>(call: impl FnOnce(Option<&mut MaybeUninit<T>>) -> Status) -> T {
-    let mut out = MaybeUninit::uninit();
-    assert_eq!(call(Some(&mut out)), TL_OK, "{}", last_error());
-    unsafe { out.assume_init() }
-}
-
-fn handle<T>(
-    call: impl FnOnce(Option<&mut MaybeUninit<Option<Box<T>>>>) -> Status,
-) -> Result<Box<T>, Status> {
-    let mut out = MaybeUninit::uninit();
-    let status = call(Some(&mut out));
-    let handle = unsafe { out.assume_init() };
-    assert_eq!(handle.is_some(), status == TL_OK);
-    handle.ok_or(status)
-}
-
-fn open_with(name: &str, options: Option<&Options>) -> Result<Box<WeightsHandle>, Status> {
-    handle(|out| unsafe { tl_open(CString::new(fixture(name)).unwrap().as_ptr(), options, out) })
-}
-
-fn open(name: &str) -> Box<WeightsHandle> {
-    open_with(name, None).unwrap()
-}
-
-#[allow(clippy::vec_box, reason = "a handle is a box")]
-fn tensors(weights: &WeightsHandle) -> Vec<Box<TensorHandle>> {
-    let at = |index| handle(|out| tl_weights_tensor_at(Some(weights), index, out)).unwrap();
-    (0..tl_weights_count(Some(weights))).map(at).collect()
-}
-
-fn bytes<'t>(text: Text) -> &'t [u8] {
-    unsafe { slice::from_raw_parts(text.data.cast(), text.len) }
-}
-
-fn read(tensor: &TensorHandle) -> Result<Vec<u8>, Status> {
-    let mut buffer = vec![0u8; tl_tensor_byte_len(Some(tensor))];
-    let status = unsafe { tl_tensor_read(Some(tensor), buffer.as_mut_ptr().cast(), buffer.len()) };
-    if status == TL_OK { Ok(buffer) } else { Err(status) }
-}
+use crate::support::*;
 
 const VARIED: [&str; 6] = [
     "torch/views-torch2.pt",

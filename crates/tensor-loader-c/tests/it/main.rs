@@ -1,4 +1,16 @@
 //! The functions, called as C would call them. `.ci/c-examples` builds and runs the programs in C and C++.
 
+#![allow(unsafe_code)]
+#![allow(clippy::undocumented_unsafe_blocks, reason = "every pointer is null or from a live value")]
+
 mod calls;
 mod header;
+mod layers;
+mod places;
+mod saving;
+mod sources;
+mod steps;
+mod streams;
+mod support;
+mod types;
+mod views;
