@@ -4,6 +4,7 @@ mod compare;
 mod differential;
 mod fixtures;
 mod fuzz;
+mod install_c;
 mod layers;
 mod layouts;
 mod llama;
@@ -41,6 +42,8 @@ enum Task {
     Fixtures(fixtures::Options),
     /// Fuzz the parsers and the facade. Needs nightly Rust and cargo-fuzz.
     Fuzz(fuzz::Options),
+    /// Install the C library: its header, both libraries, a pkg-config file and a CMake package.
+    InstallC(install_c::Options),
     /// Check that no modules use each other, and that the facade keeps to its layers.
     Layers,
     /// Regenerate the table of `model-layouts` by observing transformers.
@@ -82,6 +85,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Filling => wheel::fill_real_models(),
         Task::Fixtures(options) => fixtures::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
+        Task::InstallC(options) => install_c::run(&options),
         Task::Layers => layers::run(),
         Task::Layouts(options) => layouts::run(&options),
         Task::Llama(options) => llama::run(&options),
