@@ -135,8 +135,8 @@ pub unsafe extern "C" fn tl_weights_filter_metadata(
     context: *mut c_void,
     out: Option<&mut MaybeUninit<Option<Box<WeightsHandle>>>>,
 ) -> Status {
-    // SAFETY: the caller vouches for the callback and its context.
     hand_out(out, || {
+        // SAFETY: the caller vouches for the callback and its context.
         Ok(opened(weights)?.filtered_metadata(unsafe { name_test(keeps, context, "keeps") }?).into())
     })
 }
@@ -149,8 +149,8 @@ pub unsafe extern "C" fn tl_weights_filter_files(
     context: *mut c_void,
     out: Option<&mut MaybeUninit<Option<Box<WeightsHandle>>>>,
 ) -> Status {
-    // SAFETY: the caller vouches for the callback and its context.
     hand_out(out, || {
+        // SAFETY: the caller vouches for the callback and its context.
         Ok(opened(weights)?.filtered_files(unsafe { name_test(keeps, context, "keeps") }?).into())
     })
 }
