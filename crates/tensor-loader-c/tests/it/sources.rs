@@ -10,12 +10,14 @@ use tensor_loader_c::*;
 
 use crate::support::*;
 
+type Answer = fn(&Request) -> MaybeUninit<Status>;
+
 #[derive(Default)]
 struct File {
     bytes: Vec<u8>,
     fetched: AtomicUsize,
     releases: AtomicUsize,
-    answer: Mutex<Option<fn(&Request) -> MaybeUninit<Status>>>,
+    answer: Mutex<Option<Answer>>,
 }
 
 impl File {
