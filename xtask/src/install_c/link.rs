@@ -26,19 +26,42 @@ pub(super) fn libraries(
 ) -> Result<Vec<String>> {
     let (source, needs) = (folder.join("tensor_loader.rs"), folder.join("native-static-libs"));
     fs::write(&source, "extern crate tensor_loader_c;\n")?;
+    let is_dll = platform.import_library().is_some();
     tool("RUSTC", "rustc")
         .current_dir(workspace::root())
         .args(build(options)?)
-        .args(["--crate-type=cdylib,staticlib", "--out-dir"])
+        .args(is_dll.then_some("--crate-type=cdylib"))
+        .args(["--crate-type=staticlib", "--out-dir"])
         .args([folder, &source])
         .arg(format!("--print=native-static-libs={}", needs.display()))
         .args(if options.dev { &[][..] } else { &["-Copt-level=3", "-Cstrip=debuginfo"] })
-        .args(platform.soname_argument(abi(VERSION)).map(|argument| format!("-Clink-arg={argument}")))
         .run()?;
-    if cfg!(target_os = "linux") {
-        hide_all_but(&functions(header), platform.static_library(), options, folder)?;
+    let (functions, system_libraries) = (functions(header), system_libraries(&fs::read_to_string(needs)?));
+    if !is_dll {
+        let mut linker = shared_linker(&functions, platform, folder)?;
+        linker.args((!options.dev).then_some("-Wl,-S")).arg(platform.static_library());
+        linker.args(system_libraries.iter().flat_map(|library| library.split(' '))).run()?;
     }
-    Ok(system_libraries(&fs::read_to_string(needs)?))
+    if cfg!(target_os = "linux") {
+        hide_all_but(&functions, platform.static_library(), options, folder)?;
+    }
+    Ok(system_libraries)
+}
+
+/// Links a shared library that exports only `functions`. rustc would add the C functions of every dependency.
+fn shared_linker(functions: &[&str], platform: Platform, folder: &Path) -> Result<Command> {
+    let (mut linker, soname) = (tool("CC", "cc"), platform.soname(abi(VERSION)));
+    linker.current_dir(folder).args(["-o", platform.linked_name()]);
+    if platform == Platform::Apple {
+        linker.args(["-dynamiclib", "-Wl,-dead_strip", "-install_name", &soname]);
+        linker.args(functions.iter().map(|name| format!("-Wl,-u,_{name},-exported_symbol,_{name}")));
+    } else {
+        fs::write(folder.join("exports"), format!("{{ global: {}; local: *; }};\n", functions.join("; ")))?;
+        linker.args(["-shared", &format!("-Wl,-soname,{soname},--version-script=exports")]);
+        linker.arg("-Wl,--gc-sections,--as-needed,--no-undefined,-z,relro,-z,now,-z,noexecstack");
+        linker.args(functions.iter().map(|name| format!("-Wl,-u,{name}")));
+    }
+    Ok(linker)
 }
 
 fn tool(variable: &str, default: &str) -> Command {

@@ -18,7 +18,7 @@ impl Platform {
         }
     }
 
-    /// The shared library as rustc writes it, and as a linker looks for it.
+    /// The shared library as it is linked, and as a linker looks for it.
     pub(super) fn linked_name(self) -> &'static str {
         match self {
             Self::Elf => "libtensor_loader.so",
@@ -38,14 +38,6 @@ impl Platform {
     /// What a program records, to find the shared library when it starts.
     pub(super) fn soname(self, abi: &str) -> String {
         [if self == Self::Apple { "@rpath/" } else { "" }, &self.shared_library(abi)].concat()
-    }
-
-    pub(super) fn soname_argument(self, abi: &str) -> Option<String> {
-        match self {
-            Self::Elf => Some(format!("-Wl,-soname,{}", self.soname(abi))),
-            Self::Apple => Some(format!("-Wl,-install_name,{}", self.soname(abi))),
-            Self::Msvc | Self::MinGw => None,
-        }
     }
 
     pub(super) fn static_library(self) -> &'static str {
