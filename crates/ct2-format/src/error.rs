@@ -12,7 +12,7 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    offset: Option<usize>,
+    offset: Option<u64>,
     variable: Option<String>,
 }
 
@@ -58,7 +58,7 @@ impl Error {
         Self::new(ErrorKind::Io(error.kind()), format!("cannot write the model: {error}"))
     }
 
-    pub(crate) fn at(mut self, offset: usize) -> Self {
+    pub(crate) fn at(mut self, offset: u64) -> Self {
         self.0.offset = Some(offset);
         self
     }
@@ -74,7 +74,7 @@ impl Error {
     }
 
     /// The position in the file of the field at fault, if there is one.
-    pub fn offset(&self) -> Option<usize> {
+    pub fn offset(&self) -> Option<u64> {
         self.0.offset
     }
 

@@ -24,7 +24,7 @@ impl Input for InMemory {
 pub(crate) struct InFile<R> {
     file: R,
     /// The last two parts with their offsets, the newest first: a weight and its scales are read in turns.
-    parts: [(usize, Vec<u8>); 2],
+    parts: [(u64, Vec<u8>); 2],
 }
 
 impl<R> InFile<R> {
@@ -35,9 +35,9 @@ impl<R> InFile<R> {
 
 impl<R: Read + Seek> Input for InFile<R> {
     fn bytes<'s>(&'s mut self, variable: &Variable<'s>, range: Range<usize>) -> Result<&'s [u8]> {
-        let offset = variable.offset + range.start;
-        let holds = |(start, bytes): &(usize, Vec<u8>)| {
-            *start <= offset && offset + range.len() <= start + bytes.len()
+        let offset = variable.offset + range.start as u64;
+        let holds = |(start, bytes): &(u64, Vec<u8>)| {
+            *start <= offset && offset + range.len() as u64 <= start + bytes.len() as u64
         };
         if !holds(&self.parts[0]) {
             self.parts.swap(0, 1);
@@ -46,12 +46,10 @@ impl<R: Read + Seek> Input for InFile<R> {
         if !holds(part) {
             part.0 = offset;
             part.1.resize(range.len().max(PART_LEN).min(variable.byte_len() - range.start), 0);
-            let read = self
-                .file
-                .seek(SeekFrom::Start(offset as u64))
-                .and_then(|_| self.file.read_exact(&mut part.1));
+            let read =
+                self.file.seek(SeekFrom::Start(offset)).and_then(|_| self.file.read_exact(&mut part.1));
             read.map_err(|cause| Error::reading(cause).at(offset).in_variable(variable.name()))?;
         }
-        Ok(&part.1[offset - part.0..][..range.len()])
+        Ok(&part.1[(offset - part.0) as usize..][..range.len()])
     }
 }

@@ -9,7 +9,7 @@ use crate::{Alias, Awq, Model, Quantization, Result, Variable};
 #[derive(Clone, Debug)]
 pub struct Outline {
     pub(crate) model: Model<'static>,
-    pub(crate) end: usize,
+    pub(crate) end: u64,
 }
 
 impl Outline {
@@ -53,7 +53,7 @@ impl Outline {
     }
 
     /// Where the model ends. The file may go on.
-    pub fn end(&self) -> usize {
+    pub fn end(&self) -> u64 {
         self.end
     }
 }

@@ -30,7 +30,9 @@ impl<'a> Model<'a> {
     /// If the file is cut short, has another version, holds an invalid string, type or size, or has an alias
     /// that does not resolve.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        Ok(Parser { stream: Cursor::new(bytes), position: 0, len: bytes.len() }.outline()?.with_data(bytes))
+        Ok(Parser { stream: Cursor::new(bytes), position: 0, len: bytes.len() as u64 }
+            .outline()?
+            .with_data(bytes))
     }
 
     /// Like [`parse`](Self::parse), but reads the headers from a stream and never touches `bytes`.
@@ -50,7 +52,7 @@ impl<'a> Model<'a> {
     ///
     /// As for [`parse`](Self::parse), and if the stream fails.
     pub fn parse_with(bytes: &'a [u8], headers: impl Read + Seek) -> Result<Self> {
-        Ok(Outline::parse(headers, bytes.len())?.with_data(bytes))
+        Ok(Outline::parse(headers, bytes.len() as u64)?.with_data(bytes))
     }
 }
 
@@ -61,7 +63,7 @@ impl Outline {
     /// # Errors
     ///
     /// As for [`Model::parse`], and if the stream fails.
-    pub fn parse(mut file: impl Read + Seek, len: usize) -> Result<Self> {
+    pub fn parse(mut file: impl Read + Seek, len: u64) -> Result<Self> {
         file.rewind().map_err(Error::reading)?;
         Parser { stream: BufReader::with_capacity(HEADER_BUFFER_LEN, file), position: 0, len }.outline()
     }
@@ -70,17 +72,17 @@ impl Outline {
     fn with_data(self, bytes: &[u8]) -> Model<'_> {
         let mut model: Model<'_> = self.model;
         for variable in &mut model.variables {
-            variable.data = &bytes[variable.offset..][..variable.byte_len()];
+            variable.data = &bytes[variable.offset as usize..][..variable.byte_len()];
         }
-        model.trailing_bytes = &bytes[self.end..];
+        model.trailing_bytes = &bytes[self.end as usize..];
         model
     }
 }
 
 struct Parser<R> {
     stream: R,
-    position: usize,
-    len: usize,
+    position: u64,
+    len: u64,
 }
 
 impl<R: Read + Seek> Parser<R> {
@@ -162,7 +164,7 @@ impl<R: Read + Seek> Parser<R> {
         let start = self.position;
         let count = self.u32(what)? as usize;
         let remaining = self.remaining();
-        if count > remaining / min_item_len {
+        if count as u64 > remaining / min_item_len as u64 {
             let message = format!("truncated file: {what} is {count}, but only {remaining} bytes remain");
             return Err(Error::new(ErrorKind::Truncated, message).at(start));
         }
@@ -203,19 +205,19 @@ impl<R: Read + Seek> Parser<R> {
 
     fn advance(&mut self, len: usize, what: &str) -> Result<()> {
         let remaining = self.remaining();
-        if len > remaining {
+        if len as u64 > remaining {
             let message = format!("truncated file: {what} needs {len} bytes, but {remaining} remain");
             return Err(Error::new(ErrorKind::Truncated, message).at(self.position));
         }
-        self.position += len;
+        self.position += len as u64;
         Ok(())
     }
 
-    fn remaining(&self) -> usize {
+    fn remaining(&self) -> u64 {
         self.len - self.position
     }
 }
 
-fn malformed(offset: usize, message: String) -> Error {
+fn malformed(offset: u64, message: String) -> Error {
     Error::new(ErrorKind::Malformed, message).at(offset)
 }

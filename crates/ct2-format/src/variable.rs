@@ -18,7 +18,7 @@ pub struct Variable<'a> {
     pub(crate) dtype: DType,
     pub(crate) shape: Shape,
     pub(crate) data: &'a [u8],
-    pub(crate) offset: usize,
+    pub(crate) offset: u64,
     /// The value of a `float32` of rank 0. It is read with the header, so that asking how a weight is quantized
     /// touches no page of a mapped file.
     pub(crate) scalar: Option<f32>,
@@ -46,7 +46,7 @@ impl<'a> Variable<'a> {
     }
 
     /// The position of [`data`](Self::data) in the file.
-    pub fn offset(&self) -> usize {
+    pub fn offset(&self) -> u64 {
         self.offset
     }
 
@@ -96,6 +96,6 @@ impl fmt::Debug for Variable<'_> {
 /// some of an accepted shape's dimensions overflows either.
 pub(crate) fn byte_len(dtype: DType, shape: &[usize]) -> Option<usize> {
     let len = shape.iter().try_fold(dtype.size(), |len, &dimension| len.checked_mul(dimension.max(1)))?;
-    isize::try_from(len).ok()?;
+    i64::try_from(len).ok()?;
     Some(if shape.contains(&0) { 0 } else { len })
 }

@@ -81,7 +81,7 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn truncated(part: &str, needed: usize, present: u64) -> Self {
+    pub(crate) fn truncated(part: &str, needed: u64, present: u64) -> Self {
         let message =
             format!("the npy is truncated: its {part} needs {needed} bytes, but {present} are there");
         Self::new(ErrorKind::Truncated, message)

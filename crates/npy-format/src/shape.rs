@@ -7,14 +7,15 @@ use crate::{Error, ErrorKind, Result};
 /// NumPy's own limit.
 const MAX_RANK: usize = 64;
 
-/// The bytes of an array. Its dimensions other than 0 must be addressable too, so that strides are.
-pub(crate) fn byte_len(shape: &[usize], item_size: usize) -> Result<usize> {
+/// The bytes of an array. Its dimensions other than 0 must not overflow either, so that strides do not.
+pub(crate) fn byte_len(shape: &[usize], item_size: usize) -> Result<u64> {
     if shape.len() > MAX_RANK {
         let message = format!("a shape of {} dimensions exceeds NumPy's limit of {MAX_RANK}", shape.len());
         return Err(Error::new(ErrorKind::Overflow, message));
     }
-    let extent = shape.iter().try_fold(item_size.max(1), |extent, &len| extent.checked_mul(len.max(1)));
-    match extent.filter(|&extent| isize::try_from(extent).is_ok()) {
+    let extent =
+        shape.iter().try_fold(item_size.max(1) as u64, |extent, &len| extent.checked_mul(len.max(1) as u64));
+    match extent.filter(|&extent| i64::try_from(extent).is_ok()) {
         Some(_) if item_size == 0 || shape.contains(&0) => Ok(0),
         Some(extent) => Ok(extent),
         None => {
@@ -22,6 +23,11 @@ pub(crate) fn byte_len(shape: &[usize], item_size: usize) -> Result<usize> {
             Err(Error::new(ErrorKind::Overflow, message))
         }
     }
+}
+
+/// A size for memory. One that the platform cannot count becomes `usize::MAX`, which no allocation and no slice takes.
+pub(crate) fn capped(size: u64) -> usize {
+    size.try_into().unwrap_or(usize::MAX)
 }
 
 pub(crate) fn from_literal(shape: &Literal) -> Result<Vec<usize>> {

@@ -65,7 +65,7 @@ fn allocate<T: Pod>(len: usize) -> Result<Vec<T>> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
         Error::new(
             ErrorKind::OutOfMemory,
-            format!("cannot allocate {} bytes of memory", len * size_of::<T>()),
+            format!("cannot allocate {} bytes of memory", len as u64 * size_of::<T>() as u64),
         )
     })
 }

@@ -71,7 +71,10 @@ impl<R: Read> Decoder<R> {
         self.position = field.whole.end;
         match (field.value, is_ours) {
             (Value::Bytes(run), true) => (self.position, self.run_end) = (run.start, run.end),
-            (Value::Bytes(other), false) => self.source.skip_bytes((other.end - other.start) as usize)?,
+            (Value::Bytes(other), false) => {
+                let len = usize::try_from(other.end - other.start).map_err(|_| DecodeError::WrongLen)?;
+                self.source.skip_bytes(len)?;
+            }
             (Value::Varint(number) | Value::Fixed64(number), true) => self.push(number),
             (Value::Fixed32(number), true) => self.push(number.into()),
             (_, false) => {}

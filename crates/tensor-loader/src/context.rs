@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
 
+use crate::offsets::capped;
 use crate::threads::lock;
 use crate::{Error, ErrorKind, Limit, OpenOptions, Result};
 
@@ -90,8 +91,8 @@ impl Context {
     }
 
     /// Counts a file toward the defaults that grow with the input.
-    pub(crate) fn add_input(&self, bytes: usize) {
-        self.input_bytes.fetch_add(bytes as u64, Relaxed);
+    pub(crate) fn add_input(&self, bytes: u64) {
+        self.input_bytes.fetch_add(bytes, Relaxed);
     }
 
     pub(crate) fn note_opened(&self, file: FileId) {
@@ -156,7 +157,7 @@ impl Context {
     }
 
     pub(crate) fn left(&self, limit: Limit) -> usize {
-        usize::try_from(self.allowed_sum(limit).saturating_sub(self.spent(limit))).unwrap_or(usize::MAX)
+        capped(self.allowed_sum(limit).saturating_sub(self.spent(limit)))
     }
 
     /// Holds one amount against a limit.
@@ -183,27 +184,26 @@ impl Context {
     }
 
     /// Pays for bytes that are inflated only to be checked. None is kept, so together they count as one read.
-    pub(crate) fn charge_verifying(&self, len: usize) -> Result<()> {
+    pub(crate) fn charge_verifying(&self, len: u64) -> Result<()> {
         // Checked alone first, so that a huge claim cannot wrap the sum.
-        self.check(Limit::Expansion, len as u64)?;
-        let before = self.verified_bytes.fetch_add(len as u64, Relaxed);
-        self.check(Limit::Expansion, before.saturating_add(len as u64))
+        self.check(Limit::Expansion, len)?;
+        let before = self.verified_bytes.fetch_add(len, Relaxed);
+        self.check(Limit::Expansion, before.saturating_add(len))
     }
 
     /// Pays for parsing a header. One header is bounded, but they deflate well and an archive can hold many.
-    pub(crate) fn charge_header(&self, len: usize) -> Result<()> {
-        self.check(Limit::HeaderBytes, len as u64)?;
-        self.charge(Limit::Steps, len / 4)
+    pub(crate) fn charge_header(&self, len: u64) -> Result<()> {
+        self.check(Limit::HeaderBytes, len)?;
+        self.charge(Limit::Steps, capped(len / 4))
     }
 
     /// Pays for parsing a file or a member. That is free until links or indexes name the same bytes again
     /// and again.
-    pub(crate) fn charge_pass(&self, len: usize) -> Result<()> {
+    pub(crate) fn charge_pass(&self, len: u64) -> Result<()> {
         const FREE_PASSES: u64 = 3;
         let existing = self.input_bytes.load(Relaxed).saturating_add(self.spent(Limit::Expansion));
-        let is_free =
-            self.parsed_bytes.fetch_add(len as u64, Relaxed) <= existing.saturating_mul(FREE_PASSES);
-        if is_free { Ok(()) } else { self.charge(Limit::Steps, len / 256) }
+        let is_free = self.parsed_bytes.fetch_add(len, Relaxed) <= existing.saturating_mul(FREE_PASSES);
+        if is_free { Ok(()) } else { self.charge(Limit::Steps, capped(len / 256)) }
     }
 
     /// The error for one amount that is too large. A size is known before the work starts, and a depth only

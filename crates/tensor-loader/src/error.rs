@@ -132,6 +132,11 @@ impl Error {
         error
     }
 
+    /// Whether it only says that bytes of an [`Inbox`](crate::Inbox) have yet to come.
+    pub(crate) fn is_pending(&self) -> bool {
+        self.io_error().and_then(io::Error::get_ref).is_some_and(|cause| cause.is::<NotHandedIn>())
+    }
+
     /// For a decoder's error, which means damage unless it only passes on one of ours.
     #[cold]
     pub(crate) fn of_stream(cause: io::Error) -> Self {
@@ -214,6 +219,30 @@ impl Error {
     pub fn callback_error(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
         self.0.from_callback.as_deref()
     }
+}
+
+/// Why a file of an [`Inbox`](crate::Inbox) cannot be read.
+#[derive(Debug)]
+pub(crate) struct NotHandedIn;
+
+impl fmt::Display for NotHandedIn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            "these bytes have not been handed in; read them within a task or a stream of their `Inbox`",
+        )
+    }
+}
+
+impl std::error::Error for NotHandedIn {}
+
+/// Collects `results` up to the first failure. It goes on past those that are [pending](Error::is_pending), so that all
+/// missing bytes are asked for at once.
+pub(crate) fn try_all<T>(mut results: impl Iterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let collected = results.by_ref().collect::<Result<_>>();
+    if collected.as_ref().is_err_and(Error::is_pending) {
+        results.find(|result| result.as_ref().is_err_and(|error| !error.is_pending()));
+    }
+    collected
 }
 
 impl fmt::Display for Error {

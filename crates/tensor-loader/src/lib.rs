@@ -29,12 +29,14 @@ mod error;
 mod format;
 mod formats;
 mod hub;
+mod inbox;
 mod kernels;
 mod layout;
 mod limits;
 mod measure;
 mod merge;
 mod notice;
+mod offsets;
 mod options;
 #[cfg(feature = "quantize")]
 mod quantize;
@@ -61,6 +63,7 @@ pub use element::Element;
 pub use error::{Error, ErrorKind, Remedy, Result};
 pub use format::Format;
 pub use half;
+pub use inbox::{Inbox, Need, Next, Stream, Task};
 pub use layout::Layout;
 pub use limits::Limit;
 pub use measure::{

@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use crate::Result;
+use crate::error::try_all;
+
 /// How many threads the rayon pool has that the caller is in, if any.
 #[cfg(feature = "rayon")]
 fn callers_pool() -> Option<usize> {
@@ -67,21 +70,25 @@ pub(crate) fn with_helpers<T>(helpers: usize, help: impl Fn() + Sync, own: impl 
 }
 
 /// The results of `work` on each item, in order, from up to `threads` threads. After a failure no more items
-/// are begun, and the error is that of the earliest.
-pub(crate) fn try_map<I: Sync, T: Send, E: Send>(
+/// are begun, and the error is that of the earliest. Bytes that [have yet to come](crate::Error::is_pending) stop nothing, so
+/// that those of all items are asked for at once.
+pub(crate) fn try_map<I: Sync, T: Send>(
     items: &[I],
     threads: usize,
-    work: impl Fn(&I) -> Result<T, E> + Sync,
-) -> Result<Vec<T>, E> {
+    work: impl Fn(&I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     if threads.min(items.len()) < 2 {
-        return items.iter().map(work).collect();
+        return try_all(items.iter().map(work));
     }
     let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let drain = || {
         loop {
             let index = next.fetch_add(1, Relaxed);
             let Some(item) = items.get(index) else { break };
-            let result = work(item).inspect_err(|_| next.store(items.len(), Relaxed));
+            let result = work(item);
+            if result.as_ref().is_err_and(|error| !error.is_pending()) {
+                next.store(items.len(), Relaxed);
+            }
             lock(&results).push((index, result));
         }
     };

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use super::tree::{Use, short};
 
 /// Modules that all may use. Among themselves they only must form no circle.
-const BASE: &[&str] =
-    &["context", "dtype", "element", "error", "format", "hub", "limits", "notice", "options", "threads"];
+const BASE: &[&str] = &[
+    "context", "dtype", "element", "error", "format", "hub", "limits", "notice", "offsets", "options",
+    "threads",
+];
 
 /// A module may use only those of the lines above its own.
 const LAYERS: &[&[&str]] = &[
@@ -21,7 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["read"],
     &["derive"],
     &["tree", "weights"],
-    &["steps"],
+    &["inbox", "steps"],
     &["layout"],
     &["measure"],
     &["merge", "quantize"],

@@ -66,7 +66,7 @@ fn error_locates_the_fault_and_escapes_the_name() {
     }
     let bytes = file(6, &[entry("\x1b[2J", &[], 99, 0, &[])], &[]);
     let error = Model::parse(&bytes).unwrap_err();
-    assert_eq!((error.variable(), bytes[error.offset().unwrap()]), (Some("\x1b[2J"), 99));
+    assert_eq!((error.variable(), bytes[error.offset().unwrap() as usize]), (Some("\x1b[2J"), 99));
     assert!(!boxed(error).to_string().contains('\x1b'));
 }
 

@@ -16,7 +16,7 @@ fn every_version_reads_with_its_own_layout() {
         let variable = model.get("größe").unwrap();
         assert_eq!((variable.dtype(), variable.shape()), (DType::Float32, &[1, 2][..]));
         assert_eq!(variable.to_vec::<f32>().unwrap(), [1.5, -2.0]);
-        assert!(std::ptr::eq(variable.data(), &bytes[variable.offset()..][..8]));
+        assert!(std::ptr::eq(variable.data(), &bytes[variable.offset() as usize..][..8]));
         assert_error(variable.to_vec::<i32>(), ErrorKind::InvalidArgument, "float32, not int32");
     }
 }

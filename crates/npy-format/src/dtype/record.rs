@@ -41,8 +41,8 @@ impl Record {
         let mut record = Self { fields: Vec::new(), size: 0, depth: 1 };
         for mut field in fields {
             field.offset = record.size;
-            field.size = shape::byte_len(&field.shape, field.dtype.item_size())?;
-            record.size = (record.size.checked_add(field.size))
+            field.size = shape::capped(shape::byte_len(&field.shape, field.dtype.item_size())?);
+            record.size = (record.size.checked_add(field.size).filter(|&size| size < usize::MAX))
                 .ok_or_else(|| Error::new(ErrorKind::Overflow, "the size of a record overflows"))?;
             if let DType::Record(inner) = &field.dtype {
                 record.depth = record.depth.max(inner.depth + 1);

@@ -40,7 +40,7 @@ impl Preamble {
         let text_start = Self::len(prefix)?;
         let field = prefix
             .get(8..text_start)
-            .ok_or_else(|| Error::truncated("header", text_start, prefix.len() as u64))?;
+            .ok_or_else(|| Error::truncated("header", text_start as u64, prefix.len() as u64))?;
         let text_len = field.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
         Ok(Self { text_start, data_offset: text_len.saturating_add(text_start), is_utf8: prefix[6] == 3 })
     }
@@ -49,7 +49,7 @@ impl Preamble {
 pub(super) fn header(bytes: &[u8]) -> Result<Header> {
     let Preamble { text_start, data_offset, is_utf8 } = Preamble::parse(bytes)?;
     let text = (bytes.get(text_start..data_offset))
-        .ok_or_else(|| Error::truncated("header", data_offset, bytes.len() as u64))?;
+        .ok_or_else(|| Error::truncated("header", data_offset as u64, bytes.len() as u64))?;
     let text = if is_utf8 || text.is_ascii() {
         Cow::Borrowed(std::str::from_utf8(text).map_err(Error::invalid_header)?)
     } else {

@@ -41,7 +41,7 @@ pub struct Header {
     shape: Vec<usize>,
     order: Order,
     data_offset: usize,
-    data_len: Option<usize>,
+    data_len: Option<u64>,
 }
 
 impl Header {
@@ -135,9 +135,9 @@ impl Header {
         self.order
     }
 
-    /// The number of elements.
+    /// The number of elements. If a 32-bit machine cannot count them, this is `usize::MAX`.
     pub fn element_count(&self) -> usize {
-        self.shape.iter().product()
+        self.shape.iter().copied().fold(1, usize::saturating_mul)
     }
 
     /// Where the data starts: in the file that was parsed, or after a new header is written.
@@ -145,8 +145,14 @@ impl Header {
         self.data_offset
     }
 
-    /// The data's length in bytes, or `None` if it is a pickle.
+    /// The data's length in bytes, or `None` if it is a pickle. If a 32-bit machine cannot count that, it is
+    /// `usize::MAX`.
     pub fn data_len(&self) -> Option<usize> {
+        self.data_len.map(shape::capped)
+    }
+
+    /// As [`data_len`](Self::data_len), and exact on every machine.
+    pub fn data_len_u64(&self) -> Option<u64> {
         self.data_len
     }
 
@@ -161,7 +167,7 @@ impl Header {
     pub(crate) fn check_fits(&self, file_len: u64) -> Result<()> {
         let present = file_len.saturating_sub(self.data_offset as u64);
         match self.data_len {
-            Some(needed) if needed as u64 > present => Err(Error::truncated("data", needed, present)),
+            Some(needed) if needed > present => Err(Error::truncated("data", needed, present)),
             _ => Ok(()),
         }
     }

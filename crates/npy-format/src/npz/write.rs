@@ -30,7 +30,7 @@ pub struct NpzWriter<W: Write> {
 struct OpenMember {
     name: String,
     /// The bytes still to come, or `None` for a pickle.
-    remaining: Option<usize>,
+    remaining: Option<u64>,
 }
 
 impl NpzWriter<BufWriter<File>> {
@@ -118,9 +118,9 @@ impl<W: Write> NpzWriter<W> {
         } else {
             EntryOptions::stored().align(ALIGNMENT)
         };
-        let size = header.data_offset() as u64 + header.data_len().unwrap_or(0) as u64;
+        let size = header.data_offset() as u64 + header.data_len_u64().unwrap_or(0);
         self.zip.start(&name, options.size_hint(size))?;
-        self.current = Some(OpenMember { name, remaining: header.data_len() });
+        self.current = Some(OpenMember { name, remaining: header.data_len_u64() });
         header.write(&mut self.zip)
     }
 
@@ -155,7 +155,7 @@ impl<W: Write> Write for NpzWriter<W> {
             .as_mut()
             .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "no npz member is started"))?;
         if let Some(remaining) = remaining {
-            *remaining = remaining.checked_sub(bytes.len()).ok_or_else(|| {
+            *remaining = remaining.checked_sub(bytes.len() as u64).ok_or_else(|| {
                 let message =
                     format!("{} bytes were given, but its shape leaves room for {remaining}", bytes.len());
                 Error::new(ErrorKind::ShapeMismatch, message).in_member(name)

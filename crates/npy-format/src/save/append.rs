@@ -25,13 +25,13 @@ pub(super) fn append(path: &Path, rows: &Array<'_>) -> Result<()> {
         return Err(Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
     }
     let old = Header::read(&mut file)?;
-    let old_len = (old.data_len())
+    let old_len = (old.data_len_u64())
         .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "cannot append to an array of pickled objects"))?;
     old.check_fits(metadata.len())?;
     let grown = grown_header(&old, rows.header())?;
 
     // Other bytes past the data are the remains of an append that was killed.
-    let data_end = old.data_offset() as u64 + old_len as u64;
+    let data_end = old.data_offset() as u64 + old_len;
     if read_at(&mut file, data_end, MAGIC.len())? == MAGIC {
         return Err(Error::new(
             ErrorKind::InvalidInput,
@@ -57,7 +57,7 @@ pub(super) fn append(path: &Path, rows: &Array<'_>) -> Result<()> {
     let replacement = Replacement::of(path)?;
     let mut out = replacement.file();
     grown.write(out)?;
-    io::copy(&mut file.take(old_len as u64), &mut out)?;
+    io::copy(&mut file.take(old_len), &mut out)?;
     out.write_all(rows.data())?;
     replacement.commit()
 }
@@ -81,7 +81,8 @@ fn grown_header(old: &Header, rows: &Header) -> Result<Header> {
         return Err(Error::new(ErrorKind::ShapeMismatch, message));
     }
     let mut shape = old.shape().to_vec();
-    shape[axis] += rows.shape()[axis];
+    shape[axis] = (shape[axis].checked_add(rows.shape()[axis]))
+        .ok_or_else(|| Error::new(ErrorKind::Overflow, "the number of rows overflows"))?;
     Header::new(old.dtype().clone(), &shape, rows.order())
 }
 

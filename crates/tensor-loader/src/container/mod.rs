@@ -20,10 +20,3 @@ pub(crate) use self::zstd::decompress_zstd;
 
 /// Looking into a member can mean setting up an inflater, which is as much work as this many steps.
 pub(crate) const STEPS_PER_MEMBER: usize = 32;
-
-use crate::source::claimed;
-
-/// A range that `zipview` gives, for a part of its archive's region.
-fn within_file(range: std::ops::Range<u64>) -> std::ops::Range<usize> {
-    claimed(range.start)..claimed(range.end)
-}

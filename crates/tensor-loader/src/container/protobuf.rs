@@ -6,23 +6,23 @@ use std::sync::Arc;
 
 use protoview::{Encoded, Input};
 
-use crate::source::{Framing, Packed, Region, Skimmer, Storage, Unpacked, claimed};
+use crate::offsets::FileRange;
+use crate::source::{Framing, Packed, Region, Skimmer, Storage, Unpacked};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Headers(Skimmer);
 
 impl Input for Headers {
     fn size(&self) -> u64 {
-        self.0.len() as u64
+        self.0.len()
     }
 
     fn at(&mut self, offset: u64, len: usize) -> io::Result<&[u8]> {
-        self.0.at(claimed(offset), len).map_err(io::Error::other)
+        self.0.at(offset, len).map_err(io::Error::other)
     }
 
     fn expect(&mut self, ranges: &[Range<u64>]) -> io::Result<()> {
-        let ranges = ranges.iter().map(|range| claimed(range.start)..claimed(range.end));
-        self.0.expect(ranges).map_err(io::Error::other)
+        self.0.expect(ranges.iter().cloned()).map_err(io::Error::other)
     }
 }
 
@@ -42,16 +42,12 @@ pub(crate) fn convert_error(cause: protoview::Error) -> Error {
 }
 
 pub(crate) fn part(file: &Region, range: &Range<u64>) -> Result<Region> {
-    file.claim(claimed(range.start), claimed(range.end - range.start))
+    file.claim(range.start, range.size())
 }
 
 /// Numbers that are decoded as they are read, just as compressed data is inflated.
 pub(crate) fn decoded(file: &Region, numbers: &Encoded) -> Result<Arc<Storage>> {
-    Ok(Storage::framed(
-        part(file, &numbers.range())?,
-        claimed(numbers.decoded_len()),
-        Numbers(numbers.clone()),
-    ))
+    Ok(Storage::framed(part(file, &numbers.range())?, numbers.decoded_len(), Numbers(numbers.clone())))
 }
 
 struct Numbers(Encoded);
@@ -61,9 +57,8 @@ impl Framing for Numbers {
         Ok(0)
     }
 
-    fn packed_len(&self) -> Option<usize> {
-        let range = self.0.range();
-        Some(claimed(range.end - range.start))
+    fn packed_len(&self) -> Option<u64> {
+        Some(self.0.range().size())
     }
 
     fn unpack<'p>(&self, packed: Packed<'p>) -> Unpacked<'p> {

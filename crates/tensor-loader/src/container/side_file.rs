@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::context::Context;
+use crate::offsets::capped;
 use crate::source::memory::zeroed_vec;
 use crate::source::{Address, Fetched, Region, Storage, Version};
 use crate::{Error, Limit, Result};
@@ -142,7 +143,7 @@ impl SideFile {
     pub fn size(&self) -> u64 {
         match &self.place {
             Place::Unopened { size, .. } => *size,
-            Place::Open(storage, _) => storage.len() as u64,
+            Place::Open(storage, _) => storage.len(),
             Place::Unreachable(_) => 0,
         }
     }
@@ -155,8 +156,8 @@ impl SideFile {
     /// [`Limit::Expansion`].
     pub fn read(&self) -> Result<Vec<u8>> {
         let storage = self.storage_apart()?;
-        storage.frame().context().check(Limit::Expansion, storage.len() as u64)?;
-        let mut bytes = zeroed_vec(storage.len())?;
+        storage.frame().context().check(Limit::Expansion, storage.len())?;
+        let mut bytes = zeroed_vec(capped(storage.len()))?;
         Fetched::default().copy(&storage, 0, &mut bytes).map(|()| bytes)
     }
 }

@@ -10,8 +10,6 @@ pub(crate) fn is_tar(head: &[u8]) -> bool {
 /// Reads the header of each member, and none of their data.
 pub(crate) fn read_tar(archive: &Region) -> Result<TarIndex> {
     archive
-        .scattered(|| {
-            parse_stream(archive.reader(), |headers| TarIndex::read(headers, archive.len() as u64))
-        })?
+        .scattered(|| parse_stream(archive.reader(), |headers| TarIndex::read(headers, archive.len())))?
         .map_err(Error::malformed)
 }

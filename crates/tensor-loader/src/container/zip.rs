@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use zipview::{Entry, Location, Tail, Zip};
 
-use super::within_file;
-use crate::error::bail;
+use crate::offsets::capped;
 use crate::source::{Bytes, Framing, Packed, Region, Storage, Unpacked};
 use crate::{Error, Limit, Result};
 
@@ -15,14 +14,14 @@ pub(crate) fn is_zip(head: &[u8]) -> bool {
 
 /// The lengths of the zips that `file` consists of, if there are several. That is how `torch.save` to one
 /// handle twice comes out, and each file of a distributed checkpoint. A zip reader would see only one.
-pub(crate) fn concatenated_zips(file: &Region) -> Result<Vec<usize>> {
+pub(crate) fn concatenated_zips(file: &Region) -> Result<Vec<u64>> {
     // PyTorch always ends with a zip64 record of 56 bytes, its locator of 20 and an end record of 22.
     const END_RECORDS: usize = 98;
     let claimed_len = |tail: &[u8]| {
         let locator = tail.last_chunk::<END_RECORDS>()?[56..].strip_prefix(b"PK\x06\x07")?;
-        usize::try_from(u64::from_le_bytes(*locator[4..].first_chunk()?)).ok()?.checked_add(END_RECORDS)
+        u64::from_le_bytes(*locator[4..].first_chunk()?).checked_add(END_RECORDS as u64)
     };
-    let starts_zip = |start: usize| Ok::<_, Error>(file.after(start)?.head(4)?.starts_with(b"PK\x03\x04"));
+    let starts_zip = |start: u64| Ok::<_, Error>(file.after(start)?.head(4)?.starts_with(b"PK\x03\x04"));
     let (mut lens, mut end) = (Vec::new(), file.len());
     while end > 0
         && starts_zip(0)?
@@ -39,12 +38,12 @@ pub(crate) fn concatenated_zips(file: &Region) -> Result<Vec<usize>> {
 /// The end of an archive, from its central directory on.
 struct Directory {
     bytes: Bytes,
-    start: usize,
+    start: u64,
 }
 
 impl Directory {
     fn tail(&self) -> Tail<'_> {
-        Tail::new(&self.bytes, self.start as u64)
+        Tail::new(&self.bytes, self.start)
     }
 }
 
@@ -65,7 +64,7 @@ pub(crate) fn with_zip<T>(region: &Region, read: impl FnOnce(&ZipArchive<'_>) ->
     let mut needed = 4 << 10;
     loop {
         let bytes = region.tail(needed)?;
-        let directory = Directory { start: region.len() - bytes.len(), bytes };
+        let directory = Directory { start: region.len() - bytes.region().len(), bytes };
         let tail = directory.tail();
         // Entries are paid for before they are listed, since inflated bytes can hold millions.
         let listed = match Zip::declared_len_of_tail(tail) {
@@ -79,7 +78,7 @@ pub(crate) fn with_zip<T>(region: &Region, read: impl FnOnce(&ZipArchive<'_>) ->
                 return read(&ZipArchive { zip, region, listing });
             }
             Err(cause) if cause.kind() == zipview::ErrorKind::Incomplete && directory.start > 0 => {
-                let missing = region.len().saturating_sub(cause.offset().unwrap_or(0) as usize);
+                let missing = capped(region.len().saturating_sub(cause.offset().unwrap_or(0)));
                 // Half as much again at least, so that a crafted archive cannot lead back byte by byte.
                 needed = missing.max(directory.bytes.len() / 2 * 3);
             }
@@ -89,20 +88,16 @@ pub(crate) fn with_zip<T>(region: &Region, read: impl FnOnce(&ZipArchive<'_>) ->
 }
 
 impl ZipArchive<'_> {
-    pub(crate) fn storage(&self, entry: &Entry<'_, '_>) -> Result<Arc<Storage>> {
-        let Ok(len) = usize::try_from(entry.size()) else {
-            bail!(Unsupported, "entry {:?} is too large for this platform", entry.name());
-        };
+    pub(crate) fn storage(&self, entry: &Entry<'_, '_>) -> Arc<Storage> {
         let framing = EntryFraming { listing: self.listing.clone(), index: entry.index() };
-        Ok(Storage::framed(self.region.part(within_file(entry.location().range())), len, framing))
+        Storage::framed(self.region.part(entry.location().range()), entry.size(), framing)
     }
 
     /// Says that the first bytes of these entries are about to be read, so that they are fetched together.
     pub(crate) fn expect_heads(&self, positions: impl Iterator<Item = usize>) -> Result<()> {
-        const HEAD: usize = 1 << 10;
+        const HEAD: u64 = 1 << 10;
         self.region.expect(positions.filter_map(|position| self.zip.get(position)).map(|entry| {
-            let (range, data) =
-                (within_file(entry.location().range()), entry.location().packed_size() as usize);
+            let (range, data) = (entry.location().range(), entry.location().packed_size());
             range.start..range.end - data.saturating_sub(HEAD)
         }))
     }
@@ -110,7 +105,7 @@ impl ZipArchive<'_> {
     /// Reads every entry, to check its length and its CRC.
     pub(crate) fn verify(&self) -> Result<()> {
         self.zip.entries().try_for_each(|entry| {
-            let storage = self.storage(&entry)?;
+            let storage = self.storage(&entry);
             self.region.context().charge_verifying(if storage.is_packed() { storage.len() } else { 0 })?;
             storage.verify()
         })
@@ -133,8 +128,8 @@ impl Framing for EntryFraming {
         self.location().header_len(self.listing.directory.tail(), bytes).map_err(Error::malformed)
     }
 
-    fn packed_len(&self) -> Option<usize> {
-        self.location().is_compressed().then(|| self.location().packed_size() as usize)
+    fn packed_len(&self) -> Option<u64> {
+        self.location().is_compressed().then(|| self.location().packed_size())
     }
 
     fn unpack<'p>(&self, packed: Packed<'p>) -> Unpacked<'p> {

@@ -11,10 +11,10 @@ const PLAIN_FILE_TYPES: [(DType, i64); 3] = [(DType::Float32, 0), (DType::Float1
 
 /// The type of most floating-point values, among those that a model can compute in.
 pub(crate) fn main_float(catalog: &Catalog) -> Option<DType> {
-    let mut counts = HashMap::<DType, usize>::default();
+    let mut counts = HashMap::<DType, u64>::default();
     for (_, array) in catalog.arrays() {
         let count = counts.entry(array.view.dtype()).or_default();
-        *count = count.saturating_add(array.view.len());
+        *count = count.saturating_add(array.view.len_u64());
     }
     let floats = counts.into_iter().filter(|(dtype, _)| dtype.is_float() && dtype.size() > 1);
     floats.max_by_key(|&(dtype, count)| (count, dtype)).map(|(dtype, _)| dtype)

@@ -92,7 +92,7 @@ pub(crate) fn convert_error(cause: ct2_format::Error) -> Error {
 fn read_config(surroundings: &mut Surroundings<'_, '_>) -> Result<Option<Awq>> {
     let Some(mut folder) = surroundings.folder()? else { return Ok(None) };
     let Some(config) = folder.read_if_present(crate::hub::CONFIG)? else { return Ok(None) };
-    config.context().charge_header(config.len())?;
+    config.context().charge_header(config.len() as u64)?;
     Awq::from_config(&config).map_err(convert_error)
 }
 
@@ -109,7 +109,7 @@ fn view(file: &Region, variable: &Variable<'_>) -> Result<View> {
     View::row_major(
         dtype,
         variable.shape(),
-        Storage::new(file.claim(variable.offset(), variable.byte_len())?),
+        Storage::new(file.claim(variable.offset(), variable.byte_len() as u64)?),
     )
 }
 
@@ -118,7 +118,7 @@ struct Reader<'r> {
     file: &'r Region,
     awq: Result<Option<Awq>>,
     /// By the variable's position in the file, so that an alias shares its target's storage.
-    views: HashMap<usize, View>,
+    views: HashMap<u64, View>,
 }
 
 impl Reader<'_> {

@@ -20,7 +20,7 @@ pub(super) fn read(
 ) -> Result<()> {
     let bytes = file.load()?;
     let pickle = python::evaluate_with(builder, &bytes, 0, INLINE_DATA)?;
-    surroundings.ends_after(pickle.end());
+    surroundings.ends_after(pickle.end() as u64);
     list(builder, &bytes, &pickle)
 }
 

@@ -2,16 +2,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use safetensors::Dtype;
-use safetensors::tensor::TensorInfo;
-use serde::Deserializer;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{self, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::open::Surroundings;
 use crate::catalog::Builder;
 use crate::error::bail;
 use crate::hub::keys::{HEADER_METADATA, is_tie_note};
 use crate::source::{Region, Storage};
-use crate::view::{Dims, View};
+use crate::view::{View, dims};
 use crate::{DType, Error, Notice, Result, Value};
 
 /// The types that safetensors and PyTorch have in common.
@@ -37,6 +36,50 @@ pub(crate) const DTYPES: &[(Dtype, DType)] = &[
     (Dtype::F8_E8M0, DType::Float8E8M0Fnu),
     (Dtype::F4, DType::Float4E2M1FnX2),
 ];
+
+/// The crate's own type counts offsets in a `usize`.
+struct TensorInfo {
+    dtype: Dtype,
+    shape: Vec<u64>,
+    data_offsets: (u64, u64),
+}
+
+struct InfoFields;
+
+impl<'de> Visitor<'de> for InfoFields {
+    type Value = TensorInfo;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the type, shape and offsets of a tensor")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<TensorInfo, A::Error> {
+        let (mut dtype, mut shape, mut data_offsets) = (None, None, None);
+        while let Some(key) = fields.next_key::<String>()? {
+            let is_repeated = match &*key {
+                "dtype" => dtype.replace(fields.next_value()?).is_some(),
+                "shape" => shape.replace(fields.next_value()?).is_some(),
+                "data_offsets" => data_offsets.replace(fields.next_value()?).is_some(),
+                _ => fields.next_value().map(|IgnoredAny| false)?,
+            };
+            if is_repeated {
+                return Err(de::Error::custom(format_args!("duplicate field `{key}`")));
+            }
+        }
+        let missing = de::Error::missing_field;
+        Ok(TensorInfo {
+            dtype: dtype.ok_or_else(|| missing("dtype"))?,
+            shape: shape.ok_or_else(|| missing("shape"))?,
+            data_offsets: data_offsets.ok_or_else(|| missing("data_offsets"))?,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for TensorInfo {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(InfoFields)
+    }
+}
 
 /// The crate's own reader of the whole header buffers all of it, takes three times as long, and does not
 /// say which tensor is wrong.
@@ -67,8 +110,7 @@ impl<'de> Visitor<'de> for Header {
 
 pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Surroundings<'_, '_>) -> Result<()> {
     let claimed = file.head(8)?.first_chunk().copied().map_or(0, u64::from_le_bytes);
-    let json = file.claim(8, usize::try_from(claimed).unwrap_or(usize::MAX));
-    let json = json.map_err(|error| error.at("safetensors header"))?;
+    let json = file.claim(8, claimed).map_err(|error| error.at("safetensors header"))?;
     builder.context.charge_header(json.len())?;
     let json = json.load()?;
     let mut parser = serde_json::Deserializer::from_slice(&json);
@@ -84,7 +126,7 @@ pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Surrounding
     }
     tensors.sort_by_key(|(_, info)| info.data_offsets);
     builder.reserve_tensors(tensors.len());
-    let (data, mut end) = (file.after(8 + json.len())?, 0);
+    let (data, mut end) = (file.after(8 + claimed)?, 0);
     for (name, info) in tensors {
         builder
             .under(name, |builder| add(builder, &data, end, &info).map_err(|error| builder.here(error)))?;
@@ -104,14 +146,13 @@ pub(super) fn read(builder: &mut Builder, file: &Region, _site: &mut Surrounding
 }
 
 /// Tensors must follow each other without a gap, and this one must start at `start`.
-fn add(builder: &mut Builder, data: &Region, start: usize, info: &TensorInfo) -> Result<()> {
+fn add(builder: &mut Builder, data: &Region, start: u64, info: &TensorInfo) -> Result<()> {
     let TensorInfo { dtype: theirs, shape, data_offsets: offsets } = info;
     if offsets.0 != start {
         bail!(Malformed, "its data starts at {}, but that of the tensor before ends at {start}", offsets.0);
     }
-    let bits = shape.iter().try_fold(theirs.bitsize() as u64, |bits, &len| bits.checked_mul(len as u64));
-    let Some(len) =
-        offsets.1.checked_sub(start).filter(|&len| bits.is_some() && (len as u64).checked_mul(8) == bits)
+    let bits = shape.iter().try_fold(theirs.bitsize() as u64, |bits, &len| bits.checked_mul(len));
+    let Some(len) = offsets.1.checked_sub(start).filter(|&len| bits.is_some() && len.checked_mul(8) == bits)
     else {
         bail!(Malformed, "{theirs} of shape {shape:?} does not match the offsets {offsets:?}");
     };
@@ -119,7 +160,7 @@ fn add(builder: &mut Builder, data: &Region, start: usize, info: &TensorInfo) ->
     let Some(&(_, dtype)) = DTYPES.iter().find(|(listed, _)| listed == theirs) else {
         return builder.skip(format_args!("the type {theirs} is not supported"));
     };
-    let mut shape = Dims::from(&**shape);
+    let mut shape = dims(shape)?;
     if *theirs == Dtype::F4 {
         match shape.last_mut() {
             Some(nibbles) if *nibbles % 2 == 0 => *nibbles /= 2,

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::transpose::{Plane, Transposer};
+use crate::offsets::capped;
 
 /// One axis of a view. The stride is in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -50,18 +51,23 @@ fn merged(axes: impl Iterator<Item = Axis>) -> Axes {
 }
 
 /// The offset of every index of `axes`, in row-major order.
-pub(crate) fn offsets(axes: &[Axis]) -> impl Iterator<Item = usize> {
+pub(crate) fn file_offsets(axes: &[Axis]) -> impl Iterator<Item = u64> {
     let mut index: SmallVec<[usize; 6]> = SmallVec::from_elem(0, axes.len());
     std::iter::successors(Some(0), move |&(mut offset)| {
         for (position, axis) in index.iter_mut().zip(axes).rev() {
             if *position + 1 < axis.len {
                 *position += 1;
-                return Some(offset + axis.stride);
+                return Some(offset + axis.stride as u64);
             }
-            offset -= std::mem::take(position) * axis.stride;
+            offset -= std::mem::take(position) as u64 * axis.stride as u64;
         }
         None
     })
+}
+
+/// The same, for elements that are in memory.
+pub(super) fn offsets(axes: &[Axis]) -> impl Iterator<Item = usize> {
+    file_offsets(axes).map(capped)
 }
 
 /// Inlined so that a constant `width` turns each copy into one move.

@@ -19,7 +19,7 @@ use fearless_simd::{Level, dispatch};
 pub(crate) use arithmetic::{add, flip_signs};
 pub(crate) use cast::Caster;
 pub(crate) use codes::{Code, Columns, Formula, Group, Order, Packing, Rows, SIDE, Sharing, Spread, rotate};
-pub(crate) use gather::{Axis, gather, offsets};
+pub(crate) use gather::{Axis, file_offsets, gather};
 pub(crate) use past_cache::bypassing_cache_pays;
 pub(crate) use sums::{add_scaled, divide};
 pub(crate) use swap::swap_bytes;

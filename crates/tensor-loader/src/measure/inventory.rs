@@ -115,11 +115,11 @@ impl Inventory {
     /// Of one tensor. Codes have all the parameters of their layer, and its other parts have none.
     pub fn totals_of(&self, tensor: &Tensor) -> Totals {
         let parameters = match (self.layer(tensor), &self.real) {
-            (Some(layer), _) => layer.dequantized().len(),
-            (None, Ok(Some(real))) => real.get(tensor.name()).map_or(0, |kept| kept.len()),
-            (None, _) => tensor.len(),
+            (Some(layer), _) => layer.dequantized().len_u64(),
+            (None, Ok(Some(real))) => real.get(tensor.name()).map_or(0, |kept| kept.len_u64()),
+            (None, _) => tensor.len_u64(),
         };
-        Totals { count: 1, parameters: parameters as u64, bytes: tensor.byte_len() as u64 }
+        Totals { count: 1, parameters, bytes: tensor.byte_len_u64() }
     }
 
     /// Of all tensors that are not tied to an earlier one.
@@ -132,7 +132,7 @@ impl Inventory {
         let mut schemes = IndexMap::<_, Totals, RandomState>::default();
         for layer in self.distinct().filter_map(|tensor| self.layer(tensor)) {
             let more =
-                Totals { count: 1, parameters: layer.dequantized().len() as u64, bytes: layer.byte_len() };
+                Totals { count: 1, parameters: layer.dequantized().len_u64(), bytes: layer.byte_len() };
             let sum = schemes.entry(layer.scheme()).or_default();
             *sum = [*sum, more].into_iter().sum();
         }

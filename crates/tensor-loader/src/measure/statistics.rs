@@ -100,7 +100,7 @@ impl Statistics {
 
     /// To be filled from `tensor`. `None` if it has no numbers.
     pub(super) fn empty(tensor: &Tensor) -> Option<Self> {
-        let scale = (tensor.len().checked_next_power_of_two()? as f64).recip();
+        let scale = (tensor.len_u64().checked_next_power_of_two()? as f64).recip();
         let empty = Self { extremes: None, finite: 0, nans: 0, infinities: 0, scaled_sum: 0.0, scale };
         (tensor.has_data() && !is_opaque(tensor.dtype())).then_some(empty)
     }

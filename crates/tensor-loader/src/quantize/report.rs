@@ -47,7 +47,7 @@ impl Weights {
         layers.first()?;
         let error = |layer: &LayerCost| layer.relative_error().unwrap_or(-1.0);
         layers.sort_by(|a, b| error(b).total_cmp(&error(a)));
-        let bytes = self.tensors().map(|tensor| tensor.byte_len() as u64).fold(0, u64::saturating_add);
+        let bytes = self.tensors().map(|tensor| tensor.byte_len_u64()).fold(0, u64::saturating_add);
         Some(QuantizationReport { bits_per_weight: bits(bytes, weight_count(self.catalog())), layers })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::fetch::DirectIo;
 use super::work::Work;
+use crate::offsets::capped;
 use crate::view::View;
 use crate::view::window::Window;
 use crate::{Result, Tensor};
@@ -29,9 +30,9 @@ impl Access {
         let mut positions = (0..count).map(|sample| total / count * sample + total / count / 2).peekable();
         let mut start = 0;
         for tensor in tensors {
-            let len = tensor.byte_len() as u64;
+            let len = tensor.byte_len_u64();
             while let Some(position) = positions.next_if(|&position| position < start + len) {
-                let element = (position - start) as usize / tensor.dtype().size();
+                let element = (position - start) / tensor.dtype().size() as u64;
                 access.look_at(tensor.view(), element, total >= LARGE).map_err(|error| tensor.here(error))?;
                 if access.source_requests.is_some() {
                     // Further samples could each cost a request, so any local files are taken to be cold.
@@ -43,11 +44,11 @@ impl Access {
         Ok(access)
     }
 
-    fn look_at(&mut self, view: &View, mut element: usize, asks_cache: bool) -> Result<()> {
+    fn look_at(&mut self, view: &View, mut element: u64, asks_cache: bool) -> Result<()> {
         let mut window: Window = view.whole();
         for range in window.iter_mut().rev() {
-            let index = element % range.end;
-            (element, *range) = (element / range.end, index..index + 1);
+            let index = capped(element % range.end as u64);
+            (element, *range) = (element / range.end as u64, index..index + 1);
         }
         view.inputs(&window, &mut |storage, range| {
             let frame = storage.frame();

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::fmt;
 
 use crate::Tensor;
+use crate::offsets::{bytes_at, capped};
 
 /// Any error of the caller's.
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -10,7 +11,7 @@ pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub struct Chunk<'c> {
     pub(super) tensor: &'c Tensor,
     pub(super) index: usize,
-    pub(super) offset: usize,
+    pub(super) offset: u64,
     pub(super) bytes: &'c [u8],
     pub(super) stops: &'c Cell<bool>,
 }
@@ -26,8 +27,14 @@ impl<'c> Chunk<'c> {
         self.index
     }
 
-    /// Where it starts in what [`Tensor::bytes`] would give.
+    /// Where it starts in what [`Tensor::bytes`] would give. If a 32-bit machine cannot count that far, this is
+    /// `usize::MAX`.
     pub fn offset(&self) -> usize {
+        capped(self.offset)
+    }
+
+    /// As [`offset`](Self::offset), and exact on every machine.
+    pub fn offset_u64(&self) -> u64 {
         self.offset
     }
 
@@ -38,7 +45,7 @@ impl<'c> Chunk<'c> {
 
     /// Whether its tensor is complete with it.
     pub fn is_last(&self) -> bool {
-        self.offset + self.bytes.len() == self.tensor.byte_len()
+        bytes_at(self.offset, self.bytes.len()).end == self.tensor.byte_len_u64()
     }
 
     /// Ends the stream after this chunk, without an error.
@@ -49,6 +56,6 @@ impl<'c> Chunk<'c> {
 
 impl fmt::Debug for Chunk<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Chunk({:?}, bytes {:?})", self.tensor.name(), self.offset..self.offset + self.bytes.len())
+        write!(f, "Chunk({:?}, bytes {:?})", self.tensor.name(), bytes_at(self.offset, self.bytes.len()))
     }
 }

@@ -25,7 +25,7 @@ pub fn check_expansion(tensors: impl IntoIterator<Item = impl Borrow<Tensor>>) -
             let context = tensor.context();
             let (_, total, beyond) =
                 totals.entry(Arc::as_ptr(context)).or_insert_with(|| (context.clone(), 0, None));
-            *total = total.saturating_add(tensor.byte_len() as u64);
+            *total = total.saturating_add(tensor.byte_len_u64());
             if beyond.is_none() && *total > context.allowed(Limit::Expansion) {
                 *beyond = Some(tensor.clone());
             }

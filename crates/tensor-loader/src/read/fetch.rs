@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use super::plan::{Plan, Span};
 use crate::Result;
-use crate::source::memory::{ALIGNMENT, Buffer, cut};
+use crate::error::try_all;
+use crate::offsets::{FileRange, capped};
+use crate::source::memory::{ALIGNMENT, Buffer, cut, out_of_memory};
 use crate::source::{DiskFile, IsStopped, PAGE, Piece, Region};
 
 /// A shorter span of a cold file goes through the cache, where many can wait for the disk at once.
-const SHORTEST_DIRECT: usize = 128 << 10;
+const SHORTEST_DIRECT: u64 = 128 << 10;
 
 /// Which spans of local files are read past the system's cache.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,11 +39,11 @@ impl CachePolicy {
     /// For bytes that are in the cache, or on their way there.
     pub(super) const WARM: Self = Self { is_cold: false, direct_io: DirectIo::Never };
 
-    fn is_direct(self, file: &DiskFile, range: &Range<usize>) -> bool {
+    fn is_direct(self, file: &DiskFile, range: &Range<u64>) -> bool {
         match self.direct_io {
             DirectIo::Never => false,
             DirectIo::WhenCold => {
-                self.is_cold && range.len() >= SHORTEST_DIRECT && file.is_cold(range.clone())
+                self.is_cold && range.size() >= SHORTEST_DIRECT && file.is_cold(range.clone())
             }
             DirectIo::Always => true,
         }
@@ -70,6 +72,10 @@ impl Scratch {
         is_stopped: IsStopped<'_>,
     ) -> Result<()> {
         self.copied.clear();
+        // Places are counted in a `usize`, with room for their alignment.
+        if plan.bytes() > isize::MAX as u64 / 2 {
+            return Err(out_of_memory(plan.bytes()));
+        }
         for (file, spans) in plan.by_file() {
             spans.iter().for_each(|span| self.route(file, span, policy));
         }
@@ -82,7 +88,7 @@ impl Scratch {
         let mut places =
             cut(self.buffer.insert(buffer).as_mut(), self.copied.iter().map(|copied| copied.place.clone()));
         let mut copied = self.copied.iter().peekable();
-        for (file, _) in plan.by_file() {
+        let reads = plan.by_file().map(|(file, _)| {
             let mut ranges = Vec::new();
             while let Some(Copied { span, is_direct, .. }) =
                 copied.next_if(|next| next.span.file_id == file.file_id())
@@ -90,14 +96,12 @@ impl Scratch {
                 let place = places.next().unwrap_or_default();
                 if !(*is_direct && file.disk().is_some_and(|disk| disk.read_direct(span.range.start, place)))
                 {
-                    ranges.push((span.range.start, &mut place[..span.range.len()]));
+                    ranges.push((span.range.start, &mut place[..capped(span.range.size())]));
                 }
             }
-            if !ranges.is_empty() {
-                file.read(ranges, is_stopped)?;
-            }
-        }
-        Ok(())
+            if ranges.is_empty() { Ok(()) } else { file.read(ranges, is_stopped) }
+        });
+        try_all(reads).map(drop)
     }
 
     /// Gives `span` a place, and decides whether it is read by direct I/O.
@@ -106,8 +110,9 @@ impl Scratch {
             (self.copied.last().map_or(0, |last| last.place.end), span.clone());
         if let Some(disk) = file.disk() {
             if policy.is_direct(disk, &range) {
-                let (range, start) = (range.start / PAGE * PAGE..range.end, used.next_multiple_of(PAGE));
-                let place = start..start + range.len().next_multiple_of(PAGE);
+                let (range, start) =
+                    (range.start - range.start % PAGE as u64..range.end, used.next_multiple_of(PAGE));
+                let place = start..start + capped(range.size()).next_multiple_of(PAGE);
                 return self.copied.push(Copied { span: Span { file_id, range }, place, is_direct: true });
             }
             if policy.is_cold {
@@ -116,8 +121,12 @@ impl Scratch {
             }
         }
         // Elements are as well aligned here as in the file.
-        let start = used.next_multiple_of(ALIGNMENT) + range.start % ALIGNMENT;
-        self.copied.push(Copied { place: start..start + range.len(), span: span.clone(), is_direct: false });
+        let start = used.next_multiple_of(ALIGNMENT) + capped(range.start % ALIGNMENT as u64);
+        self.copied.push(Copied {
+            place: start..start + capped(range.size()),
+            span: span.clone(),
+            is_direct: false,
+        });
     }
 
     pub(super) fn capacity(&self) -> usize {
@@ -129,7 +138,7 @@ impl Scratch {
         let piece = |Copied { span, place, .. }: &Copied| Piece {
             file_id: span.file_id,
             start: span.range.start,
-            bytes: &bytes[place.start..][..span.range.len()],
+            bytes: &bytes[place.start..][..capped(span.range.size())],
         };
         self.copied.iter().map(piece).collect()
     }

@@ -3,6 +3,7 @@
 //! `schedule` cuts tensors into jobs, as their `survey` advises, and in the `order` of their files. For each batch of
 //! jobs, a `worker` makes a `plan` of the bytes that they need, has them brought by `fetch`, adds them to the
 //! `sums`, and fills the jobs' windows. `load` gives the jobs places in memory, and `stream` a ring of buffers.
+//! `resumable` takes the same jobs one by one, for a caller that hands in their bytes.
 
 mod access;
 mod chunk;
@@ -13,6 +14,7 @@ mod options;
 mod order;
 mod pager;
 mod plan;
+mod resumable;
 mod ring;
 mod schedule;
 mod shared;
@@ -33,4 +35,5 @@ pub use self::chunk::Chunk;
 pub use self::expansion::check_expansion;
 pub use self::load::load;
 pub use self::options::ReadOptions;
+pub(crate) use self::resumable::Resumable;
 pub(crate) use self::work::Work;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::Result;
+use crate::offsets::FileRange;
 use crate::source::{PAGE, Region, Storage};
 use crate::view::View;
 
@@ -13,7 +14,7 @@ use crate::view::View;
 #[derive(Clone)]
 pub(super) struct Span {
     pub(super) file_id: usize,
-    pub(super) range: Range<usize>,
+    pub(super) range: Range<u64>,
 }
 
 #[derive(Default)]
@@ -31,7 +32,7 @@ impl Plan {
         Ok(plan)
     }
 
-    pub(super) fn add(&mut self, storage: &Arc<Storage>, range: Range<usize>) {
+    pub(super) fn add(&mut self, storage: &Arc<Storage>, range: Range<u64>) {
         let (frame, file_id) = (storage.frame(), storage.frame().file_id());
         if frame.in_memory().is_some() {
             return;
@@ -41,7 +42,7 @@ impl Plan {
         }
         let gap = join_gap(frame);
         storage.needs(range, |range| {
-            let range = frame.start() + range.start..frame.start() + range.end;
+            let range = range.shifted(frame.start());
             // Joined at once where possible, since there can be millions of runs, mostly in order.
             match self.spans.last_mut() {
                 _ if range.is_empty() => {}
@@ -94,14 +95,14 @@ impl Plan {
     }
 
     /// The work of fetching it from the system's cache, in bytes.
-    pub(super) fn cost(&self) -> usize {
+    pub(super) fn cost(&self) -> u64 {
         /// A system call takes about as long as copying this much.
-        const CALL: usize = 2 << 10;
-        self.bytes().saturating_add(self.spans.len().saturating_mul(CALL))
+        const CALL: u64 = 2 << 10;
+        self.bytes().saturating_add((self.spans.len() as u64).saturating_mul(CALL))
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.spans.iter().map(|span| span.range.len()).sum()
+    pub(super) fn bytes(&self) -> u64 {
+        self.spans.iter().map(|span| span.range.size()).sum()
     }
 }
 
@@ -110,6 +111,6 @@ fn file(files: &[Region], file_id: usize) -> &Region {
 }
 
 /// In a local file, a gap is read along if it cannot hold a whole page.
-fn join_gap(file: &Region) -> usize {
-    file.source().map_or(PAGE - 1, |source| source.join_gap().min(64 << 20))
+fn join_gap(file: &Region) -> u64 {
+    file.source().map_or(PAGE - 1, |source| source.join_gap().min(64 << 20)) as u64
 }

@@ -10,6 +10,7 @@ use super::shared::SharedInputs;
 use super::survey::{Scattered, Sizes, Survey, scaled};
 use super::tiles::Tiling;
 use super::work::Work;
+use crate::offsets::capped;
 use crate::view::window::{self, Window};
 use crate::{Result, Tensor, threads};
 
@@ -26,7 +27,7 @@ pub(super) struct Job<'t> {
     pub(super) index: usize,
     pub(super) window: Window,
     /// In bytes of the output.
-    pub(super) offset: usize,
+    pub(super) offset: u64,
     pub(super) len: usize,
     /// About how many bytes it needs from files.
     pub(super) fetched: usize,
@@ -88,10 +89,10 @@ impl<'t> Schedule<'t> {
         buffer: Option<usize>,
         keeps_order: bool,
     ) -> Result<Self> {
-        let (total, waits) = (usize::try_from(work.total()).unwrap_or(usize::MAX), access.waits());
+        let (total, waits) = (capped(work.total()), access.waits());
         // Quantizing a weight takes about as long as copying 8 bytes, or much longer.
         let meters = tensors.iter().filter_map(|tensor| tensor.view().meter());
-        let quantizing = meters.fold(0usize, |all, meter| all.saturating_add(meter.weight_count as usize));
+        let quantizing = meters.fold(0usize, |all, meter| all.saturating_add(capped(meter.weight_count)));
         let mut batch = buffer.unwrap_or(if quantizing > 0 { CACHED_BATCH } else { BATCH });
         let mut threads = total.max(quantizing.saturating_mul(8)) / BATCH;
         if waits {
@@ -129,18 +130,20 @@ impl<'t> Schedule<'t> {
     pub(super) fn jobs(&self) -> impl Iterator<Item = Job<'t>> + Send + use<'t, '_> {
         self.order.surveys().flat_map(|(index, survey)| {
             let (tensor, mut end) = (self.tensors[index], 0);
-            let (whole, width, total) = (tensor.view().whole(), tensor.dtype().size(), tensor.byte_len());
+            let (whole, width, total) = (tensor.view().whole(), tensor.dtype().size(), tensor.byte_len_u64());
             // Most tensors of a file with very many are one job, and should not pay for cutting.
-            let (only, blocks) = if total / width <= survey.block_len && survey.scattered.is_none() {
+            let (only, blocks) = if tensor.len() <= survey.block_len && survey.scattered.is_none() {
                 (Some((whole, Fetch::WithBatch)), None)
             } else {
                 (None, Some(Box::new(blocks(&whole, &survey))))
             };
             only.into_iter().chain(blocks.into_iter().flatten()).map(move |(window, fetch)| {
                 let len = window::count(&window) * width;
-                let fetched = if len == total { survey.fetched } else { scaled(survey.fetched, len, total) };
-                end += len;
-                Job { tensor, index, window, offset: end - len, len, fetched, fetch, resumes: survey.resumes }
+                let (offset, size) = (end, len as u64);
+                let fetched =
+                    capped(if size == total { survey.fetched } else { scaled(survey.fetched, size, total) });
+                end += size;
+                Job { tensor, index, window, offset, len, fetched, fetch, resumes: survey.resumes }
             })
         })
     }

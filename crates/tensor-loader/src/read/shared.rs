@@ -34,6 +34,10 @@ impl SharedInputs {
         Self { window, scratch: Cached::default() }
     }
 
+    pub(super) fn window(&self) -> &Window {
+        &self.window
+    }
+
     pub(super) fn get(
         &self,
         view: &View,

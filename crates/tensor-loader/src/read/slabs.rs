@@ -32,6 +32,9 @@ fn ranges_by_slab(places: &[Place]) -> impl Iterator<Item = impl Iterator<Item =
 
 impl Slabs {
     pub(super) fn allocate(tensors: &[&Tensor]) -> Result<Self> {
+        for tensor in tensors {
+            tensor.view().require_addressable().map_err(|error| tensor.here(error))?;
+        }
         let mut lens = Vec::new();
         let place = |tensor: &&Tensor| {
             let start = aligned_start(
@@ -122,8 +125,9 @@ impl Filled {
     fn array(&self, tensor: &Tensor, number: Option<u32>) -> Result<Array> {
         let Some(part) = number else { return Ok(tensor.view().clone().into()) };
         let Place { slab, bytes } = &self.places[part as usize];
-        let view =
-            tensor.view().copied_to(Stored { part, ..Stored::new(self.slabs[*slab].clone(), bytes.start) });
+        let view = tensor
+            .view()
+            .copied_to(Stored { part, ..Stored::new(self.slabs[*slab].clone(), bytes.start as u64) });
         let own = |scale: &View| {
             let bytes = self.scales.borrow_mut().next().map(|bytes| Region::held(tensor.context(), bytes));
             Ok(bytes

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use crate::Result;
+use crate::offsets::{FileRange, capped};
 use crate::source::{Fetched, PAGE, Storage, Sum};
 use crate::threads::lock;
 use crate::view::View;
@@ -20,17 +21,17 @@ pub(super) struct Sums(Mutex<HashMap<u64, Pieces>>);
 struct Pieces {
     storage: Arc<Storage>,
     /// How many of its bytes the call will read. Those that two tensors share count twice.
-    expected: usize,
+    expected: u64,
     /// Whether it is a whole file within an archive, whose headers no tensor covers.
     is_file: bool,
     /// The end and the sum of each piece so far, by its start. Pieces that meet are joined; they may overlap.
-    sums: BTreeMap<usize, (usize, Sum)>,
+    sums: BTreeMap<u64, (u64, Sum)>,
 }
 
 impl Sums {
     /// Announces that `len` more bytes of `storage` will be read. All are announced before any is read, but for
     /// a storage that comes in one piece, which needs no announcing.
-    pub(super) fn expect(&self, storage: &Arc<Storage>, len: usize) {
+    pub(super) fn expect(&self, storage: &Arc<Storage>, len: u64) {
         let Some((checked, _)) = storage.checked_by() else { return };
         let is_file = checked.id() != storage.id();
         let new = || Pieces { storage: checked.clone(), expected: 0, is_file, sums: BTreeMap::new() };
@@ -40,7 +41,7 @@ impl Sums {
     }
 
     /// Whether the sum of `range` is needed.
-    pub(super) fn wants(&self, storage: &Arc<Storage>, range: &Range<usize>) -> bool {
+    pub(super) fn wants(&self, storage: &Arc<Storage>, range: &Range<u64>) -> bool {
         let is_read_whole = |pieces: &Pieces| pieces.counts_as_whole(pieces.expected);
         in_checked(storage, range).is_some_and(|(storage, range)| {
             storage.is_whole(&range) || lock(&self.0).get(&storage.id()).is_some_and(is_read_whole)
@@ -51,7 +52,7 @@ impl Sums {
     pub(super) fn add(
         &self,
         storage: &Arc<Storage>,
-        range: Range<usize>,
+        range: Range<u64>,
         sum: Sum,
         fetched: &Fetched<'_>,
     ) -> Result<()> {
@@ -82,10 +83,11 @@ impl Sums {
         outcome
     }
 
-    /// Checks the storages whose pieces overlap, or leave only padding out.
+    /// Checks the storages whose pieces overlap, or leave only padding out. After a failure it can be called again.
     pub(super) fn finish(&self) -> Result<()> {
-        let mut all: Vec<_> = lock(&self.0).drain().collect();
-        all.sort_unstable_by_key(|(id, _)| *id);
+        let known = lock(&self.0);
+        let mut all = Vec::from_iter(&*known);
+        all.sort_unstable_by_key(|(id, _)| **id);
         all.iter()
             .filter(|(_, pieces)| pieces.storage.awaits_crc() && pieces.counts_as_whole(pieces.covered()))
             .try_for_each(|(_, pieces)| pieces.check())
@@ -93,24 +95,21 @@ impl Sums {
 }
 
 /// The storage whose CRC covers `range` of `storage`, and that range within it.
-fn in_checked<'s>(
-    storage: &'s Arc<Storage>,
-    range: &Range<usize>,
-) -> Option<(&'s Arc<Storage>, Range<usize>)> {
+fn in_checked<'s>(storage: &'s Arc<Storage>, range: &Range<u64>) -> Option<(&'s Arc<Storage>, Range<u64>)> {
     let (checked, start) = storage.checked_by().filter(|_| !range.is_empty())?;
-    Some((checked, start + range.start..start + range.end))
+    Some((checked, range.shifted(start)))
 }
 
 impl Pieces {
     /// Whether so many bytes leave out no more than a header and some padding, such as a flat buffer ends with.
-    fn counts_as_whole(&self, bytes: usize) -> bool {
+    fn counts_as_whole(&self, bytes: u64) -> bool {
         let len = self.storage.len() - self.storage.preamble();
-        let slack = if self.is_file { (len / 16).max(PAGE) } else { (len / 64).min(PAGE - 1) };
+        let slack = if self.is_file { (len / 16).max(PAGE as u64) } else { (len / 64).min(PAGE as u64 - 1) };
         bytes > 0 && len.saturating_sub(bytes) <= slack
     }
 
     /// Gives the start and the sum of the joined piece, once that is the whole storage.
-    fn add(&mut self, Range { mut start, mut end }: Range<usize>, mut sum: Sum) -> Option<(usize, Sum)> {
+    fn add(&mut self, Range { mut start, mut end }: Range<u64>, mut sum: Sum) -> Option<(u64, Sum)> {
         if let Some((&earlier, (earlier_end, earlier_sum))) = self.sums.range(..=start).next_back() {
             if *earlier_end >= end {
                 return None;
@@ -130,7 +129,7 @@ impl Pieces {
     }
 
     /// How many bytes lie in at least one piece.
-    fn covered(&self) -> usize {
+    fn covered(&self) -> u64 {
         let mut reach = 0;
         let new_bytes = self.sums.iter().map(|(&start, &(end, _))| {
             let from = start.max(reach);
@@ -151,10 +150,10 @@ impl Pieces {
                 }
                 next => {
                     let end = next.map_or(self.storage.len(), |(&start, _)| start);
-                    gap.resize((end - at).min(4 << 20), 0);
+                    gap.resize(capped(end - at).min(4 << 20), 0);
                     Fetched::default().copy(&self.storage, at, &mut gap)?;
                     sum.update(&gap);
-                    at += gap.len();
+                    at += gap.len() as u64;
                 }
             }
         }

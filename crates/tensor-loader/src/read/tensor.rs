@@ -7,6 +7,7 @@ use super::options::ReadOptions;
 use super::pager::Pager;
 use super::schedule::BATCH;
 use crate::error::error;
+use crate::offsets::FileRange;
 use crate::source::Fetched;
 use crate::source::memory::{HugePages, zeroed_vec};
 use crate::{DType, Element, Error, Limit, Result, Tensor};
@@ -88,9 +89,7 @@ impl Tensor {
             let (frame, Some(disk)) = (storage.frame(), storage.frame().disk()) else { return };
             match Fetched::default().start(storage) {
                 Ok(_) if storage.is_packed() => disk.prefetch(frame.start()..frame.start() + frame.len()),
-                Ok(start) => {
-                    disk.prefetch(frame.start() + start + range.start..frame.start() + start + range.end)
-                }
+                Ok(start) => disk.prefetch(range.shifted(frame.start() + start)),
                 Err(error) => checked = Err(error),
             }
         });
@@ -111,7 +110,7 @@ impl Tensor {
         Err(self.here(error!(
             InvalidArgument,
             "it has {} bytes, and the buffer {buffer_len}",
-            self.byte_len()
+            self.byte_len_u64()
         )))
     }
 
@@ -128,7 +127,8 @@ impl Tensor {
     fn collect<T: Element>(&self) -> Result<Vec<T>> {
         let allocate = || {
             self.view().require_data()?;
-            self.context().check(Limit::Expansion, self.byte_len() as u64)?;
+            self.context().check(Limit::Expansion, self.byte_len_u64())?;
+            self.view().require_addressable()?;
             zeroed_vec(self.byte_len() / size_of::<T>())
         };
         let mut values = allocate().map_err(|error| self.here(error))?;

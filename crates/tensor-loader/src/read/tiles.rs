@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::plan::Plan;
 use crate::Result;
+use crate::offsets::capped;
 use crate::view::View;
 use crate::view::window::{self, Window};
 
@@ -24,7 +25,7 @@ impl Tiling {
     /// The smallest tiles that together take at most twice the work of fetching `window` at once.
     pub(super) fn choose(view: &View, window: &[Range<usize>]) -> Result<Option<Self>> {
         let whole = Plan::of(view, window)?;
-        let bytes = whole.bytes().max(window::count(window) * view.dtype().size());
+        let bytes = capped(whole.bytes()).max(window::count(window) * view.dtype().size());
         for tile_bytes in [TILE, 4 * TILE, 16 * TILE] {
             let mut best = None;
             for (axis, range) in window.iter().enumerate() {
@@ -36,7 +37,7 @@ impl Tiling {
                 };
                 let (tiling, count) = (Self { axis, len }, range.len().div_ceil(len));
                 let first = tiling.tiles(window).next().unwrap_or_default();
-                let cost = Plan::of(view, &first)?.cost().saturating_mul(count);
+                let cost = Plan::of(view, &first)?.cost().saturating_mul(count as u64);
                 if cost / 2 <= whole.cost() && best.is_none_or(|(least, _)| cost < least) {
                     best = Some((cost, tiling));
                 }

@@ -12,7 +12,7 @@ use super::sums::Sums;
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::options::Observer;
-use crate::source::{Cursors, Decoding};
+use crate::source::{Cursors, Decoding, Fetched, Piece};
 use crate::{Error, Progress, Result, Tensor, threads};
 
 /// Bytes between two reports of progress.
@@ -67,7 +67,7 @@ impl Work {
         for tensor in tensors {
             tensor.view().require_data().map_err(|error| tensor.here(error))?;
         }
-        let total = tensors.iter().fold(0u64, |total, tensor| total.saturating_add(tensor.byte_len() as u64));
+        let total = tensors.iter().fold(0u64, |total, tensor| total.saturating_add(tensor.byte_len_u64()));
         Ok(Self::new(options, tensors.iter().map(|tensor| tensor.context()), total))
     }
 
@@ -140,9 +140,20 @@ impl Work {
         if let Some(outcome) = self.end.get() {
             return outcome.clone();
         }
-        self.cursors.finish()?;
-        self.decoding.finish()?;
+        self.finish_passes()?;
         self.sums.finish()
+    }
+
+    /// Inflates to their ends the storages and chunks that were read only in part.
+    pub(super) fn finish_passes(&self) -> Result<()> {
+        self.cursors.finish()?;
+        self.decoding.finish()
+    }
+
+    /// The `pieces` of a plan, for filling its windows.
+    pub(super) fn fetched<'f>(&'f self, pieces: &'f [Piece<'f>], is_in_order: bool) -> Fetched<'f> {
+        let cursors = is_in_order.then_some(&self.cursors);
+        Fetched { pieces, is_planned: true, borrows_maps: false, cursors, decoding: Some(&self.decoding) }
     }
 }
 

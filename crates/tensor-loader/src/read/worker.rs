@@ -61,14 +61,7 @@ impl<'w> Worker<'w> {
     }
 
     fn fetched<'f>(&'f self, pieces: &'f [Piece<'f>]) -> Fetched<'f> {
-        let cursors = self.schedule.is_in_order.then_some(&self.work.cursors);
-        Fetched {
-            pieces,
-            is_planned: true,
-            borrows_maps: false,
-            cursors,
-            decoding: Some(&self.work.decoding),
-        }
+        self.work.fetched(pieces, self.schedule.is_in_order)
     }
 
     /// Fetches for all of `group` at once, fills its jobs, and leaves it empty.
@@ -150,7 +143,7 @@ impl<'w> Worker<'w> {
     }
 
     /// The job's bytes, if they are one long run of a file, and where in its frame their storage's data starts.
-    fn straight_run<'t>(&self, job: &Job<'t>, is_alone: bool) -> Result<Option<(Run<'t>, usize)>> {
+    fn straight_run<'t>(&self, job: &Job<'t>, is_alone: bool) -> Result<Option<(Run<'t>, u64)>> {
         if job.len < SHORTEST_STRAIGHT {
             return Ok(None);
         }

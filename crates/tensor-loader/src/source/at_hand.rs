@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::region::Region;
+use crate::offsets::{FileRange, capped};
 
 /// Consecutive bytes of a file that are at hand.
 #[derive(Clone, Copy)]
 pub(crate) struct Piece<'f> {
     pub(crate) file_id: usize,
-    pub(crate) start: usize,
+    pub(crate) start: u64,
     pub(crate) bytes: &'f [u8],
 }
 
@@ -23,19 +24,19 @@ pub(super) struct AtHand<'f> {
 
 impl<'f> AtHand<'f> {
     #[inline]
-    pub(super) fn piece(&self, region: &Region, range: Range<usize>) -> Option<&'f [u8]> {
+    pub(super) fn piece(&self, region: &Region, range: Range<u64>) -> Option<&'f [u8]> {
         let (file_id, start) = (region.file_id(), region.start() + range.start);
         let before = self.pieces.partition_point(|piece| (piece.file_id, piece.start) <= (file_id, start));
         let piece = self.pieces[..before].last().filter(|piece| piece.file_id == file_id)?;
-        piece.bytes.get(start - piece.start..)?.get(..range.len())
+        piece.bytes.get(capped(start - piece.start)..)?.get(..capped(range.size()))
     }
 
     #[inline]
-    pub(super) fn find<'s>(&self, region: &'s Region, range: Range<usize>) -> Option<&'s [u8]>
+    pub(super) fn find<'s>(&self, region: &'s Region, range: Range<u64>) -> Option<&'s [u8]>
     where
         'f: 's,
     {
         let whole = if self.borrows_maps { region.in_memory_or_map() } else { region.in_memory() };
-        whole.map_or_else(|| self.piece(region, range.clone()), |whole| whole.get(range.clone()))
+        whole.map_or_else(|| self.piece(region, range.clone()), |whole| whole.get(range.indices()))
     }
 }

@@ -18,18 +18,18 @@ impl Region {
 
     /// Its first `len` bytes or all that it has, and as many more as cost nothing.
     pub(crate) fn head(&self, len: usize) -> Result<Bytes> {
-        self.bring(0..len.min(self.len())).map(Bytes)
+        self.bring(0..self.len().min(len as u64)).map(Bytes)
     }
 
     /// Its last `len` bytes or all that it has, and as many more as cost nothing.
     pub(crate) fn tail(&self, len: usize) -> Result<Bytes> {
-        self.bring(self.len().saturating_sub(len)..self.len()).map(Bytes)
+        self.bring(self.len().saturating_sub(len as u64)..self.len()).map(Bytes)
     }
 
     /// A head that `is_enough`, or else everything. This is for a header that does not state its length.
     pub(crate) fn head_until(&self, mut is_enough: impl FnMut(&[u8]) -> bool) -> Result<Bytes> {
         let mut head = self.head(1)?;
-        while head.len() < self.len() && !is_enough(&head) {
+        while head.region().len() < self.len() && !is_enough(&head) {
             head = self.head(head.len().saturating_mul(4))?;
         }
         Ok(head)
@@ -61,13 +61,15 @@ impl Bytes {
     }
 
     pub(crate) fn after(&self, offset: usize) -> Result<Self> {
-        self.0.after(offset).map(Self)
+        self.0.after(offset as u64).map(Self)
     }
 
     /// Shares `part` if it was borrowed from these bytes, and copies it if it was decoded from them.
     pub(crate) fn share(&self, part: &[u8]) -> Self {
         let offset = part.as_ptr().addr().wrapping_sub(self.as_ptr().addr());
-        self.0.claim(offset, part.len()).map_or_else(|_| Self::held(self.context(), part.to_vec()), Self)
+        self.0
+            .claim(offset as u64, part.len() as u64)
+            .map_or_else(|_| Self::held(self.context(), part.to_vec()), Self)
     }
 }
 

@@ -15,8 +15,8 @@ const MAX_CURSORS: usize = 8;
 pub(super) struct Cursor<'p> {
     storage: Arc<Storage>,
     stream: Unpacked<'p>,
-    position: usize,
-    delivered: usize,
+    position: u64,
+    delivered: u64,
 }
 
 impl<'p> Cursor<'p> {
@@ -25,10 +25,10 @@ impl<'p> Cursor<'p> {
         Self { storage: storage.clone(), stream, position: 0, delivered: 0 }
     }
 
-    pub(super) fn read(&mut self, offset: usize, out: &mut [u8]) -> Result<()> {
-        let mut skipped = self.stream.by_ref().take((offset - self.position) as u64);
+    pub(super) fn read(&mut self, offset: u64, out: &mut [u8]) -> Result<()> {
+        let mut skipped = self.stream.by_ref().take(offset - self.position);
         let read = io::copy(&mut skipped, &mut io::sink()).and_then(|_| self.stream.read_exact(out));
-        (self.position, self.delivered) = (offset + out.len(), self.delivered + out.len());
+        (self.position, self.delivered) = (offset + out.len() as u64, self.delivered + out.len() as u64);
         read.map_err(|cause| self.storage.here(Error::of_stream(cause)))
     }
 
@@ -47,18 +47,18 @@ pub(crate) struct Cursors(Mutex<Vec<Cursor<'static>>>);
 
 impl Cursors {
     /// Whether a pass can go on to `offset`, or a new one may begin.
-    pub(super) fn can_reach(&self, storage: &Storage, offset: usize) -> bool {
+    pub(super) fn can_reach(&self, storage: &Storage, offset: u64) -> bool {
         storage.has_passes_left() || lock(&self.0).iter().any(|cursor| Self::leads(cursor, storage, offset))
     }
 
-    fn leads(cursor: &Cursor<'_>, storage: &Storage, offset: usize) -> bool {
+    fn leads(cursor: &Cursor<'_>, storage: &Storage, offset: u64) -> bool {
         cursor.storage.id() == storage.id() && cursor.position <= offset
     }
 
     pub(super) fn read(
         &self,
         storage: &Arc<Storage>,
-        offset: usize,
+        offset: u64,
         out: &mut [u8],
         at_hand: AtHand<'_>,
     ) -> Result<()> {

@@ -10,6 +10,7 @@ use super::at_hand::AtHand;
 use super::{Storage, Unpacked};
 use crate::context::Context;
 use crate::error::bail;
+use crate::offsets::capped;
 use crate::threads::lock;
 use crate::{Error, Result};
 
@@ -50,7 +51,8 @@ impl Pass {
 
     /// Decodes the rest, since a checksum can be compared only at the end.
     pub(crate) fn finish(mut self) -> Result<()> {
-        let (len, rest) = (self.storage.len(), self.storage.len() - self.position);
+        let len = capped(self.storage.len());
+        let rest = len - self.position;
         if self.skip(rest + 1).map_err(|cause| self.storage.here(Error::of_stream(cause)))? != rest as u64 {
             bail!(Malformed, "a chunk does not decode to the {len} bytes that its shape needs");
         }

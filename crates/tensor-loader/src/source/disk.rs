@@ -12,15 +12,16 @@ use super::map::Map;
 use super::version::Version;
 use crate::context::FileId;
 use crate::error::bail;
+use crate::offsets::{FileRange, capped};
 use crate::{Error, Result};
 
 pub(crate) struct DiskFile {
     /// Absolute, so that it can be opened again after the working directory has changed.
     path: PathBuf,
-    len: usize,
+    len: u64,
     version: Version,
     descriptor: Descriptor,
-    /// `None` on the network and FUSE file systems that cannot map.
+    /// `None` if the system cannot map the file.
     map: Option<Map>,
 }
 
@@ -34,15 +35,11 @@ impl DiskFile {
         }
         let file = File::open(path)?;
         let found = file.metadata()?;
-        let Ok(len) = isize::try_from(found.len()).map(isize::unsigned_abs) else {
-            bail!(Unsupported, "its {} bytes are too many for this platform", found.len());
-        };
-        let version = Version::new(path, &found);
+        let (len, version) = (found.len(), Version::new(path, &found));
         version.let_clock_tick();
-        let map = match is_mapped.then(|| Map::new(&file, len)).transpose() {
+        let map = match is_mapped.then(|| Map::new(&file, capped(len))).transpose() {
             Ok(map) => map,
-            #[cfg(unix)]
-            Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::NODEV.raw_os_error()) => None,
+            Err(cause) if is_unmappable(&cause) => None,
             Err(cause) => return Err(Error::io(cause).at("cannot map the file")),
         };
         Ok(Self { path: std::path::absolute(path)?, len, version, descriptor: Descriptor::new(file), map })
@@ -52,7 +49,7 @@ impl DiskFile {
         self.version.id()
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> u64 {
         self.len
     }
 
@@ -79,12 +76,11 @@ impl DiskFile {
     /// Fills each buffer from its offset on, and shows it to `inspect` while it is in the processor's cache.
     pub(super) fn read<'o>(
         &self,
-        mut ranges: impl Iterator<Item = (usize, &'o mut [u8])>,
+        mut ranges: impl Iterator<Item = (u64, &'o mut [u8])>,
         mut inspect: impl FnMut(&[u8]),
     ) -> io::Result<()> {
         let file = self.file()?;
-        let read =
-            ranges.try_for_each(|(offset, out)| read_at(&file, offset as u64, out).map(|()| inspect(out)));
+        let read = ranges.try_for_each(|(offset, out)| read_at(&file, offset, out).map(|()| inspect(out)));
         // A write stamps the file before it alters a byte, so one check afterwards covers all that was read.
         self.version.check(&file.metadata()?).and(read)
     }
@@ -101,11 +97,11 @@ impl DiskFile {
     /// Reads past the system's cache, and says whether that worked. The offset, the buffer's address and its
     /// length are multiples of [`PAGE`](super::PAGE); only the file's own bytes are written.
     #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-    pub(crate) fn read_direct(&self, offset: usize, out: &mut [u8]) -> bool {
+    pub(crate) fn read_direct(&self, offset: u64, out: &mut [u8]) -> bool {
         #[cfg(target_os = "linux")]
         if let Ok(file) = self.reopen(rustix::fs::OFlags::DIRECT) {
-            let wanted = out.len().min(self.len - offset);
-            return rustix::io::pread(&file, out, offset as u64).is_ok_and(|len| len >= wanted)
+            let wanted = out.len().min(capped(self.len - offset));
+            return rustix::io::pread(&file, out, offset).is_ok_and(|len| len >= wanted)
                 && file.metadata().is_ok_and(|found| self.version.check(&found).is_ok());
         }
         false
@@ -113,14 +109,14 @@ impl DiskFile {
 
     /// Whether no page of `range` is in the system's cache. Where that cannot be asked, the answer is no.
     #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-    pub(crate) fn is_cold(&self, range: Range<usize>) -> bool {
+    pub(crate) fn is_cold(&self, range: Range<u64>) -> bool {
         #[cfg(target_os = "linux")]
         if let Some(map) = self.map().filter(|_| !range.is_empty()) {
             // One page settles it for a cached file, and is cheaper to ask about than all. To a process that
             // neither owns the file nor may write to it, Linux reports every page as cached.
-            let middle = range.start + range.len() / 2;
-            return if map.is_uncached(middle..middle + 1) {
-                map.is_uncached(range)
+            let middle = range.start + range.size() / 2;
+            return if map.is_uncached((middle..middle + 1).indices()) {
+                map.is_uncached(range.indices())
             } else {
                 self.would_wait(middle)
             };
@@ -130,10 +126,9 @@ impl DiskFile {
 
     /// Whether reading this byte would wait for the disk. Asking may start to bring a few pages.
     #[cfg(target_os = "linux")]
-    fn would_wait(&self, offset: usize) -> bool {
+    fn would_wait(&self, offset: u64) -> bool {
         use rustix::io::{Errno, ReadWriteFlags, preadv2};
-        let read =
-            |file| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset as u64, ReadWriteFlags::NOWAIT);
+        let read = |file| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT);
         self.file().is_ok_and(|file| read(file) == Err(Errno::AGAIN))
     }
 
@@ -148,9 +143,18 @@ impl DiskFile {
     }
 
     /// Starts reading `range` from the disk into the system's cache.
-    pub(crate) fn prefetch(&self, range: Range<usize>) {
-        self.map.iter().for_each(|map| map.prefetch(range.clone()));
+    pub(crate) fn prefetch(&self, range: Range<u64>) {
+        self.map.iter().for_each(|map| map.prefetch(range.indices()));
     }
+}
+
+/// Some network and FUSE file systems cannot map, nor can WASI, and 32 bits of addresses are soon used up.
+fn is_unmappable(cause: &io::Error) -> bool {
+    #[cfg(unix)]
+    if cause.raw_os_error() == Some(rustix::io::Errno::NODEV.raw_os_error()) {
+        return true;
+    }
+    cause.kind() == io::ErrorKind::Unsupported || usize::BITS < 64
 }
 
 #[cfg(unix)]

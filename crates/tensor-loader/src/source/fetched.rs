@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Sum;
-
 use super::at_hand::{AtHand, Piece};
 use super::cursors::Cursor;
 use super::memory::zeroed_vec;
-use super::{Cursors, Decoding, Storage};
+use super::{Cursors, Decoding, Storage, Sum};
 use crate::Result;
+use crate::offsets::{FileRange, bytes_at, capped};
 
 /// What is not among its pieces is taken from memory, or else read on demand.
 #[derive(Clone, Copy, Default)]
@@ -36,38 +35,42 @@ impl<'f> Fetched<'f> {
 
     /// Where in its frame the storage's data starts.
     #[inline]
-    pub(crate) fn start(&self, storage: &Storage) -> Result<usize> {
+    pub(crate) fn start(&self, storage: &Storage) -> Result<u64> {
         storage.start(self.at_hand())
     }
 
     /// A range of the storage's data, if it can be had without a copy.
     #[inline]
-    pub(crate) fn get<'s>(&self, storage: &'s Storage, range: Range<usize>) -> Result<Option<&'s [u8]>>
+    pub(crate) fn get<'s>(&self, storage: &'s Storage, range: Range<u64>) -> Result<Option<&'s [u8]>>
     where
         'f: 's,
     {
         if let Some(kept) = storage.kept() {
-            return Ok(Some(&kept[range]));
+            return Ok(Some(&kept[range.indices()]));
         }
         if !storage.is_packed() {
             if self.borrows_maps {
-                storage.frame().prepare_loan(range.len())?;
+                storage.frame().prepare_loan(range.size())?;
             }
             let at_hand = AtHand { borrows_maps: self.borrows_maps, ..self.at_hand() };
             let start = storage.start(at_hand)?;
-            return Ok(at_hand.find(storage.frame(), start + range.start..start + range.end));
+            return Ok(at_hand.find(storage.frame(), range.shifted(start)));
         }
         let is_inflated_on_the_fly = match self.cursors {
             Some(cursors) => cursors.can_reach(storage, range.start),
-            None => storage.streams(range.len()),
+            None => storage.streams(range.size()),
         };
-        if is_inflated_on_the_fly { Ok(None) } else { Ok(Some(&storage.keep(self.at_hand())?[range])) }
+        if is_inflated_on_the_fly {
+            Ok(None)
+        } else {
+            Ok(Some(&storage.keep(self.at_hand())?[range.indices()]))
+        }
     }
 
     /// Fills `out` from `offset` of the storage's data on.
-    pub(crate) fn copy(&self, storage: &Arc<Storage>, offset: usize, out: &mut [u8]) -> Result<()> {
+    pub(crate) fn copy(&self, storage: &Arc<Storage>, offset: u64, out: &mut [u8]) -> Result<()> {
         self.copy_unchecked(storage, offset, out)?;
-        if self.is_planned || !storage.awaits_crc() || !storage.is_whole(&(offset..offset + out.len())) {
+        if self.is_planned || !storage.awaits_crc() || !storage.is_whole(&bytes_at(offset, out.len())) {
             return Ok(());
         }
         let mut sum = storage.new_sum();
@@ -76,7 +79,7 @@ impl<'f> Fetched<'f> {
     }
 
     /// Checks the storage's CRC, given the `sum` of its data from `start` on. What lies before is read.
-    pub(crate) fn check_crc(&self, storage: &Arc<Storage>, start: usize, sum: Sum) -> Result<()> {
+    pub(crate) fn check_crc(&self, storage: &Arc<Storage>, start: u64, sum: Sum) -> Result<()> {
         if start == 0 {
             return storage.check_crc(sum.finalize());
         }
@@ -86,8 +89,8 @@ impl<'f> Fetched<'f> {
         storage.check_crc(whole.finalize())
     }
 
-    fn copy_unchecked(&self, storage: &Arc<Storage>, offset: usize, out: &mut [u8]) -> Result<()> {
-        if let Some(bytes) = self.get(storage, offset..offset + out.len())? {
+    fn copy_unchecked(&self, storage: &Arc<Storage>, offset: u64, out: &mut [u8]) -> Result<()> {
+        if let Some(bytes) = self.get(storage, bytes_at(offset, out.len()))? {
             out.copy_from_slice(bytes);
             return Ok(());
         }
@@ -96,7 +99,7 @@ impl<'f> Fetched<'f> {
             debug_assert!(!is_unnamed, "a recipe reads bytes that its `inputs` did not name");
             return storage.frame().read(vec![(self.start(storage)? + offset, out)], &|| false);
         }
-        match self.cursors.filter(|_| out.len() < storage.len()) {
+        match self.cursors.filter(|_| (out.len() as u64) < storage.len()) {
             Some(cursors) => cursors.read(storage, offset, out, self.at_hand()),
             None => {
                 let mut cursor = Cursor::new(storage, storage.stream(self.at_hand())?);
@@ -106,14 +109,14 @@ impl<'f> Fetched<'f> {
     }
 
     /// A range of the storage's data, borrowed if it can be.
-    pub(crate) fn bytes<'s>(&self, storage: &'s Arc<Storage>, range: Range<usize>) -> Result<Cow<'s, [u8]>>
+    pub(crate) fn bytes<'s>(&self, storage: &'s Arc<Storage>, range: Range<u64>) -> Result<Cow<'s, [u8]>>
     where
         'f: 's,
     {
         if let Some(bytes) = self.get(storage, range.clone())? {
             return Ok(Cow::Borrowed(bytes));
         }
-        let mut bytes = zeroed_vec(range.len())?;
+        let mut bytes = zeroed_vec(capped(range.size()))?;
         self.copy(storage, range.start, &mut bytes).map(|()| Cow::Owned(bytes))
     }
 }

@@ -17,7 +17,7 @@ pub(crate) const HUGE_PAGE: usize = 2 << 20;
 pub(crate) const ALIGNMENT: usize = 64;
 
 #[cold]
-fn out_of_memory(bytes: usize) -> Error {
+pub(crate) fn out_of_memory(bytes: impl fmt::Display) -> Error {
     error!(OutOfMemory, "cannot allocate {bytes} bytes")
 }
 

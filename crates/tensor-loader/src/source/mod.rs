@@ -42,7 +42,7 @@ pub(crate) use inflate::inflate;
 pub(crate) use map::PAGE;
 pub(crate) use ranged::{IsStopped, REQUEST};
 pub(crate) use reader::parse_stream;
-pub(crate) use region::{Region, claimed};
+pub(crate) use region::Region;
 #[cfg(any(feature = "onnx", feature = "orbax", feature = "tensorflow"))]
 pub(crate) use skimmer::Skimmer;
 pub(crate) use storage::{Framing, Packed, Storage, Unpacked};

@@ -1,8 +1,10 @@
 //! A region as a stream.
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use super::{REQUEST, Region};
+use crate::offsets::{bytes_at, capped};
 use crate::{Error, Result};
 
 /// Holds a header or several, and little of the data that follows.
@@ -15,10 +17,10 @@ const LONGEST_FETCH: usize = 8 * REQUEST;
 /// Reads a region in steps that grow for as long as it is read in order.
 pub(crate) struct Reader {
     region: Region,
-    position: usize,
+    position: u64,
     buffer: Vec<u8>,
     /// Where in the region the buffer starts.
-    buffered_from: usize,
+    buffered_from: u64,
 }
 
 impl Region {
@@ -28,16 +30,20 @@ impl Region {
 }
 
 impl Reader {
+    fn buffered(&self) -> Range<u64> {
+        bytes_at(self.buffered_from, self.buffer.len())
+    }
+
     fn refill(&mut self) -> Result<()> {
-        let is_in_order = self.position == self.buffered_from + self.buffer.len();
+        let is_in_order = self.position == self.buffered().end;
         let is_far = self.region.source().is_some_and(|source| source.concurrency() > 1);
         let (growth, longest) = if is_far { (8, LONGEST_FETCH) } else { (2, LONGEST_STEP) };
         let step =
             if is_in_order { (growth * self.buffer.len()).clamp(FIRST_STEP, longest) } else { FIRST_STEP };
-        let part = self.region.part(self.position..self.position + step);
+        let part = self.region.part(bytes_at(self.position, step));
         // The buffer is taken out, so that after a failure it is empty rather than half filled.
         let mut buffer = std::mem::take(&mut self.buffer);
-        buffer.resize(part.len(), 0);
+        buffer.resize(capped(part.len()), 0);
         if step == FIRST_STEP && part.source().is_some() {
             buffer.copy_from_slice(&part.load()?);
         } else {
@@ -54,16 +60,16 @@ impl BufRead for Reader {
             return Ok(&[]);
         }
         if self.region.in_memory().is_some() {
-            return Ok(&self.region.in_memory().unwrap_or_default()[self.position..]);
+            return Ok(&self.region.in_memory().unwrap_or_default()[capped(self.position)..]);
         }
-        if !(self.buffered_from..self.buffered_from + self.buffer.len()).contains(&self.position) {
+        if !self.buffered().contains(&self.position) {
             self.refill().map_err(io::Error::other)?;
         }
-        Ok(&self.buffer[self.position - self.buffered_from..])
+        Ok(&self.buffer[capped(self.position - self.buffered_from)..])
     }
 
     fn consume(&mut self, len: usize) {
-        self.position += len;
+        self.position += len as u64;
     }
 }
 
@@ -79,11 +85,11 @@ impl Seek for Reader {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
-            SeekFrom::Current(offset) => (self.position as u64).checked_add_signed(offset),
-            SeekFrom::End(offset) => (self.region.len() as u64).checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+            SeekFrom::End(offset) => self.region.len().checked_add_signed(offset),
         };
-        self.position = position.and_then(|at| at.try_into().ok()).ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position as u64)
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
     }
 }
 

@@ -11,6 +11,7 @@ use super::ranged::{EDGE, IsStopped, LOOK_AHEAD, Ranged};
 use super::traits::Source;
 use crate::context::Context;
 use crate::error::error;
+use crate::offsets::{FileRange, capped};
 use crate::{Error, Result};
 
 /// So few bytes are still in the processor's cache once they have been copied.
@@ -20,7 +21,7 @@ const CACHED_STEP: usize = 256 << 10;
 #[derive(Clone)]
 pub(crate) struct Region {
     owner: Arc<Owner>,
-    range: Range<usize>,
+    range: Range<u64>,
     /// The `Arc<Storage>` of the archive's entry that it lies in, if that has a CRC. Storages are made of regions, so
     /// the type is not named here.
     entry: Option<Arc<dyn Any + Send + Sync>>,
@@ -30,7 +31,7 @@ struct Owner {
     contents: Contents,
     origin: Origin,
     /// Where the contents start in their file, if they are a fetched part of it.
-    base: usize,
+    base: u64,
     context: Arc<Context>,
 }
 
@@ -48,23 +49,18 @@ enum Contents {
     Ranged(Ranged),
 }
 
-/// A size that a file claims. One that the platform cannot count is refused by whatever is held against it.
-pub(crate) fn claimed(size: u64) -> usize {
-    size.try_into().unwrap_or(usize::MAX)
-}
-
 impl Contents {
-    fn len(&self) -> usize {
+    fn len(&self) -> u64 {
         match self {
             Self::Disk(file) => file.len(),
-            Self::Held(owner) => (**owner).as_ref().len(),
+            Self::Held(owner) => (**owner).as_ref().len() as u64,
             Self::Ranged(ranged) => ranged.len(),
         }
     }
 }
 
 impl Region {
-    fn whole(context: &Arc<Context>, contents: Contents, origin: Origin, base: usize) -> Self {
+    fn whole(context: &Arc<Context>, contents: Contents, origin: Origin, base: u64) -> Self {
         let len = contents.len();
         Self {
             owner: Arc::new(Owner { contents, origin, base, context: context.clone() }),
@@ -80,7 +76,7 @@ impl Region {
 
     /// The caller's bytes.
     pub(crate) fn given(context: &Arc<Context>, owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        context.add_input(owner.as_ref().len());
+        context.add_input(owner.as_ref().len() as u64);
         Self::whole(context, Contents::Held(Box::new(owner)), Origin::Caller, 0)
     }
 
@@ -96,8 +92,7 @@ impl Region {
 
     /// `file` has no name, so nobody else can change it, and its map is as safe as memory.
     pub(super) fn of_scratch_file(context: &Arc<Context>, file: &File) -> Result<Self> {
-        let len = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
-        Ok(Self::held(context, Map::new(file, len)?))
+        Ok(Self::held(context, Map::new(file, capped(file.metadata()?.len()))?))
     }
 
     pub(crate) fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
@@ -112,7 +107,7 @@ impl Region {
         if context.options.mmap {
             return Ok(Contents::Disk(Box::new(file)));
         }
-        let mut buffer = Buffer::zeroed(file.len())?;
+        let mut buffer = Buffer::zeroed(capped(file.len()))?;
         file.read([(0, buffer.as_mut())].into_iter(), |_| {})?;
         Ok(Contents::Held(Box::new(buffer)))
     }
@@ -133,13 +128,13 @@ impl Region {
 
     /// The position of these bytes in their file.
     #[inline]
-    pub(crate) fn start(&self) -> usize {
+    pub(crate) fn start(&self) -> u64 {
         self.owner.base + self.range.start
     }
 
     #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.range.len()
+    pub(crate) fn len(&self) -> u64 {
+        self.range.size()
     }
 
     /// Equal for regions of one file, while they are alive.
@@ -179,18 +174,18 @@ impl Region {
     #[inline]
     pub(crate) fn in_memory(&self) -> Option<&[u8]> {
         let Contents::Held(owner) = &self.owner.contents else { return None };
-        Some(&(**owner).as_ref()[self.range.clone()])
+        Some(&(**owner).as_ref()[self.range.indices()])
     }
 
     /// The bytes, if they are in memory or mapped.
     #[inline]
     pub(super) fn in_memory_or_map(&self) -> Option<&[u8]> {
-        self.in_memory().or_else(|| Some(&self.disk()?.map()?.as_ref()[self.range.clone()]))
+        self.in_memory().or_else(|| Some(&self.disk()?.map()?.as_ref()[self.range.indices()]))
     }
 
     /// To be called before `len` bytes are lent from a map. Fails if the file has changed already.
-    pub(super) fn prepare_loan(&self, len: usize) -> Result<()> {
-        self.disk().and_then(DiskFile::map).inspect(|map| map.note_lent(len));
+    pub(super) fn prepare_loan(&self, len: u64) -> Result<()> {
+        self.disk().and_then(DiskFile::map).inspect(|map| map.note_lent(capped(len)));
         self.require_unchanged()
     }
 
@@ -201,7 +196,7 @@ impl Region {
     }
 
     /// The `len` bytes from `offset`, both of which a file merely claims.
-    pub(crate) fn claim(&self, offset: usize, len: usize) -> Result<Self> {
+    pub(crate) fn claim(&self, offset: u64, len: u64) -> Result<Self> {
         let available = self.len();
         match offset.checked_add(len) {
             Some(end) if end <= available => Ok(self.part(offset..end)),
@@ -212,25 +207,25 @@ impl Region {
         }
     }
 
-    pub(crate) fn after(&self, offset: usize) -> Result<Self> {
+    pub(crate) fn after(&self, offset: u64) -> Result<Self> {
         self.claim(offset, self.len().saturating_sub(offset))
     }
 
     /// As much of `range` as lies within.
-    pub(crate) fn part(&self, range: Range<usize>) -> Self {
+    pub(crate) fn part(&self, range: Range<u64>) -> Self {
         let [start, end] = [range.start, range.end].map(|at| self.range.start + at.min(self.len()));
         Self { owner: self.owner.clone(), range: start..end, entry: self.entry.clone() }
     }
 
     /// A part that can be parsed and covers `needed`, with as much around that as costs nothing.
-    pub(super) fn bring(&self, needed: Range<usize>) -> Result<Self> {
+    pub(super) fn bring(&self, needed: Range<u64>) -> Result<Self> {
         let needed = self.part(needed).range;
         let fetched = match &self.owner.contents {
             Contents::Held(_) => return Ok(self.clone()),
             Contents::Disk(_) => {
                 let end = (needed.end + LOOK_AHEAD).max(EDGE).min(self.range.end);
                 // From an aligned offset, so that arrays within are as well aligned as in the file.
-                self.file().part(needed.start / ALIGNMENT * ALIGNMENT..end).copied()?
+                self.file().part(needed.start - needed.start % ALIGNMENT as u64..end).copied()?
             }
             Contents::Ranged(ranged) => {
                 let (start, bytes) = ranged.load(needed).map_err(|error| error.in_file(self.path()))?;
@@ -246,18 +241,18 @@ impl Region {
         if self.in_memory().is_some() {
             return Ok(self.clone());
         }
-        let mut bytes = zeroed_vec(self.len()).map_err(|error| error.in_file(self.path()))?;
+        let mut bytes = zeroed_vec(capped(self.len())).map_err(|error| error.in_file(self.path()))?;
         self.read(vec![(0, &mut bytes)], &|| false)?;
         Ok(self.in_same_file(Contents::Held(Box::new(bytes)), self.start()))
     }
 
     /// `contents` stand at `start` of the file that this region lies in.
-    fn in_same_file(&self, contents: Contents, start: usize) -> Self {
+    fn in_same_file(&self, contents: Contents, start: u64) -> Self {
         Self::whole(self.context(), contents, self.owner.origin.clone(), start)
     }
 
     /// Says that each of `ranges` is about to be loaded, so that they can be fetched together.
-    pub(crate) fn expect(&self, ranges: impl Iterator<Item = Range<usize>>) -> Result<()> {
+    pub(crate) fn expect(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<()> {
         let Some(ranged) = self.ranged() else { return Ok(()) };
         ranged
             .keep(ranges.map(|range| self.part(range).range).collect())
@@ -265,14 +260,14 @@ impl Region {
     }
 
     /// Fills each buffer from its offset on. Never touches a map, and fails if the file has changed.
-    pub(crate) fn read(&self, ranges: Vec<(usize, &mut [u8])>, is_stopped: IsStopped<'_>) -> Result<()> {
+    pub(crate) fn read(&self, ranges: Vec<(u64, &mut [u8])>, is_stopped: IsStopped<'_>) -> Result<()> {
         let ranges = ranges.into_iter().map(|(offset, out)| (self.range.start + offset, out));
         match &self.owner.contents {
             Contents::Disk(file) => file.read(ranges, |_| {}).map_err(Error::io),
             Contents::Ranged(ranged) => ranged.read(ranges, is_stopped),
             Contents::Held(owner) => {
                 ranges.for_each(|(offset, out)| {
-                    out.copy_from_slice(&(**owner).as_ref()[offset..][..out.len()])
+                    out.copy_from_slice(&(**owner).as_ref()[capped(offset)..][..out.len()])
                 });
                 Ok(())
             }
@@ -284,7 +279,7 @@ impl Region {
     /// right after it was copied, while it is in the processor's cache.
     pub(crate) fn read_inspecting(
         &self,
-        offset: usize,
+        offset: u64,
         out: &mut [u8],
         is_stopped: IsStopped<'_>,
         mut inspect: impl FnMut(&[u8]),

@@ -8,36 +8,37 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use super::{Bytes, Region};
+use crate::offsets::{FileRange, bytes_at, capped};
 use crate::{Limit, Result};
 
 /// Passing over fewer bytes than this is no hop.
-const LEAST_HOP: usize = 1 << 10;
+const LEAST_HOP: u64 = 1 << 10;
 /// Guesses that are nearer to each other than this come in one request.
-const JOINED: usize = 16 << 10;
-const MOST_AHEAD: usize = 1 << 20;
+const JOINED: u64 = 16 << 10;
+const MOST_AHEAD: u64 = 1 << 20;
 const HOPS_REMEMBERED: usize = 512;
 /// So many hops like those of an earlier time are no coincidence.
 const SURE_MATCH: usize = 8;
 /// The share of a large file that may go to guesses.
-const GUESSED_SHARE: usize = 200;
+const GUESSED_SHARE: u64 = 200;
 
 #[derive(Clone, Copy)]
 struct Hop {
     /// The headers that were read before it. Their length varies with the names in them.
-    run: usize,
+    run: u64,
     /// The data that was passed over.
-    gap: usize,
+    gap: u64,
 }
 
 pub(crate) struct Skimmer {
     file: Region,
     window: Bytes,
-    window_start: usize,
+    window_start: u64,
     /// What has been read since the last hop.
-    run: Range<usize>,
+    run: Range<u64>,
     hops: VecDeque<Hop>,
-    guessed: Vec<Range<usize>>,
-    bytes_for_guesses: usize,
+    guessed: Vec<Range<u64>>,
+    bytes_for_guesses: u64,
 }
 
 impl Skimmer {
@@ -53,59 +54,59 @@ impl Skimmer {
         })
     }
 
-    pub(crate) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> u64 {
         self.file.len()
     }
 
     /// For a parser that knows where it will read, and so needs no guesses.
     #[cfg(any(feature = "onnx", feature = "tensorflow"))]
-    pub(crate) fn expect(&mut self, ranges: impl Iterator<Item = Range<usize>>) -> Result<()> {
+    pub(crate) fn expect(&mut self, ranges: impl Iterator<Item = Range<u64>>) -> Result<()> {
         self.bytes_for_guesses = 0;
         self.file.expect(ranges)
     }
 
     /// The `len` bytes from `offset` on. They are charged, since inflated bytes can hold millions of headers.
-    pub(crate) fn at(&mut self, offset: usize, len: usize) -> Result<&[u8]> {
+    pub(crate) fn at(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
         self.file.context().charge(Limit::Steps, 1 + len / 32)?;
-        let needed = offset..offset.saturating_add(len);
+        let needed = bytes_at(offset, len);
         self.follow(&needed);
-        if offset < self.window_start || needed.end > self.window_start + self.window.len() {
-            self.file.claim(offset, len)?;
+        if offset < self.window_start || needed.end > self.window_start + self.window.len() as u64 {
+            self.file.claim(offset, len as u64)?;
             (self.window, self.window_start) = (self.fetch(needed)?, offset);
         }
-        Ok(&self.window[offset - self.window_start..][..len])
+        Ok(&self.window[capped(offset - self.window_start)..][..len])
     }
 
-    fn follow(&mut self, needed: &Range<usize>) {
+    fn follow(&mut self, needed: &Range<u64>) {
         let gap = needed.start.saturating_sub(self.run.end);
         if gap >= LEAST_HOP {
-            self.hops.push_front(Hop { run: self.run.len(), gap });
+            self.hops.push_front(Hop { run: self.run.size(), gap });
             self.hops.truncate(HOPS_REMEMBERED);
         }
         let is_new_run = gap >= LEAST_HOP || needed.start < self.run.start;
         self.run = if is_new_run { needed.clone() } else { self.run.start..self.run.end.max(needed.end) };
     }
 
-    fn fetch(&mut self, needed: Range<usize>) -> Result<Bytes> {
+    fn fetch(&mut self, needed: Range<u64>) -> Result<Bytes> {
         let rest = self.file.after(needed.start)?;
         if self.guessed.iter().any(|guess| guess.start <= needed.start && needed.end <= guess.end) {
-            return rest.head(needed.len());
+            return rest.head(capped(needed.size()));
         }
         // A long run of headers, such as the nodes of a graph, is read in growing steps.
         let so_far = needed.start - self.run.start;
-        let len = needed.len().max(so_far.min(MOST_AHEAD));
+        let len = needed.size().max(so_far.min(MOST_AHEAD));
         if so_far < LEAST_HOP && self.bytes_for_guesses > 0 {
             self.guessed = self.guesses();
-            let cost = self.guessed.iter().map(Range::len).sum();
+            let cost = self.guessed.iter().map(FileRange::size).sum();
             self.bytes_for_guesses = self.bytes_for_guesses.saturating_sub(cost);
             self.guessed.push(needed.start..needed.end.saturating_add(4 * LEAST_HOP));
             self.file.expect(self.guessed.iter().cloned())?;
         }
-        rest.head(len)
+        rest.head(capped(len))
     }
 
     /// Where the next headers may lie: as many places as one round trip can fetch.
-    fn guesses(&self) -> Vec<Range<usize>> {
+    fn guesses(&self) -> Vec<Range<u64>> {
         let requests = self.file.source().map_or(0, |source| source.concurrency().clamp(1, 64) - 1);
         let (period, matched) = self.period();
         let replayed = if matched >= SURE_MATCH { requests } else { requests / 4 };
@@ -123,7 +124,7 @@ impl Skimmer {
     }
 
     /// The landings if the last `period` hops repeat.
-    fn replayed(&self, period: usize, mut requests: usize) -> Vec<Range<usize>> {
+    fn replayed(&self, period: usize, mut requests: usize) -> Vec<Range<u64>> {
         let hops = || self.hops.iter().take(period).rev().cycle();
         let (mut landing, mut slack, mut guesses) = (self.run.start, 128, Vec::new());
         for (hop, next) in hops().zip(hops().skip(1)).take(HOPS_REMEMBERED) {
@@ -136,7 +137,7 @@ impl Skimmer {
     }
 
     /// The landings after any few of the commonest hops, in whatever order they come.
-    fn combined(&self, requests: usize) -> Vec<Range<usize>> {
+    fn combined(&self, requests: usize) -> Vec<Range<u64>> {
         let recent = || self.hops.iter().take(64);
         let mut kinds: Vec<Hop> = Vec::new();
         for hop in recent() {
@@ -145,9 +146,9 @@ impl Skimmer {
         kinds.sort_by_cached_key(|kind| usize::MAX - recent().filter(|hop| hop.gap == kind.gap).count());
         kinds.truncate(8);
         let (mut reached, mut guesses) = (BTreeSet::from([self.run.start]), Vec::new());
-        for slack in (256..).step_by(64).take(requests) {
+        for slack in (256u64..).step_by(64).take(requests) {
             let onward =
-                |from: &usize| Vec::from_iter(kinds.iter().map(|hop| from.saturating_add(hop.run + hop.gap)));
+                |from: &u64| Vec::from_iter(kinds.iter().map(|hop| from.saturating_add(hop.run + hop.gap)));
             reached = reached.iter().flat_map(onward).take(8 * (requests - guesses.len())).collect();
             let around = reached.iter().map(|at| at.saturating_sub(slack)..at.saturating_add(2 * slack));
             guesses.extend(around.take(requests - guesses.len()));

@@ -5,15 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::at_hand::AtHand;
 use super::{Bytes, Cached, Region, Sum, inflate};
+use crate::offsets::{FileRange, capped};
 use crate::{Error, Limit, Result};
 
 /// After this many wasteful passes over compressed data, it is inflated once more and kept. Crafted data can be
 /// slow to inflate however little it holds, and have any number of views.
 const MAX_PASSES: u32 = 4;
 /// No header in front of data is longer. A zip's can have a name and an extra field of 64 KiB each.
-const LONGEST_HEADER: usize = 129 << 10;
+const LONGEST_HEADER: u64 = 129 << 10;
 /// Compressed data up to this size is fetched whole, along with its neighbours.
-const SMALL_PACKED: usize = 1 << 20;
+const SMALL_PACKED: u64 = 1 << 20;
 /// The most that may lie before the first tensor of a storage and still count as a header. It allows for npy's.
 const LONGEST_PREAMBLE: u32 = 65 << 10;
 const UNKNOWN: u32 = u32::MAX;
@@ -27,7 +28,7 @@ pub(crate) trait Framing: Send + Sync {
     fn header_len(&self, bytes: &[u8]) -> Result<usize>;
 
     /// The size of the data as it is stored, if it is compressed.
-    fn packed_len(&self) -> Option<usize> {
+    fn packed_len(&self) -> Option<u64> {
         None
     }
 
@@ -65,7 +66,7 @@ impl Framing for () {
 /// system call for every storage, and a seek or a request when the file is cold or far.
 pub(crate) struct Storage<F: ?Sized = dyn Framing> {
     id: u64,
-    len: usize,
+    len: u64,
     /// The data as it is stored, with its header and whatever may follow it.
     frame: Region,
     header_len: AtomicU32,
@@ -90,7 +91,7 @@ impl Storage {
     }
 
     /// `len` bytes of data within `frame`.
-    pub(crate) fn framed(frame: Region, len: usize, framing: impl Framing + 'static) -> Arc<Self> {
+    pub(crate) fn framed(frame: Region, len: u64, framing: impl Framing + 'static) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let is_packed = framing.packed_len().is_some();
         let awaits_crc = !is_packed && framing.has_crc() && frame.context().options.verify_reads;
@@ -112,7 +113,7 @@ impl Storage {
         self.id
     }
 
-    pub(crate) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> u64 {
         self.len
     }
 
@@ -136,27 +137,27 @@ impl Storage {
         self.is_packed && self.kept().is_none()
     }
 
-    fn stored_len(&self) -> usize {
+    fn stored_len(&self) -> u64 {
         self.framing.packed_len().unwrap_or(self.len)
     }
 
     /// The most that its header can take.
-    fn header_room(&self) -> usize {
+    fn header_room(&self) -> u64 {
         self.frame.len().saturating_sub(self.stored_len()).min(LONGEST_HEADER)
     }
 
     #[inline]
-    pub(crate) fn known_start(&self) -> Option<usize> {
-        Some(self.header_len.load(Relaxed)).filter(|&len| len != UNKNOWN).map(|len| len as usize)
+    pub(crate) fn known_start(&self) -> Option<u64> {
+        Some(self.header_len.load(Relaxed)).filter(|&len| len != UNKNOWN).map(u64::from)
     }
 
     /// Where in the frame the data starts.
     #[inline]
-    pub(super) fn start(&self, at_hand: AtHand<'_>) -> Result<usize> {
+    pub(super) fn start(&self, at_hand: AtHand<'_>) -> Result<u64> {
         self.known_start().map_or_else(|| self.check_header(at_hand), Ok)
     }
 
-    fn check_header(&self, at_hand: AtHand<'_>) -> Result<usize> {
+    fn check_header(&self, at_hand: AtHand<'_>) -> Result<u64> {
         let room = 0..self.header_room();
         let bytes = at_hand
             .piece(&self.frame, room.clone())
@@ -164,16 +165,18 @@ impl Storage {
         let len = match bytes {
             _ if room.is_empty() => self.framing.header_len(&[]),
             Some(bytes) => self.framing.header_len(bytes),
-            None if self.frame.source().is_some() => self.framing.header_len(&self.frame.head(room.end)?),
+            None if self.frame.source().is_some() => {
+                self.framing.header_len(&self.frame.head(capped(room.end))?)
+            }
             None => {
-                let mut bytes = vec![0; room.end];
+                let mut bytes = vec![0; capped(room.end)];
                 self.frame.read(vec![(0, &mut bytes)], &|| false)?;
                 self.framing.header_len(&bytes)
             }
         };
         let len = len.map_err(|error| self.here(error))?;
         self.header_len.store(len as u32, Relaxed);
-        Ok(len)
+        Ok(len as u64)
     }
 
     pub(super) fn here(&self, error: Error) -> Error {
@@ -182,13 +185,13 @@ impl Storage {
 
     /// Visits the parts of the frame that reading `range` needs, as far as they are worth fetching ahead.
     /// Until the header is known, that is the header and wherever the range may turn out to be.
-    pub(crate) fn needs(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+    pub(crate) fn needs(&self, range: Range<u64>, mut visit: impl FnMut(Range<u64>)) {
         let (room, len) = (self.header_room(), self.frame.len());
         match self.known_start() {
             _ if self.kept().is_some() => {}
             _ if self.is_packed && len <= SMALL_PACKED => visit(0..len),
             Some(_) if self.is_packed => {}
-            Some(start) => visit(start + range.start..start + range.end),
+            Some(start) => visit(range.shifted(start)),
             None => {
                 visit(0..room);
                 if !self.is_packed {
@@ -237,7 +240,8 @@ impl Storage {
             return Ok(self.keep(AtHand::default())?);
         };
         self.frame.require_unchanged()?;
-        Ok(&frame[self.start(AtHand { pieces: &[], borrows_maps: true })?..][..self.len])
+        let start = self.start(AtHand { pieces: &[], borrows_maps: true })?;
+        Ok(&frame[(0..self.len).shifted(start).indices()])
     }
 
     pub(super) fn keep(&self, at_hand: AtHand<'_>) -> Result<&Bytes> {
@@ -246,7 +250,7 @@ impl Storage {
                 return self.checked(self.stored(at_hand)?.load()?);
             }
             let stream = self.stream(at_hand)?;
-            self.frame.context().check(Limit::Expansion, self.len as u64)?;
+            self.frame.context().check(Limit::Expansion, self.len)?;
             inflate(self.frame.context(), stream).map_err(|error| self.here(error))
         })
     }
@@ -274,7 +278,7 @@ impl Storage {
 
     /// Whether to inflate `len` bytes straight into their destination and keep nothing. A smaller part is
     /// likely one of many, and inflating anew for each would take quadratic time.
-    pub(crate) fn streams(&self, len: usize) -> bool {
+    pub(crate) fn streams(&self, len: u64) -> bool {
         self.has_passes_left() && len.saturating_add(4096) >= self.len / 2
     }
 
@@ -288,7 +292,7 @@ impl Storage {
 
     /// Ends a pass that delivered `len` bytes. If that is half of what it went through, it was not wasteful, and
     /// no longer counts toward [`MAX_PASSES`].
-    pub(super) fn end_pass(&self, len: usize) {
+    pub(super) fn end_pass(&self, len: u64) {
         if len >= self.len.max(self.stored_len()) / 2 {
             self.passes.fetch_sub(1, Relaxed);
         }
@@ -304,7 +308,7 @@ impl Storage {
     /// The storage whose CRC reading this one should check, and where in its data this one's starts. That is
     /// itself, or else the entry of an archive that its file lies in.
     #[inline]
-    pub(crate) fn checked_by(self: &Arc<Self>) -> Option<(&Arc<Self>, usize)> {
+    pub(crate) fn checked_by(self: &Arc<Self>) -> Option<(&Arc<Self>, u64)> {
         if self.awaits_crc() {
             return Some((self, 0));
         }
@@ -326,26 +330,26 @@ impl Storage {
     }
 
     /// Notes that a view starts at `offset` of the data.
-    pub(crate) fn note_view(&self, offset: usize) {
-        if offset < self.first_view.load(Relaxed) as usize {
+    pub(crate) fn note_view(&self, offset: u64) {
+        if offset < self.first_view.load(Relaxed).into() {
             self.first_view.fetch_min(offset as u32, Relaxed);
         }
     }
 
     /// How many bytes at the start of the data belong to no tensor, as the header of an npz member does.
-    pub(crate) fn preamble(&self) -> usize {
-        Some(self.first_view.load(Relaxed)).filter(|&len| len <= LONGEST_PREAMBLE).unwrap_or(0) as usize
+    pub(crate) fn preamble(&self) -> u64 {
+        Some(self.first_view.load(Relaxed)).filter(|&len| len <= LONGEST_PREAMBLE).unwrap_or(0).into()
     }
 
     /// Whether `range` is all of the data, but perhaps for the [`preamble`](Self::preamble).
-    pub(crate) fn is_whole(&self, range: &Range<usize>) -> bool {
+    pub(crate) fn is_whole(&self, range: &Range<u64>) -> bool {
         range.end == self.len && range.start <= self.preamble() && !range.is_empty()
     }
 
     /// Reads all of the data, in constant memory, to check it.
     pub(crate) fn verify(&self) -> Result<()> {
         let (mut stream, mut crc) = (
-            io::BufReader::with_capacity(self.len.clamp(1, 256 << 10), self.reader()?),
+            io::BufReader::with_capacity(capped(self.len).clamp(1, 256 << 10), self.reader()?),
             self.framing.new_sum(),
         );
         loop {

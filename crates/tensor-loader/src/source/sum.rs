@@ -6,7 +6,7 @@ pub(crate) enum Sum {
     Crc32(crc32fast::Hasher),
     /// Castagnoli's, which TensorFlow uses.
     #[cfg(feature = "tensorflow")]
-    Crc32C { crc: u32, len: usize },
+    Crc32C { crc: u32, len: u64 },
 }
 
 impl Sum {
@@ -19,7 +19,7 @@ impl Sum {
                 let mut digest =
                     crc_fast::Digest::new_with_init_state(crc_fast::CrcAlgorithm::Crc32Iscsi, (!*crc).into());
                 digest.update(bytes);
-                (*crc, *len) = (digest.finalize() as u32, *len + bytes.len());
+                (*crc, *len) = (digest.finalize() as u32, *len + bytes.len() as u64);
             }
         }
     }
@@ -30,7 +30,7 @@ impl Sum {
             (Self::Crc32(hasher), Self::Crc32(later)) => hasher.combine(later),
             #[cfg(feature = "tensorflow")]
             (Self::Crc32C { crc, len }, Self::Crc32C { crc: later, len: more }) => {
-                (*crc, *len) = (crc32c::crc32c_combine(*crc, *later, *more), *len + more);
+                (*crc, *len) = (crc32c_joined(*crc, *later, *more), *len + more);
             }
             #[cfg(feature = "tensorflow")]
             _ => debug_assert!(false, "a storage has one kind of sum"),
@@ -43,5 +43,26 @@ impl Sum {
             #[cfg(feature = "tensorflow")]
             Self::Crc32C { crc, .. } => crc,
         }
+    }
+}
+
+/// `crc32c_combine` for a second part of any length. Joining with a CRC of 0 moves the first on by that many bytes.
+#[cfg(feature = "tensorflow")]
+fn crc32c_joined(mut first: u32, second: u32, mut second_len: u64) -> u32 {
+    while second_len > u32::MAX.into() {
+        first = crc32c::crc32c_combine(first, 0, u32::MAX as usize);
+        second_len -= u64::from(u32::MAX);
+    }
+    crc32c::crc32c_combine(first, second, second_len as usize)
+}
+
+#[cfg(all(test, feature = "tensorflow", target_pointer_width = "64"))]
+#[test]
+fn long_parts_are_joined_in_steps() {
+    for len in [7, u32::MAX as usize, 9 << 30] {
+        assert_eq!(
+            crc32c_joined(0x1234_5678, 0x9abc, len as u64),
+            crc32c::crc32c_combine(0x1234_5678, 0x9abc, len)
+        );
     }
 }

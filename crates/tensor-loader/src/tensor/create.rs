@@ -76,7 +76,7 @@ impl Tensor {
         let view = View::stored(dtype, shape, strides, stored)
             .map_err(|cause| error!(InvalidArgument, "tensor {name:?}: {cause}"))?;
         // The limits are for what a file claims. The caller's own broadcast is as large as it says.
-        context.add_input(view.byte_len());
+        context.add_input(view.byte_len_u64());
         Ok(Self::of_callers(name, &context, view))
     }
 
@@ -97,7 +97,9 @@ impl Tensor {
     }
 
     fn of_row_major(name: &str, dtype: DType, region: Region, shape: &[usize]) -> Result<Self> {
-        if shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len)) != Some(region.len()) {
+        if shape.iter().try_fold(dtype.size() as u64, |bytes, &len| bytes.checked_mul(len as u64))
+            != Some(region.len())
+        {
             bail!(
                 InvalidArgument,
                 "tensor {name:?}: {} bytes are not {dtype} of shape {shape:?}",

@@ -152,7 +152,7 @@ impl Tensor {
         self.view().strides()
     }
 
-    /// The number of elements.
+    /// The number of elements. If a 32-bit machine cannot count them, this is `usize::MAX`.
     pub fn len(&self) -> usize {
         self.view().len()
     }
@@ -162,9 +162,19 @@ impl Tensor {
         self.len() == 0
     }
 
-    /// The size of its elements together.
+    /// The size of its elements together. If a 32-bit machine cannot count that, this is `usize::MAX`.
     pub fn byte_len(&self) -> usize {
         self.view().byte_len()
+    }
+
+    /// As [`len`](Self::len), and exact on every machine.
+    pub fn len_u64(&self) -> u64 {
+        self.view().len_u64()
+    }
+
+    /// As [`byte_len`](Self::byte_len), and exact on every machine.
+    pub fn byte_len_u64(&self) -> u64 {
+        self.view().byte_len_u64()
     }
 
     /// Whether its strides are row-major, without gaps.

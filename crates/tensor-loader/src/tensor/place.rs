@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
+use crate::offsets::FileRange;
 use crate::source::Fetched;
 use crate::view::{Encoding, Identity};
 use crate::{Result, Tensor};
@@ -101,10 +102,8 @@ impl Tensor {
             return Ok(None);
         };
         let (region, offset) = (stored.storage.frame(), Fetched::default().start(&stored.storage));
-        let start = (region.start() + offset.map_err(|error| self.here(error))? + range.start) as u64;
-        Ok(region
-            .is_input()
-            .then(|| Location { file: region.path(), range: start..start + range.len() as u64 }))
+        let start = region.start() + offset.map_err(|error| self.here(error))?;
+        Ok(region.is_input().then(|| Location { file: region.path(), range: range.shifted(start) }))
     }
 
     /// Its bytes with their layout, for runtimes that upload strided data themselves. `None` if it is
@@ -116,7 +115,7 @@ impl Tensor {
     /// If its storage is damaged.
     pub fn stored(&self) -> Result<Option<StoredBytes<'_>>> {
         let Some((stored, range)) = self.view().stored_range() else { return Ok(None) };
-        let bytes = &stored.storage.bytes().map_err(|error| self.here(error))?[range];
+        let bytes = &stored.storage.bytes().map_err(|error| self.here(error))?[range.indices()];
         Ok(Some(StoredBytes { bytes, strides: self.strides(), encoding: stored.encoding }))
     }
 }

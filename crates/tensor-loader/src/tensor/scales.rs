@@ -38,7 +38,7 @@ impl Tensor {
     /// Whether it is the one zero point that a reader supplies where a file has none.
     fn is_implied_zero_point(&self) -> bool {
         let is_made_up =
-            |storage: &Storage| !storage.frame().is_input() && storage.len() == self.dtype().size();
+            |storage: &Storage| !storage.frame().is_input() && storage.len() == self.dtype().size() as u64;
         self.path().next_back() == Some("zero_point")
             && self.view().as_stored().is_some_and(|its| is_made_up(&its.storage))
     }

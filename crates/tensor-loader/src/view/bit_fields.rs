@@ -57,6 +57,10 @@ impl Recipe for BitFields {
         self.words.block_len(&self.words_of(window).0, wanted)
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn identify(&self, identity: &mut Identity) {
         let Packing { bits, order } = self.packing;
         identity.extend([Tag::BitFields as u64, self.axis as u64, bits as u64, order as u64]);

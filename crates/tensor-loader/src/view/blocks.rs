@@ -237,6 +237,10 @@ impl Recipe for Decoded {
         self.bytes.block_len(&self.bytes_of(&self.blocks_of(window)), wanted)
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn identify(&self, identity: &mut Identity) {
         identity.extend([Tag::Blocks as u64, self.block.is_big_endian.into(), self.block.name.len() as u64]);
         identity.extend(self.block.name.bytes().map(u64::from));

@@ -57,6 +57,10 @@ impl Recipe for Cast {
         self.input.block_len(window, wanted)
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn identify(&self, identity: &mut Identity) {
         identity.push(Tag::Cast as u64);
         self.input.identify(identity);

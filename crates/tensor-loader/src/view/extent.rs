@@ -4,21 +4,26 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::kernels::{Axis, offsets};
+use crate::kernels::{Axis, file_offsets};
+use crate::offsets::capped;
 
 type Axes = SmallVec<[Axis; 6]>;
 
 /// A non-empty window, in bytes.
 pub(super) struct Extent {
     /// From the view's first element to the window's.
-    pub(super) start: usize,
+    pub(super) start: u64,
     pub(super) axes: Axes,
 }
 
 impl Extent {
     /// `unit` is the number of bytes in a stride of 1.
     pub(super) fn new(window: &[Range<usize>], strides: &[usize], unit: usize) -> Self {
-        let start = window.iter().zip(strides).map(|(range, stride)| range.start * stride * unit).sum();
+        let start = window
+            .iter()
+            .zip(strides)
+            .map(|(range, stride)| range.start as u64 * *stride as u64 * unit as u64)
+            .sum();
         // The stride of an axis of length 1 is never used, and may be anything.
         let long = window.iter().zip(strides).filter(|(range, _)| range.len() > 1);
         Self {
@@ -28,44 +33,56 @@ impl Extent {
     }
 
     /// From the first element to the end of the last.
-    pub(super) fn span(&self, width: usize) -> usize {
-        self.axes.iter().map(|axis| (axis.len - 1) * axis.stride).sum::<usize>() + width
+    pub(super) fn span(&self, width: usize) -> u64 {
+        self.axes.iter().map(reach).sum::<u64>() + width as u64
+    }
+
+    /// The bytes from the first element to the last, if the view's first element is at `offset`.
+    pub(super) fn range(&self, offset: u64, width: usize) -> Range<u64> {
+        offset + self.start..offset + self.start + self.span(width)
     }
 
     pub(super) fn is_contiguous(&self, width: usize) -> bool {
         self.axes
             .iter()
             .rev()
-            .try_fold(width, |run, axis| (axis.stride == run).then(|| run * axis.len))
+            .try_fold(width as u64, |run, axis| (axis.stride as u64 == run).then(|| run * axis.len as u64))
             .is_some()
     }
 
     /// Finds the runs that hold the elements. Gaps of less than `gap` bytes stay inside a run.
-    pub(super) fn runs(&self, width: usize, gap: usize) -> Runs {
+    pub(super) fn runs(&self, width: usize, gap: u64) -> Runs {
         let mut order: SmallVec<[usize; 6]> = (0..self.axes.len()).collect();
         order.sort_by_key(|&axis| self.axes[axis].stride);
-        let mut runs =
-            Runs { len: width, steps: Axes::new(), packed: Self { start: 0, axes: self.axes.clone() } };
+        let mut runs = Runs {
+            len: width as u64,
+            steps: Axes::new(),
+            packed: Self { start: 0, axes: self.axes.clone() },
+        };
         for axis in order {
-            let Axis { len, stride } = self.axes[axis];
-            if runs.steps.is_empty() && stride < runs.len.saturating_add(gap) {
-                runs.len += (len - 1) * stride;
+            if runs.steps.is_empty() && (self.axes[axis].stride as u64) < runs.len.saturating_add(gap) {
+                runs.len += reach(&self.axes[axis]);
             } else {
-                runs.packed.axes[axis].stride = runs.total();
+                runs.packed.axes[axis].stride = capped(runs.total());
                 runs.steps.insert(0, self.axes[axis]);
             }
         }
         // Axes that overlap name the same bytes again and again.
         if !runs.steps.is_empty() && runs.total() > self.span(width) {
-            return self.runs(width, usize::MAX);
+            return self.runs(width, u64::MAX);
         }
         runs
     }
 }
 
+/// From the first index of `axis` to its last.
+fn reach(axis: &Axis) -> u64 {
+    (axis.len as u64 - 1) * axis.stride as u64
+}
+
 /// Equally long runs of bytes that together hold an extent.
 pub(super) struct Runs {
-    pub(super) len: usize,
+    pub(super) len: u64,
     /// The axes that lead from one run to another, the widest first.
     steps: Axes,
     /// The same elements, once the runs are laid end to end.
@@ -73,12 +90,12 @@ pub(super) struct Runs {
 }
 
 impl Runs {
-    pub(super) fn total(&self) -> usize {
-        self.steps.iter().fold(self.len, |total, axis| total.saturating_mul(axis.len))
+    pub(super) fn total(&self) -> u64 {
+        self.steps.iter().fold(self.len, |total, axis| total.saturating_mul(axis.len as u64))
     }
 
     /// Counted from the extent's first element.
-    pub(super) fn starts(&self) -> impl Iterator<Item = usize> {
-        offsets(&self.steps)
+    pub(super) fn starts(&self) -> impl Iterator<Item = u64> {
+        file_offsets(&self.steps)
     }
 }

@@ -21,6 +21,10 @@ impl Recipe for Field {
         self.stored.inputs(self.dtype, Extent::new(window, &self.byte_strides, 1), visit);
         Ok(())
     }
+
+    fn takes_any_size(&self) -> bool {
+        true
+    }
 }
 
 impl View {

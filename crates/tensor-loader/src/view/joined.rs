@@ -55,8 +55,8 @@ impl View {
     /// Whether `next` lies in the storage where this view's strides would lead along `axis`.
     fn runs_on_into(&self, next: &Self, axis: usize) -> bool {
         let (Some(ours), Some(theirs)) = (self.as_stored(), next.as_stored()) else { return false };
-        let step = self.shape()[axis].checked_mul(self.strides()[axis]);
-        let end = step.and_then(|step| step.checked_mul(self.dtype.size())?.checked_add(ours.offset));
+        let step = (self.shape()[axis] as u64).checked_mul(self.strides()[axis] as u64);
+        let end = step.and_then(|step| step.checked_mul(self.dtype.size() as u64)?.checked_add(ours.offset));
         self.len() > 0
             && self.strides() == next.strides()
             && (ours.storage.id(), ours.part, ours.encoding)

@@ -63,9 +63,10 @@ use self::window::Window;
 pub(crate) use self::{low_rank::LowRank, normalized::Lines};
 use crate::context::Context;
 use crate::error::{bail, error};
+use crate::offsets::capped;
 use crate::source::memory::zeroed_vec;
 use crate::source::{Decoding, Fetched, Storage};
-use crate::{DType, Element, Limit, Result};
+use crate::{DType, Element, Error, Limit, Result};
 
 /// A shape, or strides.
 pub(crate) type Dims = SmallVec<[usize; 8]>;
@@ -77,6 +78,16 @@ pub(crate) fn check_rank(rank: usize) -> Result<()> {
         bail!(Unsupported, "it has {rank} axes, and at most {MAX_RANK} are supported");
     }
     Ok(())
+}
+
+/// A length that a file states for an axis.
+pub(crate) fn axis_len(len: u64) -> Result<usize> {
+    usize::try_from(len)
+        .map_err(|_| error!(Unsupported, "a size of {len} is too large for a {}-bit machine", usize::BITS))
+}
+
+pub(crate) fn dims(lens: &[u64]) -> Result<Dims> {
+    lens.iter().copied().map(axis_len).collect()
 }
 
 /// Equal for two views only if they give the same elements from the same bytes.
@@ -117,10 +128,10 @@ enum Tag {
 }
 
 /// Consecutive bytes of a storage.
-pub(crate) type Run<'r> = (&'r Arc<Storage>, Range<usize>);
+pub(crate) type Run<'r> = (&'r Arc<Storage>, Range<u64>);
 
 /// Is told of each run that a window needs, in any order. Runs may overlap.
-pub(crate) type Visit<'v> = dyn FnMut(&Arc<Storage>, Range<usize>) + 'v;
+pub(crate) type Visit<'v> = dyn FnMut(&Arc<Storage>, Range<u64>) + 'v;
 
 /// A way to make elements that do not lie in a storage as they are.
 pub(crate) trait Recipe: Send + Sync {
@@ -145,6 +156,12 @@ pub(crate) trait Recipe: Send + Sync {
         wanted
     }
 
+    /// Whether it also works for more bytes than the platform can address, as it does if it counts only along axes and
+    /// within the window that it fills.
+    fn takes_any_size(&self) -> bool {
+        false
+    }
+
     fn product(&self) -> Option<encoded::Product<'_>> {
         None
     }
@@ -167,13 +184,28 @@ pub(crate) fn column_major_strides(shape: &[usize]) -> Dims {
     shape.iter().scan(1, step).collect()
 }
 
+#[cold]
+fn too_large(shape: &[usize]) -> Error {
+    error!(Unsupported, "a tensor of shape {shape:?} is too large for this on a {}-bit machine", usize::BITS)
+}
+
 impl View {
-    /// Afterwards no product of the shape's lengths, in elements or in bytes, can overflow.
+    /// Afterwards no product of the shape's lengths, in elements or in bytes, can overflow a `u64`. It fits a `usize`
+    /// too, unless the view [is oversized](Self::is_oversized).
     fn new(dtype: DType, shape: &[usize], strides: &[usize], elements: Elements) -> Result<Self> {
         check_rank(shape.len())?;
-        let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len.max(1)));
-        if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
+        let bytes =
+            shape.iter().try_fold(dtype.size() as u64, |bytes, &len| bytes.checked_mul(len.max(1) as u64));
+        let Some(bytes) = bytes.filter(|&bytes| i64::try_from(bytes).is_ok()) else {
             bail!(Malformed, "the size of shape {shape:?} overflows");
+        };
+        let is_refused = || {
+            shape.contains(&usize::MAX)
+                || matches!(&elements, Elements::Computed(recipe) if !recipe.takes_any_size())
+        };
+        // The longest axis stands for any longer one that was capped.
+        if isize::try_from(bytes).is_err() && is_refused() {
+            return Err(too_large(shape));
         }
         Ok(Self { dtype, dims: shape.iter().chain(strides).copied().collect(), elements })
     }
@@ -205,12 +237,30 @@ impl View {
         &self.dims[self.dims.len() / 2..]
     }
 
+    pub(crate) fn len_u64(&self) -> u64 {
+        self.shape().iter().map(|&len| len as u64).product()
+    }
+
+    pub(crate) fn byte_len_u64(&self) -> u64 {
+        self.len_u64() * self.dtype.size() as u64
+    }
+
     pub(crate) fn len(&self) -> usize {
-        self.shape().iter().product()
+        capped(self.len_u64())
     }
 
     pub(crate) fn byte_len(&self) -> usize {
-        self.len() * self.dtype.size()
+        capped(self.byte_len_u64())
+    }
+
+    /// Whether it has more bytes than any memory of this platform, so that it can be read only in parts.
+    pub(crate) fn is_oversized(&self) -> bool {
+        isize::try_from(self.byte_len_u64()).is_err()
+    }
+
+    /// For code that counts all of its elements in a `usize`.
+    pub(crate) fn require_addressable(&self) -> Result<()> {
+        if self.is_oversized() { Err(too_large(self.shape())) } else { Ok(()) }
     }
 
     pub(crate) fn whole(&self) -> Window {
@@ -295,7 +345,7 @@ impl View {
         if let Some(bytes) = self.slice(window, fetched)? {
             return Ok(Cow::Borrowed(bytes));
         }
-        let mut bytes = zeroed_vec(window::count(window) * self.dtype.size())?;
+        let mut bytes = zeroed_vec(window::count(window).saturating_mul(self.dtype.size()))?;
         self.fill(window, fetched, &mut bytes).map(|()| Cow::Owned(bytes))
     }
 

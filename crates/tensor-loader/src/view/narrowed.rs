@@ -39,6 +39,10 @@ impl Recipe for Narrowed {
         self.input.block_len(&self.shifted(window), wanted)
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn identify(&self, identity: &mut Identity) {
         identity.extend([Tag::Narrowed as u64, self.axis as u64, self.start as u64]);
         self.input.identify(identity);
@@ -55,8 +59,11 @@ impl View {
         }
         match &self.elements {
             Elements::Stored(stored) => {
-                let skipped =
-                    if range.is_empty() { 0 } else { range.start * self.strides()[axis] * self.dtype.size() };
+                let skipped = if range.is_empty() {
+                    0
+                } else {
+                    range.start as u64 * self.strides()[axis] as u64 * self.dtype.size() as u64
+                };
                 let stored = Stored { offset: stored.offset + skipped, ..stored.clone() };
                 Self::stored(self.dtype, &shape, self.strides(), stored)
             }

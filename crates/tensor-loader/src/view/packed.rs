@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use super::{Dims, Recipe, View, Visit, window};
 use crate::error::bail;
+use crate::offsets::{bytes_at, capped};
 use crate::source::{Fetched, Storage};
 use crate::{DType, Result};
 
@@ -29,7 +30,7 @@ impl Packed {
 impl Recipe for Packed {
     fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
         let span = self.span(window);
-        let bytes = fetched.bytes(&self.storage, span.clone())?;
+        let bytes = fetched.bytes(&self.storage, bytes_at(span.start as u64, span.len()))?;
         for (value, position) in out.iter_mut().zip(window::positions(window, &self.strides)) {
             let bit = (self.offset + position) as u64 * self.bits as u64;
             *value = bytes[(bit / 8) as usize - span.start] >> (bit % 8) & ((1 << self.bits) - 1);
@@ -38,7 +39,8 @@ impl Recipe for Packed {
     }
 
     fn inputs(&self, window: &[Range<usize>], visit: &mut Visit<'_>) -> Result<()> {
-        visit(&self.storage, self.span(window));
+        let span = self.span(window);
+        visit(&self.storage, bytes_at(span.start as u64, span.len()));
         Ok(())
     }
 }
@@ -54,7 +56,7 @@ impl View {
         let mut steps =
             shape.iter().zip(strides).map(|(len, stride)| len.saturating_sub(1).checked_mul(*stride));
         let last = steps.try_fold(offset, |last, step| last.checked_add(step?));
-        let fits = shape.contains(&0) || last.is_some_and(|last| last / (8 / bits) < storage.len());
+        let fits = shape.contains(&0) || last.is_some_and(|last| last / (8 / bits) < capped(storage.len()));
         if !fits || shape.len() != strides.len() {
             bail!(
                 Malformed,

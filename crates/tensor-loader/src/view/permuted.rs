@@ -67,6 +67,10 @@ impl Recipe for Permuted {
         self.input.block_len(&self.source(window), wanted).max(rows.saturating_mul(RUN).min(MAX_BLOCK))
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn identify(&self, identity: &mut Identity) {
         identity.push(Tag::Permuted as u64);
         identity.extend(self.axes.iter().map(|&axis| axis as u64));

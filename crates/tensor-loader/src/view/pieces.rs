@@ -115,6 +115,10 @@ impl Recipe for Pieces {
             .try_for_each(|(piece, common)| piece.view()?.inputs(&relative(&common, &piece.bounds), visit))
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
         // Pieces are nearly always laid out alike, so the first speaks for all.
         match self.overlaps(window).next() {

@@ -21,6 +21,10 @@ impl<F: Fn(&mut [u8]) + Send + Sync> Recipe for Recoded<F> {
         self.input.inputs(window, visit)
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn block_len(&self, window: &[Range<usize>], wanted: usize) -> usize {
         self.input.block_len(window, wanted)
     }

@@ -154,6 +154,11 @@ impl Recipe for Reshaped {
         sources.map(|source| self.input.block_len(&source, wanted)).fold(wanted, usize::max)
     }
 
+    /// It counts elements through the whole shape, but not their bytes.
+    fn takes_any_size(&self) -> bool {
+        self.input.len() < usize::MAX
+    }
+
     fn identify(&self, identity: &mut Identity) {
         identity.push(Tag::Reshaped as u64);
         self.input.identify(identity);
@@ -162,11 +167,12 @@ impl Recipe for Reshaped {
 
 impl View {
     pub(crate) fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        if shape.iter().try_fold(1, |count: usize, &len| count.checked_mul(len)) != Some(self.len()) {
+        if shape.iter().try_fold(1, |count: u64, &len| count.checked_mul(len as u64)) != Some(self.len_u64())
+        {
             bail!(
                 InvalidArgument,
                 "shape {shape:?} does not have the {} elements of {:?}",
-                self.len(),
+                self.len_u64(),
                 self.shape()
             );
         }
@@ -188,6 +194,9 @@ impl View {
         let mut strides = row_major_strides(shape);
         if self.is_contiguous() {
             return Some(strides);
+        }
+        if self.len() == usize::MAX {
+            return None;
         }
         let mut ends = (shape.len(), self.shape().len());
         for starts in seams(shape, self.shape()) {

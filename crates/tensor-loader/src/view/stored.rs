@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::extent::{Extent, Runs};
-use super::{Elements, Identity, Run, View, Visit, row_major_strides};
+use super::{Elements, Identity, Run, View, Visit, row_major_strides, too_large};
 use crate::context::Context;
 use crate::error::bail;
 use crate::kernels::{self, Axis};
+use crate::offsets::capped;
 use crate::source::memory::{AsBytes, zeroed_vec};
 use crate::source::{Fetched, PAGE, Region, Storage};
 use crate::{DType, Element, Result};
@@ -28,14 +29,14 @@ pub(crate) struct Encoding {
 pub(crate) struct Stored {
     pub(crate) storage: Arc<Storage>,
     /// Of the first element, in bytes.
-    pub(crate) offset: usize,
+    pub(crate) offset: u64,
     pub(crate) encoding: Encoding,
     /// Tells apart tensors that `load` packed into one storage.
     pub(crate) part: u32,
 }
 
 impl Stored {
-    pub(crate) fn new(storage: Arc<Storage>, offset: usize) -> Self {
+    pub(crate) fn new(storage: Arc<Storage>, offset: u64) -> Self {
         Self { storage, offset, encoding: Encoding::default(), part: 0 }
     }
 
@@ -47,11 +48,16 @@ impl Stored {
         if shape.contains(&0) {
             return Ok(());
         }
+        let long = shape.iter().zip(strides).filter(|(len, _)| **len > 1);
+        // Strides saturate where they are worked out, so the largest is not a true one.
+        if usize::BITS < 64 && long.clone().any(|(_, stride)| stride.saturating_mul(unit) == usize::MAX) {
+            return Err(too_large(shape));
+        }
         let mut steps =
-            shape.iter().zip(strides).map(|(len, stride)| (len - 1).checked_mul(*stride)?.checked_mul(unit));
+            long.map(|(&len, &stride)| (len as u64 - 1).checked_mul(stride as u64)?.checked_mul(unit as u64));
         let end = steps
             .try_fold(self.offset, |end, step| end.checked_add(step?))
-            .and_then(|end| end.checked_add(width));
+            .and_then(|end| end.checked_add(width as u64));
         let available = self.storage.len();
         match end {
             Some(end) if end <= available => {
@@ -65,14 +71,13 @@ impl Stored {
         }
     }
 
-    fn range(&self, dtype: DType, extent: &Extent) -> Range<usize> {
-        let start = self.offset + extent.start;
-        start..start + extent.span(dtype.size())
+    fn range(&self, dtype: DType, extent: &Extent) -> Range<u64> {
+        extent.range(self.offset, dtype.size())
     }
 
     /// A gap of less than a page is read along. Compressed data has to be passed through whatever its gaps.
     fn runs(&self, dtype: DType, extent: &Extent) -> Runs {
-        extent.runs(dtype.size(), if self.storage.is_packed() { usize::MAX } else { PAGE })
+        extent.runs(dtype.size(), if self.storage.is_packed() { u64::MAX } else { PAGE as u64 })
     }
 
     pub(super) fn inputs(&self, dtype: DType, extent: Extent, visit: &mut Visit<'_>) {
@@ -93,13 +98,13 @@ impl Stored {
     ) -> Result<()> {
         let (first, runs) = (self.offset + extent.start, self.runs(dtype, extent));
         let pack = |packed: &mut [u8]| {
-            let mut places = runs.starts().zip(packed.chunks_exact_mut(runs.len));
+            let mut places = runs.starts().zip(packed.chunks_exact_mut(capped(runs.len)));
             places.try_for_each(|(start, place)| fetched.copy(&self.storage, first + start, place))
         };
         if runs.packed.is_contiguous(dtype.size()) {
             return pack(out);
         }
-        let mut packed = zeroed_vec(runs.total())?;
+        let mut packed = zeroed_vec(capped(runs.total()))?;
         pack(&mut packed)?;
         kernels::gather(&packed, dtype.size(), runs.packed.axes.into_iter(), out);
         Ok(())
@@ -137,19 +142,19 @@ impl Stored {
 
     pub(super) fn block_len(&self, dtype: DType, extent: Extent, wanted: usize) -> usize {
         let width = dtype.size();
-        let count = |axes: &[Axis]| axes.iter().map(|axis| axis.len).product::<usize>();
-        if self.storage.streams(count(&extent.axes) * width) {
+        let count = |axes: &[Axis]| axes.iter().map(|axis| axis.len as u64).product::<u64>();
+        if self.storage.streams(count(&extent.axes) * width as u64) {
             return usize::MAX;
         }
         let Some(along) = extent.axes.iter().position(|axis| axis.stride == width) else { return wanted };
-        let transposed = count(&extent.axes[along + 1..]).saturating_mul(TRANSPOSED_RUN);
+        let transposed = capped(count(&extent.axes[along + 1..])).saturating_mul(TRANSPOSED_RUN);
         wanted.max(transposed.min(MAX_TRANSPOSED_BLOCK) / width)
     }
 
     pub(super) fn identify(&self, identity: &mut Identity) {
         let Encoding { big_endian, conjugated, negated } = self.encoding;
         let bits = u64::from(big_endian) | u64::from(conjugated) << 1 | u64::from(negated) << 2;
-        identity.extend([self.storage.id(), self.offset as u64, bits]);
+        identity.extend([self.storage.id(), self.offset, bits]);
     }
 }
 
@@ -213,7 +218,7 @@ impl View {
     }
 
     /// The bytes of the storage from the first element to the last.
-    pub(crate) fn stored_range(&self) -> Option<(&Stored, Range<usize>)> {
+    pub(crate) fn stored_range(&self) -> Option<(&Stored, Range<u64>)> {
         let stored = self.as_stored()?;
         Some((
             stored,

@@ -31,11 +31,11 @@ impl View {
     }
 
     fn narrow_integers(bits: usize, shape: &[usize], storage: Arc<Storage>) -> Result<Self> {
-        let count = Self::absent(DType::UInt8, shape)?.len();
+        let whole = Self::absent(DType::UInt8, shape)?;
         // Rows that fill their bytes are unpacked one by one, which keeps a window of columns cheap.
         let mut rows = match shape.last() {
             Some(row) if row % (8 / bits) == 0 => Dims::from(shape),
-            _ => Dims::from_elem(count, 1),
+            _ => whole.require_addressable().map(|()| Dims::from_elem(whole.len(), 1))?,
         };
         let (axis, len) = (rows.len() - 1, rows[rows.len() - 1]);
         rows[axis] = len.div_ceil(8 / bits);

@@ -13,8 +13,13 @@ pub(crate) fn whole(shape: &[usize]) -> Window {
     shape.iter().map(|&len| 0..len).collect()
 }
 
+/// How many elements it has, or `usize::MAX` if the platform cannot count them.
 pub(crate) fn count(window: &[Range<usize>]) -> usize {
-    window.iter().map(Range::len).product()
+    window.iter().map(Range::len).fold(1, usize::saturating_mul)
+}
+
+pub(crate) fn count_u64(window: &[Range<usize>]) -> u64 {
+    window.iter().map(|range| range.len() as u64).product()
 }
 
 pub(crate) fn shape(window: &[Range<usize>]) -> Dims {
@@ -37,9 +42,9 @@ pub(crate) fn blocks(window: &[Range<usize>], most: usize) -> impl Iterator<Item
     let window = Window::from(window);
     // The axes from `whole` on fit into a block uncut, the one before is cut, and the rest go index by index.
     let (mut whole, mut inner) = (window.len(), 1);
-    while whole > 0 && inner * window[whole - 1].len() <= most {
+    while whole > 0 && window[whole - 1].len().saturating_mul(inner) <= most {
         whole -= 1;
-        inner *= window[whole].len();
+        inner = window[whole].len().saturating_mul(inner);
     }
     let step = move |axis: usize| if axis + 1 == whole { (most / inner).max(1) } else { 1 };
     let part = move |axis: usize, start: usize, end: usize| start..end.min(start.saturating_add(step(axis)));

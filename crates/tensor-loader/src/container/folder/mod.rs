@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use zipview::TarIndex;
 
 use super::side_file::SideFile;
-use super::within_file;
+
 use super::zip::ZipArchive;
 use crate::context::Context;
 use crate::error::{bail, error};
@@ -105,8 +105,7 @@ impl<'z> Folder<'z> {
     }
 
     pub(crate) fn of_tar(tar: &TarIndex, archive: &Region) -> Self {
-        let file =
-            |range| SideFile::of_storage(archive.context(), Storage::new(archive.part(within_file(range))));
+        let file = |range| SideFile::of_storage(archive.context(), Storage::new(archive.part(range)));
         let files = tar.files().map(|(name, range)| (name.trim_start_matches("./").to_owned(), file(range)));
         Self::new(archive.context(), Listing::Files { files: Arc::new(files.collect()), home: None })
     }
@@ -304,8 +303,8 @@ impl<'z> Folder<'z> {
 
     fn storage(&self, position: usize) -> Result<Arc<Storage>> {
         match &self.listing {
-            Listing::Zip(archive) => archive
-                .storage(&archive.zip.get(position).ok_or_else(|| error!(NotFound, "no entry {position}"))?),
+            Listing::Zip(archive) => Ok(archive
+                .storage(&archive.zip.get(position).ok_or_else(|| error!(NotFound, "no entry {position}"))?)),
             Listing::Files { files, .. } => files[position].storage(),
         }
     }

@@ -22,7 +22,7 @@ pub struct QuantizedLayer {
 impl QuantizedLayer {
     /// The codes come first in `stored`.
     pub(super) fn new(values: Tensor, form: Form, stored: Vec<Tensor>, roles: Vec<Role>) -> Self {
-        let byte_len = stored.iter().map(|part| part.byte_len() as u64).fold(0, u64::saturating_add);
+        let byte_len = stored.iter().map(|part| part.byte_len_u64()).fold(0, u64::saturating_add);
         let mut group = form.group.clone();
         if form.is_transposed {
             group.reverse();
@@ -124,7 +124,7 @@ impl QuantizedLayer {
 
     /// The bits that it stores for each real value, scales and all. Zero if it has no values.
     pub fn bits_per_weight(&self) -> f64 {
-        if self.values.is_empty() { 0.0 } else { 8.0 * self.byte_len as f64 / self.values.len() as f64 }
+        if self.values.is_empty() { 0.0 } else { 8.0 * self.byte_len as f64 / self.values.len_u64() as f64 }
     }
 }
 

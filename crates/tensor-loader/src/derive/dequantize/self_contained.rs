@@ -28,13 +28,13 @@ fn layer(codes: Tensor, listed: Vec<Tensor>) -> Result<QuantizedLayer> {
     let (values, code_bytes) = (codes.dequantized()?, codes.view().stored_bytes()?);
     let quantization = codes.entry().array.own_quantization();
     let group = quantization.map(|its| its.group(values.shape().len())).unwrap_or_default();
-    let bits = quantization.and_then(Quantization::bits).unwrap_or_else(|| match values.len() as u64 {
+    let bits = quantization.and_then(Quantization::bits).unwrap_or_else(|| match values.len_u64() {
         0 => 8 * codes.dtype().size(),
         // Rows of packed integers may end in padding.
         len => 1 << (code_bytes.saturating_mul(8) / len).clamp(1, 64).ilog2(),
     });
     let form = Form::new(codes.scheme().unwrap_or_default(), bits, &group);
-    let sizes = codes.parts().into_iter().map(|part| part.byte_len() as u64);
+    let sizes = codes.parts().into_iter().map(|part| part.byte_len_u64());
     let byte_len = sizes.fold(code_bytes, u64::saturating_add);
     let mut layer =
         QuantizedLayer::new(values, form, [codes].into_iter().chain(listed).collect(), Vec::new());

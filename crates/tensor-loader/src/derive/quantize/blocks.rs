@@ -60,6 +60,7 @@ fn encoded(values: &View, type_name: &str, importance: Option<&[f32]>) -> Result
             block.values
         );
     }
+    values.require_addressable()?;
     let experts = if let [.., experts, _, _] = *shape { experts } else { 1 };
     if let Some(found) = importance.map(<[f32]>::len).filter(|&found| found != experts * columns) {
         bail!(

@@ -56,7 +56,7 @@ pub(crate) fn weight_count(catalog: &Catalog) -> u64 {
     let parts = quantized_names(catalog).unwrap_or_default();
     let count = |tensor: Tensor| match tensor.is_quantized() {
         false if parts.contains(tensor.name()) => 0,
-        _ => tensor.value_shape().iter().product::<usize>() as u64,
+        _ => tensor.value_shape().iter().map(|&len| len as u64).product(),
     };
     catalog.tensors().map(count).fold(0, u64::saturating_add)
 }

@@ -5,6 +5,7 @@ use gguf_format::{ErrorKind as Cause, Header, Split};
 use super::error::convert_error;
 use super::{beside, metadata, tensors};
 use crate::catalog::{Builder, Catalog};
+use crate::offsets::capped;
 use crate::source::{Bytes, Region};
 use crate::{Limit, Result};
 
@@ -19,11 +20,11 @@ pub(super) struct GgufFile {
 
 impl GgufFile {
     pub(super) fn read(whole: &Builder, file: &Region) -> Result<Self> {
-        let most = usize::try_from(whole.context.allowed(Limit::HeaderBytes)).unwrap_or(usize::MAX);
+        let most = capped(whole.context.allowed(Limit::HeaderBytes));
         let mut head = file.head(1)?;
         loop {
             let prefix = &head[..head.len().min(most)];
-            let least = match Header::parse_prefix(prefix, file.len() as u64) {
+            let least = match Header::parse_prefix(prefix, file.len()) {
                 Ok(header) => {
                     return Self::of(whole, file, &header, head.share(&prefix[..header.byte_len()]));
                 }
@@ -33,20 +34,21 @@ impl GgufFile {
                 },
             };
             whole.context.check(Limit::HeaderBytes, least)?;
-            let end = (least as usize).saturating_mul(GROWTH).min(most);
+            let end = capped(least).saturating_mul(GROWTH).min(most);
             // Reading a local head again is cheaper than the fresh memory for joining two.
             head = match file.source() {
                 None => file.head(end)?,
-                Some(_) => {
-                    Bytes::held(&whole.context, [&*head, &*file.part(head.len()..end).load()?].concat())
-                }
+                Some(_) => Bytes::held(
+                    &whole.context,
+                    [&*head, &*file.part(head.len() as u64..end as u64).load()?].concat(),
+                ),
             };
         }
     }
 
     fn of(whole: &Builder, file: &Region, header: &Header<'_>, bytes: Bytes) -> Result<Self> {
         let mut builder = whole.for_part();
-        builder.context.charge_header(bytes.len())?;
+        builder.context.charge_header(bytes.len() as u64)?;
         metadata::add(&mut builder, header, &bytes)?;
         tensors::add(&mut builder, header, file)?;
         Ok(Self { split: header.split().map_err(convert_error)?, catalog: builder.finish(), header: bytes })

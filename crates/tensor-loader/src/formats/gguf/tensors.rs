@@ -6,10 +6,10 @@ use gguf_format::{ByteOrder, Decoder, Header, TensorInfo, TensorType};
 
 use super::error::convert_error;
 use crate::catalog::{Array, Builder, Extra, SkippedBytes};
-use crate::error::error;
+use crate::offsets::FileRange;
 use crate::source::{Region, Storage};
 use crate::view::{
-    BlockType, Blocks, Decode, Dims, Quantization, Stored, View, check_rank, row_major_strides,
+    BlockType, Blocks, Decode, Quantization, Stored, View, check_rank, dims, row_major_strides,
 };
 use crate::{DType, Result};
 
@@ -47,8 +47,8 @@ pub(super) fn add(builder: &mut Builder, header: &Header<'_>, file: &Region) -> 
 fn skip(builder: &mut Builder, tensor: &TensorInfo<'_>, file: &Region) -> Result<()> {
     let (type_id, mut stored) = (tensor.type_id(), None);
     // The range lies within the file.
-    if let Some(range) = tensor.padded_range().map(|range| range.start as usize..range.end as usize) {
-        let view = View::row_major(DType::UInt8, &[range.len()], Storage::new(file.part(range)))?;
+    if let Some(range) = tensor.padded_range() {
+        let view = View::row_major(DType::UInt8, &dims(&[range.size()])?, Storage::new(file.part(range)))?;
         let extra = Some(Arc::new(Extra::Foreign { type_id, shape: tensor.shape().to_vec() }));
         let bytes = Array { view, extra };
         stored = Some(SkippedBytes { bytes, after: builder.array_count() - builder.notes.skipped.len() });
@@ -64,10 +64,9 @@ fn skip(builder: &mut Builder, tensor: &TensorInfo<'_>, file: &Region) -> Result
 fn array(tensor: &TensorInfo<'_>, byte_order: ByteOrder, file: &Region) -> Result<Option<Array>> {
     let Some((tensor_type, range)) = tensor.tensor_type().zip(tensor.range()) else { return Ok(None) };
     check_rank(tensor.shape().len())?;
-    let shape = tensor.shape().iter().map(|&len| usize::try_from(len)).collect::<Result<Dims, _>>();
-    let shape = shape.map_err(|_| error!(Unsupported, "its shape is too large for this machine"))?;
+    let shape = dims(tensor.shape())?;
     // The range lies within the file.
-    let storage = Storage::new(file.part(range.start as usize..range.end as usize));
+    let storage = Storage::new(file.part(range));
     if let Some(&(_, dtype)) = PLAIN_TYPES.iter().find(|(plain, _)| *plain == tensor_type) {
         let mut stored = Stored::new(storage, 0);
         stored.encoding.big_endian = byte_order == ByteOrder::Big;

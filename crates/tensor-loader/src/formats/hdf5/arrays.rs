@@ -6,10 +6,10 @@ use hdf5_format::{Dataset, Element, Field, Filter, Float, Layout};
 
 use super::{chunks, skip_unread, values};
 use crate::catalog::Builder;
-use crate::error::error;
+use crate::offsets::capped;
 use crate::source::{Region, Storage};
 use crate::view::grid::Grid;
-use crate::view::{Dims, Encoding, Stored, View, row_major_strides};
+use crate::view::{Dims, Encoding, Stored, View, axis_len, row_major_strides};
 use crate::{DType, Result};
 
 /// What one field is listed as.
@@ -46,11 +46,6 @@ fn dtype(field: &Field, is_bfloat: bool) -> Result<DType, &'static str> {
     })
 }
 
-fn size(number: u64) -> Result<usize> {
-    usize::try_from(number)
-        .map_err(|_| error!(Unsupported, "a size of {number} is too large for this platform"))
-}
-
 /// An array of items, as one field sees it: with the field's own axes last.
 struct Items<'f> {
     field: &'f Field,
@@ -59,19 +54,19 @@ struct Items<'f> {
 
 impl Items<'_> {
     fn shape(&self, outer: &[u64]) -> Result<Dims> {
-        outer.iter().chain(self.field.axes.iter().map(|(len, _)| len)).map(|&len| size(len)).collect()
+        outer.iter().chain(self.field.axes.iter().map(|(len, _)| len)).map(|&len| axis_len(len)).collect()
     }
 
     /// In bytes, for a `shape` that [`shape`](Self::shape) gave. Items lie `step` bytes apart.
     fn strides(&self, shape: &[usize], step: usize) -> Dims {
         let outer = row_major_strides(&shape[..shape.len() - self.field.axes.len()]);
-        let inner = self.field.axes.iter().map(|&(_, stride)| stride as usize);
+        let inner = self.field.axes.iter().map(|&(_, stride)| capped(stride));
         outer.iter().map(|stride| stride.saturating_mul(step)).chain(inner).collect()
     }
 
     fn view(&self, dtype: DType, shape: &[usize], storage: Arc<Storage>, step: usize) -> Result<View> {
         let encoding = Encoding { big_endian: self.field.is_big_endian, ..Encoding::default() };
-        let stored = Stored { encoding, ..Stored::new(storage, self.field.offset as usize) };
+        let stored = Stored { encoding, ..Stored::new(storage, self.field.offset) };
         View::with_byte_strides(dtype, shape, &self.strides(shape, step), stored)
     }
 }
@@ -93,8 +88,8 @@ fn view(
     let Layout::Chunked(chunking) = dataset.layout() else { return Ok(plain) };
     let chunk_shape = items.shape(&chunking.shape)?;
     let grid = Grid {
-        chunk_len: size(chunking.len)?,
-        offset: items.field.offset as usize,
+        chunk_len: axis_len(chunking.len)?,
+        offset: capped(items.field.offset),
         byte_strides: items.strides(&chunk_shape, items.item_len),
         big_endian: items.field.is_big_endian,
         background: Some(plain),
@@ -106,10 +101,10 @@ fn view(
 /// `is_bfloat` says that of an opaque type of two bytes.
 pub(super) fn fields(file: &Region, dataset: &Arc<Dataset>, is_bfloat: bool) -> Result<Vec<Listed>> {
     let storage = match (dataset.layout(), dataset.fill_value()) {
-        (Layout::Contiguous(bytes), _) => Some(file.part(bytes.start as usize..bytes.end as usize)),
+        (Layout::Contiguous(bytes), _) => Some(file.part(bytes.clone())),
         (_, fill) => fill.map(|fill| Region::held(file.context(), fill.to_vec())),
     };
-    let (storage, item_len) = (storage.map(Storage::new), size(dataset.datatype().size)?);
+    let (storage, item_len) = (storage.map(Storage::new), axis_len(dataset.datatype().size)?);
     let unknown_filter = dataset.pipeline().filters(0).find(|filter| matches!(filter, Filter::Other(_)));
     let listed = |field: &Field| {
         Ok(match (dtype(field, is_bfloat), unknown_filter) {

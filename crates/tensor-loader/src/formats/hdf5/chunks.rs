@@ -7,6 +7,7 @@ use hdf5_format::{Dataset, Filter};
 
 use super::source::{convert_error, within_limits};
 use crate::Result;
+use crate::offsets::capped;
 use crate::source::{Packed, Region, Storage, Unpacked};
 use crate::view::View;
 use crate::view::grid::{Chunk, ChunkCodec, Grid, Streamer};
@@ -37,9 +38,9 @@ pub(super) fn view(file: &Region, dataset: &Arc<Dataset>, grid: Grid) -> Result<
     grid.view(file.context(), Arc::new(codec), move || {
         let chunks = within_limits(storage.frame(), |input, budget| dataset.chunks(input, budget))?;
         let chunks = chunks.into_iter().map(|chunk| Chunk {
-            number: chunk.number as usize,
+            number: capped(chunk.number),
             storage: storage.clone(),
-            range: chunk.bytes.start as usize..chunk.bytes.end as usize,
+            range: chunk.bytes,
             variant: chunk.mask,
         });
         Ok(chunks.collect())

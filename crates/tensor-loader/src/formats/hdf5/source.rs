@@ -5,6 +5,7 @@ use std::io;
 use hdf5_format::{Budget, ErrorKind as Kind, Source};
 
 use crate::error::error;
+use crate::offsets::capped;
 use crate::source::Region;
 use crate::{Error, ErrorKind, Limit, Result};
 
@@ -15,11 +16,11 @@ pub(super) struct Input<'r>(pub(super) &'r Region);
 
 impl Source for Input<'_> {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.len() as u64)
+        Ok(self.0.len())
     }
 
     fn read(&self, ranges: &mut [(u64, &mut [u8])]) -> io::Result<()> {
-        let ranges = ranges.iter_mut().map(|(offset, out)| (*offset as usize, &mut **out));
+        let ranges = ranges.iter_mut().map(|(offset, out)| (*offset, &mut **out));
         self.0.read(ranges.collect(), &|| false).map_err(io::Error::other)
     }
 }
@@ -40,7 +41,7 @@ pub(super) fn within_limits<'r, T>(
 ) -> Result<T> {
     let budget = Budget::new((file.context().left(Limit::Steps) as u64).saturating_mul(BYTES_PER_STEP));
     let parsed = parse(Input(file), &budget).map_err(convert_error);
-    let steps = usize::try_from(budget.spent().div_ceil(BYTES_PER_STEP)).unwrap_or(usize::MAX);
+    let steps = capped(budget.spent().div_ceil(BYTES_PER_STEP));
     // After a failure to read, the next call tries again.
     let is_charged = !parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Io);
     file.context()

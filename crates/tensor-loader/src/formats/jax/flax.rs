@@ -5,12 +5,12 @@ use std::io;
 use orbax_format::Scalar;
 use orbax_format::flax::{Array, Leaf, ReadAt, Tree};
 
+use super::convert_error;
 use super::leaves::{add_array, at_keys, value_of};
-use super::{convert_error, sizes};
 use crate::catalog::{Builder, Value};
 use crate::formats::open::Surroundings;
-use crate::source::{Region, Skimmer, Storage, claimed};
-use crate::view::View;
+use crate::source::{Region, Skimmer, Storage};
+use crate::view::{View, dims};
 use crate::{DType, Result};
 
 /// Orbax once kept its tree in such a file, with this in place of each array that has a folder.
@@ -20,11 +20,11 @@ const MOST_PROBED: usize = 1 << 16;
 
 impl ReadAt for Skimmer {
     fn size(&mut self) -> io::Result<u64> {
-        Ok(self.len() as u64)
+        Ok(self.len())
     }
 
     fn read_at(&mut self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        self.at(claimed(offset), out.len()).map(|bytes| out.copy_from_slice(bytes)).map_err(io::Error::other)
+        self.at(offset, out.len()).map(|bytes| out.copy_from_slice(bytes)).map_err(io::Error::other)
     }
 }
 
@@ -68,7 +68,7 @@ pub(in crate::formats) fn read(
 }
 
 /// Adds what the file holds. Gives the bytes that it took, and the keys of the arrays that it only stands for.
-pub(super) fn read_tree(builder: &mut Builder, file: &Region) -> Result<(usize, Vec<Vec<String>>)> {
+pub(super) fn read_tree(builder: &mut Builder, file: &Region) -> Result<(u64, Vec<Vec<String>>)> {
     let (mut tree, mut elsewhere) = (tree(file)?, Vec::new());
     file.scattered(|| -> Result<()> {
         while let Some(leaf) = tree.next_leaf().transpose() {
@@ -84,7 +84,7 @@ pub(super) fn read_tree(builder: &mut Builder, file: &Region) -> Result<(usize, 
         }
         Ok(())
     })?;
-    Ok((claimed(tree.position()), elsewhere))
+    Ok((tree.position(), elsewhere))
 }
 
 fn add_leaf(builder: &mut Builder, file: &Region, leaf: Leaf) -> Result<()> {
@@ -107,14 +107,15 @@ fn add_leaf(builder: &mut Builder, file: &Region, leaf: Leaf) -> Result<()> {
 }
 
 fn view(file: &Region, array: &Array, dtype: DType) -> Result<View> {
-    let storage = |piece: &std::ops::Range<u64>| {
-        file.claim(claimed(piece.start), claimed(piece.end - piece.start)).map(Storage::new)
-    };
-    let shape = sizes(array.shape());
+    let storage =
+        |piece: &std::ops::Range<u64>| file.claim(piece.start, piece.end - piece.start).map(Storage::new);
+    let shape = dims(array.shape())?;
     if let [only] = array.pieces() {
         return View::row_major(dtype, &shape, storage(only)?);
     }
-    let flat =
-        |piece| storage(piece).and_then(|piece| View::row_major(dtype, &[piece.len() / dtype.size()], piece));
+    let flat = |piece| {
+        storage(piece)
+            .and_then(|piece| View::row_major(dtype, &dims(&[piece.len() / dtype.size() as u64])?, piece))
+    };
     View::concat(&array.pieces().iter().map(flat).collect::<Result<Vec<_>>>()?, 0)?.reshape(&shape)
 }

@@ -11,14 +11,15 @@ use super::convert_error;
 use crate::container::{Folder, STEPS_PER_MEMBER};
 use crate::context::Context;
 use crate::error::bail;
-use crate::source::{Bytes, Region, Storage, claimed};
+use crate::offsets::FileRange;
+use crate::source::{Bytes, Region, Storage};
 use crate::{Limit, Result};
 
 /// The value of a key, which has not been fetched.
 #[derive(Clone)]
 pub(super) struct Place {
     pub(super) file: Arc<Storage>,
-    pub(super) range: Range<usize>,
+    pub(super) range: Range<u64>,
 }
 
 impl Place {
@@ -28,8 +29,8 @@ impl Place {
 
     fn of(folder: &mut Folder<'_>, Location { path, offset, len }: &Location) -> Result<Self> {
         let file = folder.open_data(path)?;
-        match offset.checked_add(*len).filter(|&end| end <= file.len() as u64) {
-            Some(end) => Ok(Self { file, range: claimed(*offset)..claimed(end) }),
+        match offset.checked_add(*len).filter(|&end| end <= file.len()) {
+            Some(end) => Ok(Self { file, range: *offset..end }),
             None => bail!(
                 Malformed,
                 "{path:?} is truncated: {len} bytes at offset {offset} reach past its end at {}",
@@ -39,19 +40,16 @@ impl Place {
     }
 
     pub(super) fn part(&self, part: Range<u64>) -> Self {
-        Self {
-            file: self.file.clone(),
-            range: self.range.start + claimed(part.start)..self.range.start + claimed(part.end),
-        }
+        Self { file: self.file.clone(), range: part.shifted(self.range.start) }
     }
 
     pub(super) fn region(&self) -> Result<Region> {
-        self.file.as_file()?.claim(self.range.start, self.range.len())
+        self.file.as_file()?.claim(self.range.start, self.range.size())
     }
 
     /// Fetches a header, a node or an index, and pays for it.
     pub(super) fn load(&self) -> Result<Bytes> {
-        self.file.frame().context().charge_header(self.range.len())?;
+        self.file.frame().context().charge_header(self.range.size())?;
         self.region()?.load()
     }
 
@@ -62,7 +60,7 @@ impl Place {
             files.entry(place.file.id()).or_default().push(place);
         }
         files.values().try_for_each(|places| {
-            let (file, bytes) = (&places[0].file, places.iter().map(|place| place.range.len() as u64));
+            let (file, bytes) = (&places[0].file, places.iter().map(|place| place.range.size()));
             file.frame().context().check(Limit::HeaderBytes, bytes.fold(0, u64::saturating_add))?;
             file.region()?.expect(places.iter().map(|place| place.range.clone()))
         })

@@ -7,7 +7,7 @@ pub(super) mod orbax;
 mod zarr;
 
 use crate::context::Context;
-use crate::source::claimed;
+
 use crate::{Error, ErrorKind, Limit};
 
 fn convert_error(context: &Context, error: orbax_format::Error) -> Error {
@@ -18,8 +18,4 @@ fn convert_error(context: &Context, error: orbax_format::Error) -> Error {
         (_, orbax_format::ErrorKind::Unsupported) => Error::new(ErrorKind::Unsupported, error),
         _ => Error::malformed(error),
     }
-}
-
-fn sizes(numbers: &[u64]) -> Vec<usize> {
-    numbers.iter().copied().map(claimed).collect()
 }

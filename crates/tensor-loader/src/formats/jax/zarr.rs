@@ -5,11 +5,13 @@ use std::sync::Arc;
 use orbax_format::zarr::{Compression, Header, Sharding, positions};
 
 use super::keys::{Keys, Place};
-use super::sizes;
+
 use crate::container::Folder;
 use crate::context::Context;
 use crate::error::bail;
-use crate::source::{Storage, claimed};
+use crate::offsets::{FileRange, capped};
+use crate::source::Storage;
+use crate::view::dims;
 use crate::view::grid::{Chunk, ChunkCodec, Grid, Streamer};
 use crate::view::{Encoding, Stored, View, row_major_strides};
 use crate::{DType, Error, Limit, Result};
@@ -31,7 +33,7 @@ impl ChunkCodec for Codec {
     fn decode(&self, variant: u32, mut stored: &[u8], out: &mut [u8]) -> Result<()> {
         if let Some(sharding) = self.sharding.as_ref().filter(|_| variant == WITH_INDEX) {
             let (shard, len) = (stored, stored.len() as u64);
-            let part = |range: std::ops::Range<u64>| &shard[claimed(range.start)..claimed(range.end)];
+            let part = |range: std::ops::Range<u64>| &shard[range.indices()];
             let chunks = sharding.split(len).and_then(|(index, _)| sharding.parse_index(part(index), len));
             let Some(only) = chunks.map_err(Error::malformed)?.pop().flatten() else {
                 bail!(Malformed, "the shard has data, but its index says that it is missing");
@@ -75,7 +77,7 @@ impl Arrays<'_, '_> {
     fn values(&mut self, name: &str, header: &Header) -> Result<Values> {
         let (grid, key) =
             (header.grid(), |position: &[u64]| format!("{name}/{}", header.chunk_key(position)));
-        let count = claimed(grid.iter().product());
+        let count = capped(grid.iter().product());
         let steps = STEPS_PER_CHUNK + grid.len() + name.len() / 16;
         // A file that is found raises the limit, so the chunks are paid for as they come.
         self.keys.prepare(
@@ -98,12 +100,12 @@ impl Arrays<'_, '_> {
     }
 
     pub(super) fn view(&mut self, name: &str, header: &Header, dtype: DType) -> Result<View> {
-        let (shape, sharding) = (sizes(header.shape()), header.sharding().cloned());
+        let (shape, sharding) = (dims(header.shape())?, header.sharding().cloned());
         let background = View::repeating(&self.context, dtype, &shape, header.fill_value())?;
         if shape.contains(&0) {
             return Ok(background);
         }
-        let chunk_shape = sizes(sharding.as_ref().map_or(header.chunk_shape(), Sharding::chunk_shape));
+        let chunk_shape = dims(sharding.as_ref().map_or(header.chunk_shape(), Sharding::chunk_shape))?;
         let mut grid = Grid::new(dtype, &shape, &chunk_shape)?;
         (grid.big_endian, grid.background) =
             (header.is_big_endian(), (!self.are_complete).then_some(background));
@@ -137,16 +139,16 @@ impl Codec {
     /// The one chunk in a key's value, with its variant. Reading a shard's index first would cost a request.
     fn only_chunk(&self, value: Place, chunk_len: usize) -> Result<Option<(u32, Place)>> {
         let Some(sharding) = &self.sharding else { return Ok(Some((BARE, value))) };
-        let data = value.part(sharding.split(value.range.len() as u64).map_err(Error::malformed)?.1);
+        let data = value.part(sharding.split(value.range.size()).map_err(Error::malformed)?.1);
         // Elements that fill all of the room, or a stream that must end with it, can lie nowhere else.
         let fills_shard = match self.compression {
-            Compression::None => data.range.len() == chunk_len,
+            Compression::None => data.range.size() == chunk_len as u64,
             _ => chunk_len > LARGEST_WITH_INDEX,
         };
         if data.range.is_empty() {
             // A file that was cut can have this size too.
             return sharding
-                .parse_index(&value.load()?, value.range.len() as u64)
+                .parse_index(&value.load()?, value.range.size())
                 .map(|_| None)
                 .map_err(Error::malformed);
         }
@@ -156,8 +158,13 @@ impl Codec {
 
 /// An array that lies in its file as it is.
 fn plain(grid: &Grid, chunk: &Chunk) -> Result<View> {
-    if chunk.range.len() != grid.chunk_len {
-        bail!(Malformed, "its chunk has {} bytes, and its shape needs {}", chunk.range.len(), grid.chunk_len);
+    if chunk.range.size() != grid.chunk_len as u64 {
+        bail!(
+            Malformed,
+            "its chunk has {} bytes, and its shape needs {}",
+            chunk.range.size(),
+            grid.chunk_len
+        );
     }
     let data = Place { file: chunk.storage.clone(), range: chunk.range.clone() }.region()?;
     let encoding = Encoding { big_endian: grid.big_endian, ..Encoding::default() };
@@ -168,22 +175,20 @@ fn plain(grid: &Grid, chunk: &Chunk) -> Result<View> {
 /// The row-major number of a cell. `None` if it lies outside the grid.
 fn number(position: &[u64], counts: &[usize]) -> Option<usize> {
     let step = |number: usize, (&at, &count): (&u64, &usize)| {
-        (claimed(at) < count).then(|| number * count + claimed(at))
+        (capped(at) < count).then(|| number * count + capped(at))
     };
     position.iter().zip(counts).try_fold(0, step)
 }
 
 /// Reads the index of each shard.
 fn inner_chunks(shards: &Values, sharding: &Sharding, counts: &[usize]) -> Result<Vec<Chunk>> {
-    let index = |(_, shard): &(_, Place)| {
-        sharding.split(shard.range.len() as u64).map(|(index, _)| shard.part(index))
-    };
+    let index =
+        |(_, shard): &(_, Place)| sharding.split(shard.range.size()).map(|(index, _)| shard.part(index));
     let indexes = shards.iter().map(index).collect::<Result<Vec<_>, _>>().map_err(Error::malformed)?;
     Place::expect(&indexes)?;
     let mut chunks = Vec::new();
     for ((outer, shard), index) in shards.iter().zip(indexes) {
-        let ranges =
-            sharding.parse_index(&index.load()?, shard.range.len() as u64).map_err(Error::malformed)?;
+        let ranges = sharding.parse_index(&index.load()?, shard.range.size()).map_err(Error::malformed)?;
         for (inner, range) in positions(sharding.grid()).zip(ranges) {
             let axes = outer.iter().zip(sharding.grid()).zip(inner);
             let position: Vec<_> = axes.map(|((outer, cells), inner)| outer * cells + inner).collect();

@@ -25,7 +25,7 @@ impl StoredArray {
         shape: &[usize],
         is_fortran: bool,
         storage: Arc<Storage>,
-        offset: usize,
+        offset: u64,
     ) -> Result<Self> {
         let (needed, available) = (descr.byte_len(shape)?, storage.len().saturating_sub(offset));
         if needed > available {
@@ -42,7 +42,7 @@ impl StoredArray {
     /// With more axes that lie row-major within each item, from `offset` on.
     fn inner(&self, offset: usize, shape: &[usize], width: usize) -> Self {
         let mut inner = self.clone();
-        inner.stored.offset = inner.stored.offset.saturating_add(offset);
+        inner.stored.offset = inner.stored.offset.saturating_add(offset as u64);
         inner.shape.extend_from_slice(shape);
         inner.strides.extend(row_major_strides(shape).iter().map(|stride| stride.saturating_mul(width)));
         inner
@@ -76,7 +76,7 @@ pub(super) fn list(builder: &mut Builder, descr: &Descr, layout: &StoredArray) -
 pub(super) fn strings(builder: &Builder, descr: &Descr, layout: &StoredArray) -> Result<Value> {
     let unit = if matches!(descr.item, Item::Utf32) { DType::UInt32 } else { DType::UInt8 };
     let units = layout.inner(0, &[descr.size / unit.size()], unit.size()).view(unit, descr.big_endian)?;
-    let count: usize = layout.shape.iter().product();
+    let count = layout.shape.iter().copied().fold(1, usize::saturating_mul);
     builder.charge(count, 0)?;
     builder.context.charge(Limit::Expansion, units.byte_len())?;
     let mut bytes = zeroed_vec(units.byte_len())?;

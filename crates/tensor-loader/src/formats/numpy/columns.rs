@@ -10,6 +10,7 @@ use super::descr::{Descr, Field, Item};
 use super::parts::Parts;
 use crate::error::error;
 use crate::formats::python::{Call, Node, Walker};
+use crate::offsets::capped;
 use crate::source::{Region, Storage};
 use crate::view::{Dims, View};
 use crate::{DType, Limit, Result};
@@ -107,7 +108,7 @@ impl<'p> Column<'_, 'p> {
             Descr::OBJECT.byte_len(&shape)?;
             return Column { shape, values: values.into(), ..self }.split(walker, objects);
         }
-        let (len, mut joined) = (self.descr.byte_len(inner)?, Vec::new());
+        let (len, mut joined) = (capped(self.descr.byte_len(inner)?), Vec::new());
         for data in all_data {
             let bytes = data.as_bytes().filter(|bytes| bytes.len() == len).ok_or_else(misfit)?;
             walker.builder.context.charge(Limit::Expansion, len)?;

@@ -190,8 +190,8 @@ impl Descr {
     }
 
     /// The bytes that an array of `shape` takes.
-    pub(super) fn byte_len(&self, shape: &[usize]) -> Result<usize> {
-        let len = shape.iter().try_fold(self.size, |bytes, &len| bytes.checked_mul(len));
+    pub(super) fn byte_len(&self, shape: &[usize]) -> Result<u64> {
+        let len = shape.iter().try_fold(self.size as u64, |bytes, &len| bytes.checked_mul(len as u64));
         len.ok_or_else(|| error!(Malformed, "the size of shape {shape:?} overflows"))
     }
 }

@@ -8,6 +8,7 @@ use crate::context::Context;
 use crate::error::{bail, error};
 use crate::formats::python::scalars::sizes;
 use crate::formats::python::{self, Walker, attribute};
+use crate::offsets::capped;
 use crate::view::Dims;
 use crate::{Error, Limit, Result};
 
@@ -55,7 +56,7 @@ pub(crate) fn measure(context: &Context, object: Object<'_>, rest: &[u8]) -> Res
         nested.try_for_each(|instruction| instruction.map(drop)).map_err(Error::malformed)?;
         return Ok(Some(nested.offset()));
     }
-    Ok(Some(wrapper.descr.byte_len(&wrapper.shape)?.saturating_add(wrapper.padding(rest))))
+    Ok(Some(capped(wrapper.descr.byte_len(&wrapper.shape)?).saturating_add(wrapper.padding(rest))))
 }
 
 /// Lists the array that follows a wrapper in the stream.
@@ -70,7 +71,7 @@ pub(super) fn list<'p>(walker: &mut Walker<'_, 'p>, object: Object<'p>) -> Resul
             &wrapper.shape,
             wrapper.is_fortran,
             storage,
-            wrapper.padding(data),
+            wrapper.padding(data) as u64,
         )?;
         return array::list(walker.builder, &wrapper.descr, &layout);
     }

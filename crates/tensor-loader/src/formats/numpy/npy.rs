@@ -7,6 +7,7 @@ use super::array::{self, StoredArray};
 use super::descr::Descr;
 use crate::catalog::Builder;
 use crate::formats::python;
+use crate::offsets::capped;
 use crate::source::{Bytes, Storage, parse_stream};
 use crate::{Error, ErrorKind, Limit, Result};
 
@@ -19,7 +20,7 @@ pub(in crate::formats) fn read(
     file: &Arc<Storage>,
     list_objects: ListObjects,
 ) -> Result<()> {
-    let limit = usize::try_from(builder.context.allowed(Limit::HeaderBytes)).unwrap_or(usize::MAX);
+    let limit = capped(builder.context.allowed(Limit::HeaderBytes));
     let header = parse_stream(file.reader()?, |stream| Header::read_with_limit(stream, limit))?;
     let header = header.map_err(|cause| match cause.kind() {
         npy_format::ErrorKind::HeaderLimit => builder.context.exceeded(Limit::HeaderBytes),
@@ -27,10 +28,10 @@ pub(in crate::formats) fn read(
         npy_format::ErrorKind::UnsupportedVersion => Error::new(ErrorKind::Unsupported, cause),
         _ => Error::malformed(cause),
     })?;
-    let start = header.data_offset();
+    let start = header.data_offset() as u64;
     builder.context.charge_header(start)?;
 
-    let len = match header.data_len() {
+    let len = match header.data_len_u64() {
         Some(len) => {
             let descr = Descr::of_header(header.dtype());
             let layout = StoredArray::new(
@@ -44,8 +45,8 @@ pub(in crate::formats) fn read(
         }
         None => builder.nested(|builder| {
             let bytes = file.load()?;
-            let objects = python::evaluate(builder, &bytes, start)?;
-            list_objects(builder, &bytes, &objects).map(|()| objects.end())
+            let objects = python::evaluate(builder, &bytes, header.data_offset())?;
+            list_objects(builder, &bytes, &objects).map(|()| objects.end() as u64)
         })?,
     };
     match file.len() - start - len {

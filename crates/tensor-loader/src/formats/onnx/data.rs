@@ -8,7 +8,8 @@ use crate::container::protobuf;
 use crate::container::{Folder, name_inside};
 use crate::error::bail;
 use crate::formats::open::Surroundings;
-use crate::source::{Region, Storage, claimed};
+use crate::offsets::capped;
+use crate::source::{Region, Storage};
 use crate::view::{Dims, SparseParts, View};
 use crate::{DType, Result};
 
@@ -37,7 +38,7 @@ impl<'f, 'z> Files<'f, 'z> {
     /// What cannot be a tensor is [`Unsupported`](crate::ErrorKind::Unsupported).
     pub(super) fn view(&mut self, tensor: &Tensor) -> Result<View> {
         let (shape, data_type) =
-            (Dims::from_iter(tensor.shape().iter().copied().map(claimed)), tensor.data_type());
+            (Dims::from_iter(tensor.shape().iter().copied().map(capped)), tensor.data_type());
         let storage = match tensor.data() {
             Data::Raw(range) => Storage::new(protobuf::part(self.model, range)?),
             Data::Encoded(numbers) => protobuf::decoded(self.model, numbers)?,
@@ -63,10 +64,8 @@ impl<'f, 'z> Files<'f, 'z> {
                 bail!(Malformed, "its data file {location:?} is missing; open the model by its path or URL")
             }
         };
-        let data = file
-            .claim(claimed(*offset), claimed(*len))
-            .map_err(|error| error.at(format_args!("{location:?}")))?;
-        let rest = file.len() - claimed(*offset);
+        let data = file.claim(*offset, *len).map_err(|error| error.at(format_args!("{location:?}")))?;
+        let rest = file.len() - offset;
         if *ends_file && rest != data.len() {
             bail!(Malformed, "its shape needs {len} bytes, but it is given the last {rest} of {location:?}");
         }

@@ -7,7 +7,7 @@ use onnx_format::{Model, Scheme};
 use crate::catalog::{Array, Extra};
 use crate::context::Context;
 use crate::error::error;
-use crate::source::claimed;
+use crate::offsets::capped;
 use crate::view::{Boxes, Dims, Grouped, PackedRows, Quantization, View, WHOLE};
 use crate::{DType, Result};
 
@@ -37,7 +37,7 @@ fn quantization(
 ) -> Result<Quantization> {
     let (view, data_type) = (|position: usize| views[position].clone(), model.tensors[codes].data_type());
     let rows = scheme.packed.as_ref().map(|packed| -> Result<_> {
-        let mut value_shape: Dims = packed.shape.iter().copied().map(claimed).collect();
+        let mut value_shape: Dims = packed.shape.iter().copied().map(capped).collect();
         if packed.is_transposed {
             value_shape.reverse();
         }
@@ -59,7 +59,7 @@ fn quantization(
     let boxes = Boxes {
         scheme: name,
         bits,
-        group: scheme.group.iter().map(|len| len.map_or(WHOLE, claimed)).collect(),
+        group: scheme.group.iter().map(|len| len.map_or(WHOLE, capped)).collect(),
         scale,
         zero: scheme.zero_point.map_or_else(|| View::of_values(context, vec![zero]), view)?,
         rows: rows.transpose()?,

@@ -75,13 +75,13 @@ impl Formats {
     ) -> Result<()> {
         builder.context.charge_pass(file.len())?;
         let mut zips = concatenated_zips(file)?.into_iter();
-        let mut read_at = |builder: &mut Builder, start: usize| {
+        let mut read_at = |builder: &mut Builder, start: u64| {
             let save = zips.next().map_or_else(|| file.after(start), |len| file.claim(start, len))?;
             builder.nested(|builder| self.read_save(builder, &save, neighbours)).map(|len| start + len)
         };
         let mut end = read_at(builder, 0).map_err(|error| error.in_file(file.path()))?;
         if let Reading::Grown(tree) = &mut builder.reading {
-            tree.saved_len = end as u64;
+            tree.saved_len = end;
             return Ok(());
         }
         for number in 2.. {
@@ -102,12 +102,7 @@ impl Formats {
     }
 
     /// Gives how many bytes the save took.
-    fn read_save(
-        self,
-        builder: &mut Builder,
-        save: &Region,
-        neighbours: Neighbours<'_, '_>,
-    ) -> Result<usize> {
+    fn read_save(self, builder: &mut Builder, save: &Region, neighbours: Neighbours<'_, '_>) -> Result<u64> {
         let head = save.head(HEAD)?;
         let row = match (self.signed(&head[..head.len().min(HEAD)]), Codec::of(&head)) {
             (Some(row), _) => row,

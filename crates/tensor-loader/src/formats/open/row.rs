@@ -186,7 +186,7 @@ pub(crate) struct Surroundings<'n, 'z> {
     pub(crate) formats: Formats,
     pub(super) neighbours: Neighbours<'n, 'z>,
     pub(super) row: &'static Row,
-    pub(super) len: usize,
+    pub(super) len: u64,
 }
 
 impl<'z> Surroundings<'_, 'z> {
@@ -196,7 +196,7 @@ impl<'z> Surroundings<'_, 'z> {
     }
 
     /// Says that the format took only `len` bytes, so that the rest is read as a further save.
-    pub(crate) fn ends_after(&mut self, len: usize) {
+    pub(crate) fn ends_after(&mut self, len: u64) {
         self.len = len;
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use pickle_vm::{Global, Items, Kind};
 
 use crate::error::error;
-use crate::view::{Dims, check_rank};
+use crate::view::{Dims, axis_len, check_rank};
 use crate::{Error, Result, Value};
 
 /// Text from bytes that carry no encoding, as Python 2's strings: UTF-8 if they are, else Latin-1.
@@ -89,7 +89,12 @@ pub(crate) fn are_alike<'p>(mut items: impl Iterator<Item = pickle_vm::Value<'p>
 
 #[inline]
 pub(crate) fn size(value: pickle_vm::Value<'_>, what: &str) -> Result<usize> {
-    value.as_i64().and_then(|number| usize::try_from(number).ok()).ok_or_else(|| not_a_size(value, what))
+    axis_len(size_in_file(value, what)?)
+}
+
+#[inline]
+pub(crate) fn size_in_file(value: pickle_vm::Value<'_>, what: &str) -> Result<u64> {
+    value.as_i64().and_then(|number| u64::try_from(number).ok()).ok_or_else(|| not_a_size(value, what))
 }
 
 #[cold]

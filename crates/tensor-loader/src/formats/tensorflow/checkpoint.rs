@@ -13,7 +13,8 @@ use crate::container::Folder;
 use crate::container::protobuf::{self, convert_error};
 use crate::error::{bail, error};
 use crate::formats::open::{Formats, Surroundings};
-use crate::source::{Framing, Region, Storage, Sum, claimed};
+use crate::offsets::capped;
+use crate::source::{Framing, Region, Storage, Sum};
 use crate::view::{Encoding, Piece, Stored, View, row_major_strides, window};
 
 const INDEX: &str = ".index";
@@ -141,7 +142,7 @@ impl Data {
         let mut pieces: Vec<_> = strings.flat_map(|variable| &variable.pieces).collect();
         pieces.sort_by_key(|piece| piece.file);
         pieces.chunk_by(|a, b| a.file == b.file).try_for_each(|together| {
-            let range = |piece: &&checkpoint::Piece| claimed(piece.range.start)..claimed(piece.range.end);
+            let range = |piece: &&checkpoint::Piece| piece.range.clone();
             self.files[&together[0].file].expect(together.iter().map(range))
         })
     }
@@ -153,7 +154,7 @@ impl Data {
                 bail!(Unsupported, "partitioned strings are not supported")
             };
             let data = self.of(whole)?;
-            builder.charge(data.len() / 64, 0)?;
+            builder.charge(capped(data.len() / 64), 0)?;
             let data = data.load()?;
             return builder.add_strings(shape.len(), &whole.strings(&data).map_err(convert_error)?);
         }

@@ -12,7 +12,8 @@ use crate::container::protobuf;
 use crate::context::Finding;
 use crate::error::bail;
 use crate::formats::open::Surroundings;
-use crate::source::{Region, Storage, claimed};
+use crate::offsets::capped;
+use crate::source::{Region, Storage};
 use crate::view::{Boxes, Quantization, SparseParts, View, WHOLE};
 use crate::{DType, Result, Value};
 
@@ -88,7 +89,7 @@ fn quantization(
 ) -> Result<Quantization> {
     let vector = |dtype: DType, range: &Range<u64>| {
         let data = protobuf::part(file, range)?;
-        View::row_major(dtype, &[data.len() / dtype.size()], Storage::new(data))
+        View::row_major(dtype, &[capped(data.len() / dtype.size() as u64)], Storage::new(data))
     };
     let axes = 0..codes.shape().len();
     let (group, scale, zero) = match found {
@@ -98,7 +99,7 @@ fn quantization(
             (group, scale, (!zero_points.is_empty()).then(|| vector(DType::Int64, zero_points)))
         }
         &lite::Quantization::Blocks { scales, zero_points, len } => {
-            let group = axes.rev().map(|from_end| if from_end == 0 { claimed(len) } else { 1 }).collect();
+            let group = axes.rev().map(|from_end| if from_end == 0 { capped(len) } else { 1 }).collect();
             (group, views[scales].clone()?, zero_points.map(|position| views[position].clone()))
         }
         lite::Quantization::Unsupported(what) => bail!(Unsupported, "{what} is not supported"),

@@ -4,12 +4,12 @@ use tensorflow_format::DataType;
 
 use crate::catalog::{Array, Builder, Role};
 use crate::error::error;
-use crate::source::claimed;
+use crate::offsets::capped;
 use crate::view::{Dims, Quantization, View};
 use crate::{DType, ErrorKind, Result};
 
 pub(super) fn dims(shape: &[u64]) -> Dims {
-    shape.iter().copied().map(claimed).collect()
+    shape.iter().copied().map(capped).collect()
 }
 
 pub(super) fn dtype(data_type: DataType) -> Result<DType> {

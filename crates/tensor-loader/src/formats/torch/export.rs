@@ -9,6 +9,7 @@ use crate::container::Folder;
 use crate::error::{bail, error};
 use crate::formats::open::Formats;
 use crate::source::Region;
+use crate::view::axis_len;
 use crate::view::{Dims, Encoding, Stored, View};
 use crate::{DType, ErrorKind, Result};
 
@@ -129,7 +130,7 @@ fn read_entry(
             .skip(format_args!("its type {} or layout {} is not supported", meta["dtype"], meta["layout"]));
     };
     let number = |value: &Value| {
-        let number = value["as_int"].as_u64().and_then(|number| usize::try_from(number).ok());
+        let number = value["as_int"].as_u64();
         number.ok_or_else(|| error!(Malformed, "a size, a stride or the offset is not a plain integer"))
     };
     let numbers = |key| {
@@ -137,7 +138,7 @@ fn read_entry(
             .as_array()
             .ok_or_else(|| error!(Malformed, "it has no {key}"))?
             .iter()
-            .map(number)
+            .map(|value| axis_len(number(value)?))
             .collect::<Result<Dims>>()
     };
     let (shape, strides) = (numbers("sizes")?, numbers("strides")?);
@@ -148,7 +149,7 @@ fn read_entry(
     let encoding = Encoding { big_endian: is_big_endian(folder)?, ..Encoding::default() };
     let stored = Stored {
         encoding,
-        ..Stored::new(storage, number(&meta["storage_offset"])?.saturating_mul(dtype.size()))
+        ..Stored::new(storage, number(&meta["storage_offset"])?.saturating_mul(dtype.size() as u64))
     };
     builder.add_tensor(View::stored(dtype, &shape, &strides, stored)?)
 }
@@ -181,11 +182,11 @@ fn read_compiled_weights(
             let number = |value: &Value| usize::try_from(value.as_u64()?).ok();
             let numbers = |value: &Value| value.as_array()?.iter().map(number).collect::<Option<Dims>>();
             let (Some(shape), Some(strides), Some(offset)) =
-                (numbers(&entry[1]), numbers(&entry[2]), number(&entry[3]))
+                (numbers(&entry[1]), numbers(&entry[2]), entry[3].as_u64())
             else {
                 bail!(Malformed, "a size, a stride or the offset is not a plain integer")
             };
-            let offset = offset.saturating_mul(whole.dtype().size());
+            let offset = offset.saturating_mul(whole.dtype().size() as u64);
             View::stored(whole.dtype(), &shape, &strides, Stored { offset, ..stored.clone() })
         };
         builder.under(name, |builder| match view_of(builder) {

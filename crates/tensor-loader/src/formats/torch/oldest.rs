@@ -10,9 +10,9 @@ use crate::catalog::Builder;
 use crate::container::Folder;
 use crate::error::error;
 use crate::formats::open::Formats;
-use crate::formats::python::{self, scalars::size};
+use crate::formats::python::{self, scalars::size_in_file};
 use crate::source::{Region, Storage};
-use crate::view::{Dims, Encoding, View, check_rank};
+use crate::view::{Dims, Encoding, View, axis_len, check_rank};
 
 struct Tensors {
     tensors: HashMap<String, View>,
@@ -28,7 +28,7 @@ impl Storages for Tensors {
 /// A member in which pickles and raw numbers alternate.
 struct Stream<'s> {
     bytes: &'s Region,
-    offset: usize,
+    offset: u64,
 }
 
 impl<'s> Stream<'s> {
@@ -37,11 +37,11 @@ impl<'s> Stream<'s> {
         let bytes = python::load(&self.bytes.after(self.offset)?, 1)?;
         let pickle = python::evaluate(builder, &bytes, 0)
             .map_err(|error| error.at(format_args!("from offset {}", self.offset)))?;
-        self.offset += pickle.end();
+        self.offset += pickle.end() as u64;
         read(pickle.root())
     }
 
-    fn take(&mut self, len: usize) -> Result<Region> {
+    fn take(&mut self, len: u64) -> Result<Region> {
         self.bytes.claim(self.offset, len).inspect(|_| self.offset += len)
     }
 
@@ -49,14 +49,14 @@ impl<'s> Stream<'s> {
         Ok(bytemuck::pod_read_unaligned(&self.take(8)?.load()?))
     }
 
-    fn size(&mut self) -> Result<usize> {
+    fn size(&mut self) -> Result<u64> {
         let number = self.word()? as i64;
-        usize::try_from(number).map_err(|_| error!(Malformed, "the size {number} is negative or too large"))
+        u64::try_from(number).map_err(|_| error!(Malformed, "the size {number} is negative"))
     }
 
     fn sizes(&mut self, count: u32) -> Result<Dims> {
         check_rank(count as usize)?;
-        (0..count).map(|_| self.size()).collect()
+        (0..count).map(|_| axis_len(self.size()?)).collect()
     }
 }
 
@@ -74,7 +74,7 @@ fn find<'m>(storages: &'m HashMap<String, TypedStorage>, key: Value<'_>) -> Resu
 
 fn read_storages(builder: &mut Builder, bytes: &Region) -> Result<HashMap<String, TypedStorage>> {
     let (mut stream, mut storages) = (Stream { bytes, offset: 0 }, HashMap::default());
-    for _ in 0..stream.pickle(builder, |count| size(count, "the number of storages"))? {
+    for _ in 0..stream.pickle(builder, |count| size_in_file(count, "the number of storages"))? {
         let (key, class) = stream.pickle(builder, |record| {
             let [key, _, class] = fields(record)?;
             Ok((storage::key(key)?.into_owned(), Class::of_storage(class)?))
@@ -92,8 +92,10 @@ fn read_storages(builder: &mut Builder, bytes: &Region) -> Result<HashMap<String
     stream.pickle(builder, |windows| {
         for window in windows.as_sequence().into_iter().flatten() {
             let [key, root, offset, count] = fields(window)?;
-            let window = find(&storages, root)?
-                .window(size(offset, "a storage's offset")?, size(count, "a storage's size")?)?;
+            let window = find(&storages, root)?.window(
+                size_in_file(offset, "a storage's offset")?,
+                size_in_file(count, "a storage's size")?,
+            )?;
             storages.insert(storage::key(key)?.into_owned(), window);
         }
         Ok(storages)
@@ -106,7 +108,7 @@ fn read_tensors(
     storages: &HashMap<String, TypedStorage>,
 ) -> Result<HashMap<String, View>> {
     let (mut stream, mut tensors) = (Stream { bytes, offset: 0 }, HashMap::default());
-    for _ in 0..stream.pickle(builder, |count| size(count, "the number of tensors"))? {
+    for _ in 0..stream.pickle(builder, |count| size_in_file(count, "the number of tensors"))? {
         let (key, storage) = stream.pickle(builder, |record| {
             let [key, storage] = fields(record)?;
             Ok((

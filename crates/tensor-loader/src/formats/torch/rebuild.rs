@@ -9,7 +9,7 @@ use super::storage::{self, Class, Reference, Storages, TypedStorage};
 use super::stream;
 use crate::catalog::{Array, Role};
 use crate::error::{bail, error};
-use crate::formats::python::scalars::{size, sizes};
+use crate::formats::python::scalars::{size_in_file, sizes};
 use crate::formats::python::{Call, Node, Pass, Walker, named_call};
 use crate::source::Storage;
 use crate::view::{Dims, Encoding, View};
@@ -34,7 +34,7 @@ pub(super) struct Rebuild<'r, 'w, 'p> {
 pub(super) struct Placement {
     pub(super) storage: TypedStorage,
     pub(super) dtype: DType,
-    pub(super) offset: usize,
+    pub(super) offset: u64,
     pub(super) shape: Dims,
     pub(super) strides: Dims,
     pub(super) encoding: Encoding,
@@ -351,6 +351,13 @@ impl<'p> Rebuild<'_, '_, 'p> {
         {
             bail!(Unsupported, "it has the negative bit, which {dtype} cannot have");
         }
-        Ok(Placement { storage, dtype, offset: size(offset, "the offset")?, shape, strides, encoding })
+        Ok(Placement {
+            storage,
+            dtype,
+            offset: size_in_file(offset, "the offset")?,
+            shape,
+            strides,
+            encoding,
+        })
     }
 }

@@ -8,9 +8,9 @@ use foldhash::HashSet;
 use pickle_vm::Value;
 
 use crate::error::{bail, error};
-use crate::formats::python::scalars::size;
+use crate::formats::python::scalars::size_in_file;
 use crate::source::Storage;
-use crate::view::{Encoding, Stored, View};
+use crate::view::{Encoding, Stored, View, axis_len};
 use crate::{DType, Result};
 
 /// The twelve classic types, by the class of their storage.
@@ -96,9 +96,9 @@ impl Class {
             .ok_or_else(|| error!(Unsupported, "the storage class {class} is not supported"))
     }
 
-    pub(super) fn byte_len(self, count: usize) -> Result<usize> {
+    pub(super) fn byte_len(self, count: u64) -> Result<u64> {
         count
-            .checked_mul(self.dtype.size())
+            .checked_mul(self.dtype.size() as u64)
             .ok_or_else(|| error!(Malformed, "the size of a storage of {count} elements overflows"))
     }
 }
@@ -122,9 +122,9 @@ pub(super) fn key(value: Value<'_>) -> Result<Cow<'_, str>> {
 pub(crate) struct Reference<'p> {
     pub(super) class: Class,
     pub(super) key: Cow<'p, str>,
-    pub(super) count: usize,
+    pub(super) count: u64,
     /// Before PyTorch 0.4, a storage could be a window onto another: offset and count.
-    window: Option<[usize; 2]>,
+    window: Option<[u64; 2]>,
 }
 
 impl<'p> Reference<'p> {
@@ -136,14 +136,14 @@ impl<'p> Reference<'p> {
         };
         let window = match parts.get(5).and_then(|view| view.as_sequence()?.first_chunk()) {
             Some([_, offset, count]) => {
-                Some([size(offset, "a storage's offset")?, size(count, "a storage's size")?])
+                Some([size_in_file(offset, "a storage's offset")?, size_in_file(count, "a storage's size")?])
             }
             None => None,
         };
         Ok(Some(Self {
             class: Class::of_storage(class)?,
             key: key(name)?,
-            count: size(count, "a storage's size")?,
+            count: size_in_file(count, "a storage's size")?,
             window,
         }))
     }
@@ -171,13 +171,13 @@ pub(crate) struct TypedStorage {
     pub(super) storage: Arc<Storage>,
     pub(super) class: Class,
     /// The part of `storage` that is meant, in bytes.
-    pub(super) start: usize,
-    pub(super) len: usize,
+    pub(super) start: u64,
+    pub(super) len: u64,
     pub(super) big_endian: bool,
 }
 
 impl TypedStorage {
-    pub(super) fn window(&self, offset: usize, count: usize) -> Result<Self> {
+    pub(super) fn window(&self, offset: u64, count: u64) -> Result<Self> {
         let (offset, len) = (self.class.byte_len(offset)?, self.class.byte_len(count)?);
         if offset.checked_add(len).is_none_or(|end| end > self.len) {
             bail!(Malformed, "a storage view reaches past the end of its storage of {} bytes", self.len);
@@ -189,16 +189,16 @@ impl TypedStorage {
     pub(super) fn view(
         self,
         dtype: DType,
-        offset: usize,
+        offset: u64,
         shape: &[usize],
         strides: &[usize],
         encoding: Encoding,
     ) -> Result<View> {
         if let Some(bits) = self.class.packed_bits {
-            return View::packed(self.storage, bits, offset, shape, strides);
+            return View::packed(self.storage, bits, axis_len(offset)?, shape, strides);
         }
         let encoding = Encoding { big_endian: self.big_endian, ..encoding };
-        let offset = offset.saturating_mul(dtype.size()).saturating_add(self.start);
+        let offset = offset.saturating_mul(dtype.size() as u64).saturating_add(self.start);
         let is_whole = self.start + self.len == self.storage.len();
         let view =
             View::stored(dtype, shape, strides, Stored { encoding, ..Stored::new(self.storage, offset) })?;
@@ -210,7 +210,7 @@ impl TypedStorage {
 
     /// All of it, as a vector.
     pub(super) fn flat(self) -> Result<View> {
-        let (dtype, len) = (self.class.dtype, self.len / self.class.dtype.size());
+        let (dtype, len) = (self.class.dtype, axis_len(self.len / self.class.dtype.size() as u64)?);
         Self { class: Class::of(dtype), ..self }.view(dtype, 0, &[len], &[1], Encoding::default())
     }
 }

@@ -29,7 +29,7 @@ impl Storages for Trailing {
 struct Counted {
     count: u64,
     /// Where that number stands in the file.
-    offset: usize,
+    offset: u64,
 }
 
 impl Framing for Counted {
@@ -47,7 +47,7 @@ pub(super) fn parse<'a>(
     builder: &mut Builder,
     file: &Region,
     pickles: &'a Bytes,
-) -> Result<(Pickle<'a>, Trailing, usize)> {
+) -> Result<(Pickle<'a>, Trailing, u64)> {
     let mut offset = 0;
     let mut next = || evaluate(builder, pickles, offset).inspect(|pickle| offset += pickle.end());
     let _magic_number = next()?;
@@ -67,7 +67,7 @@ pub(super) fn parse<'a>(
                 .or_insert((reference.count, reference.class.byte_len(reference.count)?));
         }
     }
-    let mut storages = HashMap::default();
+    let (mut storages, mut offset) = (HashMap::default(), offset as u64);
     for key in keys
         .root()
         .as_sequence()
@@ -80,7 +80,7 @@ pub(super) fn parse<'a>(
         let frame = file
             .claim(offset, len.saturating_add(8))
             .map_err(|error| error.at(format_args!("storage {key:?}")))?;
-        let counted = Counted { count: count as u64, offset: frame.start() };
+        let counted = Counted { count, offset: frame.start() };
         let storage = Storage::framed(frame, len, counted);
         offset += 8 + len;
         storages.insert(key.into_owned(), (storage, false));

@@ -7,6 +7,7 @@ use super::storage::{self, Class, TypedStorage};
 use crate::catalog::tree::{self, Composite, FormSlot, Label, ObjectSlot, Slot, Strided, TensorSlot};
 use crate::error::{bail, error};
 use crate::formats::python::{Call, Growth, named_call};
+use crate::view::axis_len;
 use crate::view::{Encoding, View, check_rank};
 use crate::{DType, ErrorKind, Limit, Result};
 
@@ -45,7 +46,7 @@ fn device_of<'p>(storage: Value<'p>) -> &'p str {
 fn position(growth: &mut Growth<'_>, typed: &TypedStorage, dtype: DType, device: &str) -> Result<usize> {
     growth.storage(typed.storage.id(), device, || {
         let len = typed.storage.len();
-        let class = Class::of(if len.is_multiple_of(dtype.size()) { dtype } else { DType::UInt8 });
+        let class = Class::of(if len.is_multiple_of(dtype.size() as u64) { dtype } else { DType::UInt8 });
         TypedStorage { class, start: 0, len, ..typed.clone() }.flat()
     })
 }
@@ -58,7 +59,7 @@ fn strided(growth: &mut Growth<'_>, placement: Placement, device: &str) -> Resul
     let strided = Strided {
         storage: position(growth, storage, *dtype, device)?,
         dtype: *dtype,
-        offset: offset.saturating_add(storage.start / dtype.size()),
+        offset: axis_len(offset.saturating_add(storage.start / dtype.size() as u64))?,
         dims: [&shape[..], &strides[..]].concat().into(),
         is_conjugated: encoding.conjugated && dtype.is_complex(),
         is_negated: encoding.negated,
@@ -79,7 +80,7 @@ fn of_view(growth: &mut Growth<'_>, view: &View) -> Result<Option<Slot>> {
             big_endian: false,
         },
         dtype,
-        offset: stored.offset / dtype.size(),
+        offset: stored.offset / dtype.size() as u64,
         shape: view.shape().into(),
         strides: view.strides().into(),
         encoding: Encoding::default(),
@@ -136,7 +137,7 @@ impl<'p> Rebuild<'_, '_, 'p> {
         Ok(Some(Slot::Storage(Box::new(tree::TypedStorage {
             storage: position(growth, &typed, typed.class.dtype, device_of(value))?,
             dtype: typed.class.quantized.unwrap_or(typed.class.dtype.name()),
-            bytes: typed.start..typed.start + typed.len,
+            bytes: axis_len(typed.start)?..axis_len(typed.start + typed.len)?,
         }))))
     }
 
@@ -252,7 +253,7 @@ impl<'p> Rebuild<'_, '_, 'p> {
         for part in parts {
             // Whoever builds the tensor goes through all elements of its parts.
             match named_call(part).map(|_| self.plain_or_array(part, maker.depth)) {
-                Some(Ok(view)) => self.walker.builder.context.charge_verifying(view.byte_len())?,
+                Some(Ok(view)) => self.walker.builder.context.charge_verifying(view.byte_len_u64())?,
                 Some(Err(error)) if error.kind() != ErrorKind::Unsupported => return Err(error),
                 _ => {}
             }

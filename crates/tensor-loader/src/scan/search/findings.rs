@@ -37,7 +37,7 @@ impl Search {
         if !keras::may_be_config(text) {
             return Ok(());
         }
-        self.context.charge_header(text.len())?;
+        self.context.charge_header(text.len() as u64)?;
         keras::code(text)?.into_iter().try_for_each(|name| self.code(name, place))
     }
 

@@ -40,7 +40,7 @@ pub(super) struct Search {
 /// Where a pickle starts.
 #[derive(PartialEq, Eq, Hash)]
 enum Start {
-    InFile(usize),
+    InFile(u64),
     /// The address of one that was inflated or decoded.
     InMemory(usize),
 }
@@ -114,7 +114,7 @@ impl Search {
                 searched => self.report(&place, searched),
             }
             Some(address.open(&reading)?)
-        } else if signs::may_hold_pickles(head, head.len() == file.len()) {
+        } else if signs::may_hold_pickles(head, head.len() as u64 == file.len()) {
             self.contents(&file.load()?, &reading, &place, expect)?
         } else {
             Some(address.open(&reading)?)
@@ -211,7 +211,7 @@ impl Search {
     /// `depth` is 1 for a file. As in opening, it counts toward [`Limit::Archives`] once the bytes are unpacked.
     fn search(&mut self, bytes: &Bytes, place: &str, expect: Expect, depth: u64) -> Result<()> {
         self.context.charge(Limit::Steps, 1)?;
-        self.context.charge_pass(bytes.len())?;
+        self.context.charge_pass(bytes.len() as u64)?;
         let container = Container::of(bytes);
         let is_other = !matches!(container, Container::Pickle | Container::Unmarked);
         self.as_pickles_and_tar(bytes, place, if is_other { Expect::Anything } else { expect }, depth)?;
@@ -265,7 +265,7 @@ impl Search {
     }
 
     fn npy_header(&self, bytes: &[u8]) -> Result<npy_format::Result<npy_format::Header>> {
-        self.context.charge_header(npy_format::Header::length(bytes).unwrap_or(0).min(bytes.len()))?;
+        self.context.charge_header(npy_format::Header::length(bytes).unwrap_or(0).min(bytes.len()) as u64)?;
         Ok(npy_format::Header::read(bytes))
     }
 
@@ -278,7 +278,7 @@ impl Search {
                 archive.zip.entries().try_for_each(|entry| {
                     self.context
                         .charge(Limit::Steps, if entry.is_compressed() { STEPS_PER_MEMBER } else { 0 })?;
-                    self.member(place, entry.name(), &*archive.storage(&entry)?, depth)
+                    self.member(place, entry.name(), &archive.storage(&entry), depth)
                 })
             })?;
             start += len;
@@ -290,7 +290,7 @@ impl Search {
         let (place, expect) = (format!("{archive}: {name}"), Expect::of_member(name));
         self.context.charge(Limit::NameBytes, place.len())?;
         let searched = Self::start_of(member).and_then(|start| {
-            let is_whole = start.len() == member.len();
+            let is_whole = start.len() as u64 == member.len();
             if expect == Expect::Pickle || signs::may_hold_pickles(&start, is_whole) {
                 self.bytes(&member.region()?.load()?, &place, expect, depth + 1);
             }

@@ -74,6 +74,7 @@ impl ScaledForm {
                 "its rows of {columns} are longer than the {LONGEST_GROUP} that can share a scale"
             );
         }
+        weights.require_addressable()?;
         let (dtype, grid) =
             (Self::computes_in(weights.dtype), [rows.div_ceil(height), columns.div_ceil(width)]);
         let scale_type = self.scaling.dtype(dtype);

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use super::Grid;
 use crate::Result;
 use crate::kernels;
+use crate::offsets::{FileRange, capped};
 use crate::source::Pass;
 use crate::source::memory::zeroed_vec;
 use crate::threads::lock;
@@ -61,7 +62,7 @@ impl<'c> Cell<'c> {
     fn place_of(&self, part: &[Range<usize>]) -> Option<Range<usize>> {
         let (width, strides) = (self.grid.dtype.size(), row_major_strides(&window::shape(self.window)));
         let extent = Extent::new(&window::relative(part, self.window), &strides, width);
-        extent.is_contiguous(width).then(|| extent.start..extent.start + extent.span(width))
+        extent.is_contiguous(width).then(|| extent.range(0, width).indices())
     }
 
     /// Cuts the elements of a window into a window for each of its `cells`, unless those interleave.
@@ -124,11 +125,11 @@ impl<'c> Cell<'c> {
     pub(super) fn take_from_decoded(&self, decoded: &[u8], out: &Out<'_>) -> Result<()> {
         let (width, decoded, extent) = (self.grid.dtype.size(), &decoded[self.grid.offset..], self.extent());
         if extent.is_contiguous(width) && !self.grid.big_endian {
-            self.scatter(&self.common, &decoded[extent.start..], out);
+            self.scatter(&self.common, &decoded[capped(extent.start)..], out);
             return Ok(());
         }
         self.put(out, |extent, bytes| {
-            kernels::gather(&decoded[extent.start..], width, extent.axes.into_iter(), bytes);
+            kernels::gather(&decoded[capped(extent.start)..], width, extent.axes.into_iter(), bytes);
             self.to_little_endian(bytes);
             Ok(())
         })
@@ -139,8 +140,8 @@ impl<'c> Cell<'c> {
         self.put(out, |extent, bytes| {
             // A gap of one byte or more ends a run.
             let runs = extent.runs(self.grid.dtype.size(), 1);
-            for (start, place) in runs.starts().zip(bytes.chunks_exact_mut(runs.len)) {
-                pass.read(extent.start + start, place)?;
+            for (start, place) in runs.starts().zip(bytes.chunks_exact_mut(capped(runs.len))) {
+                pass.read(capped(extent.start + start), place)?;
             }
             self.to_little_endian(bytes);
             Ok(())

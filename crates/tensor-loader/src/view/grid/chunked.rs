@@ -7,6 +7,7 @@ use super::cell::{Cell, Out};
 use super::table::{Table, Way};
 use super::{Chunk, ChunkCodec, Grid};
 use crate::context::Context;
+use crate::offsets::{FileRange, capped};
 use crate::source::memory::zeroed_vec;
 use crate::source::{Begun, Cached, Decoding, Fetched, Pass};
 use crate::threads::{self, lock};
@@ -93,7 +94,7 @@ impl Chunked {
         filling: &Filling<'_, '_>,
         begun: &mut Begun,
     ) -> Result<()> {
-        let can_go_on = begun.pass.as_ref().is_some_and(|pass| pass.position() <= cell.extent().start);
+        let can_go_on = begun.pass.as_ref().is_some_and(|pass| pass.position() as u64 <= cell.extent().start);
         if begun.decoded.is_empty() && !can_go_on {
             self.charge(chunk, cell, filling)?;
             (begun.pass, begun.passes) = (None, begun.passes + 1);
@@ -112,8 +113,8 @@ impl Chunked {
     /// A tiny array can lie in huge chunks, and many chunks in the same bytes.
     fn charge(&self, chunk: &Chunk, cell: &Cell<'_>, filling: &Filling<'_, '_>) -> Result<()> {
         let stored_len =
-            if chunk.storage.is_packed() { chunk.storage.frame().len() } else { chunk.range.len() };
-        let unused = self.grid.chunk_len.max(stored_len) - cell.len();
+            if chunk.storage.is_packed() { chunk.storage.frame().len() } else { chunk.range.size() };
+        let unused = self.grid.chunk_len.max(capped(stored_len)) - cell.len();
         self.context.check(Limit::Expansion, filling.decoding.add_unused(&self.context, unused))
     }
 
@@ -170,10 +171,7 @@ impl Recipe for Chunked {
                     visit,
                 ),
                 Way::Whole => visit(&chunk.storage, chunk.range.clone()),
-                Way::Streamed => {
-                    let extent = extent();
-                    visit(&chunk.storage, extent.start..extent.start + extent.span(self.grid.dtype.size()));
-                }
+                Way::Streamed => visit(&chunk.storage, extent().range(0, self.grid.dtype.size())),
             }
         }
         Ok(())
@@ -185,8 +183,13 @@ impl Recipe for Chunked {
         }
         let [&(ref chunk, Way::Plain)] = self.touched(window)?[..] else { return Ok(None) };
         let (extent, width) = (Cell::new(&self.grid, chunk.number, window).extent(), self.grid.dtype.size());
-        let start = chunk.range.start + self.grid.offset + extent.start;
-        Ok(extent.is_contiguous(width).then(|| (&chunk.storage, start..start + extent.span(width))))
+        let start = chunk.range.start + self.grid.offset as u64;
+        Ok(extent.is_contiguous(width).then(|| (&chunk.storage, extent.range(start, width))))
+    }
+
+    /// It counts the chunks, but not all of their elements.
+    fn takes_any_size(&self) -> bool {
+        window::count(&window::whole(&self.grid.counts())) < usize::MAX
     }
 
     /// Whole chunks, so that each goes straight to its place.
@@ -195,7 +198,7 @@ impl Recipe for Chunked {
         let Some(axis) = (0..shape.len()).find(|&axis| shape[axis].min(chunk_shape[axis]) > 1) else {
             return wanted;
         };
-        let band = shape[axis].min(chunk_shape[axis]) * window::count(&window[axis + 1..]);
+        let band = shape[axis].min(chunk_shape[axis]).saturating_mul(window::count(&window[axis + 1..]));
         if self.codec.is_plain(0) && band > wanted { wanted } else { band * (wanted / band).max(1) }
     }
 }

@@ -47,7 +47,7 @@ pub(crate) struct Chunk {
     /// Its position when the grid's cells are counted in row-major order.
     pub(crate) number: usize,
     pub(crate) storage: Arc<Storage>,
-    pub(crate) range: Range<usize>,
+    pub(crate) range: Range<u64>,
     /// For the codec, such as the filters that this chunk went without.
     pub(crate) variant: u32,
 }
@@ -123,10 +123,10 @@ impl Grid {
     }
 
     /// The elements of a chunk that lies plain from `start` on.
-    fn stored(&self, storage: &Arc<Storage>, start: usize) -> Stored {
+    fn stored(&self, storage: &Arc<Storage>, start: u64) -> Stored {
         let big_endian = self.big_endian && self.dtype.component().size() > 1;
         let encoding = Encoding { big_endian, ..Encoding::default() };
-        Stored { encoding, ..Stored::new(storage.clone(), start + self.offset) }
+        Stored { encoding, ..Stored::new(storage.clone(), start + self.offset as u64) }
     }
 }
 

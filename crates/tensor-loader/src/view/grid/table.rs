@@ -27,7 +27,7 @@ pub(super) struct Table {
 }
 
 struct Stream {
-    stored_len: usize,
+    stored_len: u64,
     streamer: Streamer,
 }
 
@@ -36,7 +36,7 @@ impl Framing for Stream {
         Ok(0)
     }
 
-    fn packed_len(&self) -> Option<usize> {
+    fn packed_len(&self) -> Option<u64> {
         Some(self.stored_len)
     }
 
@@ -128,11 +128,12 @@ impl Table {
 
 fn prepared(grid: &Grid, codec: &dyn ChunkCodec, chunk: Chunk, streams: bool) -> Result<(Chunk, Way)> {
     let (Range { start, end }, available) = (chunk.range.clone(), chunk.storage.len());
+    let chunk_len = grid.chunk_len as u64;
     if start > end || end > available {
         bail!(Malformed, "truncated: its bytes {start}..{end} reach past the end at {available}");
     }
     if codec.is_plain(chunk.variant) {
-        if end - start != grid.chunk_len {
+        if end - start != chunk_len {
             bail!(Malformed, "it has {} bytes, and its shape needs {}", end - start, grid.chunk_len);
         }
         return Ok((chunk, Way::Plain));
@@ -141,6 +142,6 @@ fn prepared(grid: &Grid, codec: &dyn ChunkCodec, chunk: Chunk, streams: bool) ->
         return Ok((chunk, Way::Whole));
     };
     let stored = chunk.storage.region()?.claim(start, end - start)?;
-    let storage = Storage::framed(stored, grid.chunk_len, Stream { stored_len: end - start, streamer });
-    Ok((Chunk { storage, range: 0..grid.chunk_len, ..chunk }, Way::Streamed))
+    let storage = Storage::framed(stored, chunk_len, Stream { stored_len: end - start, streamer });
+    Ok((Chunk { storage, range: 0..chunk_len, ..chunk }, Way::Streamed))
 }

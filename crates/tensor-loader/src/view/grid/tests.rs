@@ -54,7 +54,7 @@ fn counting(shape: &[usize], chunk_shape: &[usize], variants: &[u32]) -> (View, 
 }
 
 fn read(view: &View, blocks: impl Iterator<Item = Window>, expected: &[u32]) {
-    let decoding = Decoding::new(2, view.byte_len() as u64);
+    let decoding = Decoding::new(2, view.byte_len_u64());
     let fetched = Fetched { decoding: Some(&decoding), ..Fetched::default() };
     for block in blocks {
         let wanted: Vec<_> =

@@ -249,6 +249,10 @@ impl Recipe for Grouped {
         }
     }
 
+    fn takes_any_size(&self) -> bool {
+        true
+    }
+
     fn identify(&self, identity: &mut Identity) {
         // A table is not spelled out.
         let table = self.table.as_ref().map_or(0, |table| std::ptr::from_ref(table).addr() as u64);

@@ -13,6 +13,7 @@ pub(crate) use self::boxes::PackedRows;
 use self::rearranged::Rearranged;
 use super::{Awq, Blocks, Dims, Grouped, View, WHOLE};
 use crate::error::{bail, error};
+use crate::offsets::FileRange;
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -65,10 +66,10 @@ impl View {
     /// The bytes that its elements are stored in, which are fewer than its own if they are packed.
     pub(crate) fn stored_bytes(&self) -> Result<u64> {
         if self.as_stored().is_some() {
-            return Ok(self.byte_len() as u64);
+            return Ok(self.byte_len_u64());
         }
         let mut total = 0u64;
-        self.inputs(&self.whole(), &mut |_, run| total = total.saturating_add(run.len() as u64))?;
+        self.inputs(&self.whole(), &mut |_, run| total = total.saturating_add(run.size()))?;
         Ok(total)
     }
 }

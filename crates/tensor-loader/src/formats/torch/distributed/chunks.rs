@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::error::{bail, error};
 use crate::formats::open::Formats;
 use crate::formats::python::attribute;
-use crate::formats::python::scalars::size;
+use crate::formats::python::scalars::size_in_file;
 use crate::formats::ranks::numbers;
 use crate::source::Region;
 use crate::view::View;
@@ -32,7 +32,7 @@ pub(super) struct DataFiles<'d, 'z> {
     folder: &'d mut Folder<'z>,
     formats: Formats,
     /// How many bytes of each file belong to chunks so far, by the file's storage.
-    taken: HashMap<u64, usize>,
+    taken: HashMap<u64, u64>,
     #[cfg(feature = "zstd")]
     zstd: compressed::Zstd,
 }
@@ -67,14 +67,16 @@ impl<'d, 'z> DataFiles<'d, 'z> {
         if let Some(rank) = writer_of(name).filter(|_| !self.folder.has(name)) {
             bail!(Malformed, "rank {rank} is missing its file {name:?}");
         }
-        let (offset, len) =
-            (size(require(place, "offset")?, "an offset")?, size(require(place, "length")?, "a length")?);
+        let (offset, len) = (
+            size_in_file(require(place, "offset")?, "an offset")?,
+            size_in_file(require(place, "length")?, "a length")?,
+        );
         let stored =
             self.take(name, offset, len).map_err(|error| error.at(format_args!("chunk in {name:?}")))?;
         Ok(Chunk { stored, encoding, formats: self.formats })
     }
 
-    fn take(&mut self, name: &str, offset: usize, len: usize) -> Result<Region> {
+    fn take(&mut self, name: &str, offset: u64, len: u64) -> Result<Region> {
         let file = self.folder.open(&[name])?;
         let (bytes, taken) = (file.region()?.claim(offset, len)?, self.taken.entry(file.id()).or_default());
         *taken += len;
@@ -126,12 +128,12 @@ impl Chunk {
     }
 
     /// Unpacks and parses it. Gives its tensor, and how many bytes it has once unpacked.
-    fn tensor(&self, payer: &Arc<Context>, dtype: DType, shape: &[usize]) -> Result<(View, usize)> {
+    fn tensor(&self, payer: &Arc<Context>, dtype: DType, shape: &[usize]) -> Result<(View, u64)> {
         let open = || {
             let (bytes, mut builder) = (self.unpack(payer)?, Builder::new(payer));
             self.formats.read(&mut builder, &bytes)?;
             let fits = |view: &View| {
-                view.dtype() == dtype && view.shape() == shape && view.byte_len() <= bytes.len()
+                view.dtype() == dtype && view.shape() == shape && view.byte_len_u64() <= bytes.len()
             };
             let view = builder.finish().table.entries.first().map(|entry| entry.array.view.clone());
             let view = view.filter(|view| fits(view) && view.as_stored().is_some()).ok_or_else(|| {

@@ -82,7 +82,7 @@ pub(super) fn read(catalog: &Catalog, base: &Catalog) -> Result<Adapter> {
     }
     let (mut tensors, mut bytes) = (Vec::new(), 0u64);
     for tensor in catalog.tensors() {
-        bytes = bytes.saturating_add(tensor.byte_len() as u64);
+        bytes = bytes.saturating_add(tensor.byte_len_u64());
         catalog.table.context.check(Limit::Expansion, bytes)?;
         if tensor.name().split('.').nth(MAX_NAME_KEYS).is_some() {
             return Err(tensor.here(error!(Unsupported, "its name has more than {MAX_NAME_KEYS} parts")));

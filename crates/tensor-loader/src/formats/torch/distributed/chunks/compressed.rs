@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Chunk;
 use crate::context::Context;
+use crate::offsets::capped;
 use crate::source::{Fetched, Shelf, Storage, Transient};
 use crate::view::{Dims, Recipe, View, Visit};
 use crate::{DType, Result};
@@ -35,7 +36,7 @@ struct Inflated {
     compressed: Arc<Storage>,
     tensor: Transient<View>,
     /// Known once the chunk has been inflated, and paid for.
-    inflated_len: OnceLock<usize>,
+    inflated_len: OnceLock<u64>,
 }
 
 impl Inflated {
@@ -51,7 +52,7 @@ impl Inflated {
         if let Some(stored) = view.as_stored().filter(|stored| stored.storage.awaits_crc()) {
             stored.storage.verify().map_err(|error| self.chunk.here(error))?;
         }
-        Ok((view, len.max(self.compressed.len())))
+        Ok((view, capped(len.max(self.compressed.len()))))
     }
 }
 
