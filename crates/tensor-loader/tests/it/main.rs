@@ -22,6 +22,7 @@ mod gguf_reading;
 mod gguf_writing;
 #[cfg(all(feature = "onnx", feature = "tensorflow"))]
 mod graphs;
+mod handing_in;
 mod hidden_code;
 mod honest_limits;
 mod hostile;
@@ -30,6 +31,7 @@ mod integrity;
 mod jax;
 #[cfg(feature = "hdf5")]
 mod keras;
+mod large_files;
 mod layouts;
 #[cfg(feature = "gguf")]
 mod llama_cpp;

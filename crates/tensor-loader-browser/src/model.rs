@@ -1,0 +1,77 @@
+//! One model, and the work that is under way on it.
+
+use serde_json::{Value, json};
+use tensor_loader::{Inbox, Need, Next, ReadOptions, Stream, Tensor, Weights};
+
+pub(crate) type Failure = Box<dyn std::error::Error>;
+
+#[derive(Default)]
+enum Work {
+    #[default]
+    None,
+    Opening(Box<dyn FnMut() -> tensor_loader::Result<Next<Weights>>>),
+    Streaming(Box<Stream>),
+}
+
+#[derive(Default)]
+pub(crate) struct Model {
+    inbox: Option<Inbox>,
+    weights: Option<Weights>,
+    work: Work,
+    needs: Vec<Need>,
+}
+
+impl Model {
+    pub(crate) fn start_opening(&mut self, (path, files): (String, Vec<(String, u64)>)) -> Result<Value, Failure> {
+        let mut task = self.inbox.insert(Inbox::new(files)).open(&Weights::options(), &path);
+        self.work = Work::Opening(Box::new(move || task.advance()));
+        self.advance()
+    }
+
+    pub(crate) fn start_streaming(&mut self, names: &[String]) -> Result<Value, Failure> {
+        let (inbox, weights) = self.inbox.as_ref().zip(self.weights.as_ref()).ok_or("no model is open")?;
+        let tensors = names.iter().map(|name| weights.tensor(name)).collect::<Result<Vec<_>, _>>()?;
+        self.work = Work::Streaming(Box::new(inbox.stream(&ReadOptions::new(), tensors)?));
+        self.advance()
+    }
+
+    pub(crate) fn advance(&mut self) -> Result<Value, Failure> {
+        self.needs = match &mut self.work {
+            Work::None => return Err("nothing was begun".into()),
+            Work::Opening(advance) => match advance()? {
+                Next::Needs(needs) => needs,
+                Next::Ready(weights) => return Ok(listing(self.weights.insert(weights))),
+            },
+            Work::Streaming(stream) => match stream.advance()? {
+                Next::Needs(needs) => needs,
+                Next::Ready(None) => return Ok(json!({})),
+                Next::Ready(Some(chunk)) => {
+                    let (name, offset, bytes) = (chunk.tensor().name(), chunk.offset_u64(), chunk.bytes());
+                    let (address, length) = (bytes.as_ptr().expose_provenance(), bytes.len());
+                    return Ok(json!({ "chunk": { "name": name, "offset": offset, "address": address, "length": length } }));
+                }
+            },
+        };
+        let needs = self.needs.iter().map(|need| json!([need.path(), need.range().start, need.range().end]));
+        Ok(json!({ "needs": Vec::from_iter(needs) }))
+    }
+
+    pub(crate) fn supply(&mut self, number: usize, bytes: Vec<u8>) -> Result<Value, Failure> {
+        self.needs.get(number).ok_or("there is no such need")?.supply(bytes)?;
+        Ok(json!({}))
+    }
+}
+
+fn listing(weights: &Weights) -> Value {
+    let describe = |tensor: Tensor| {
+        json!({
+            "name": tensor.name(),
+            "dtype": tensor.dtype().name(),
+            "shape": tensor.shape(),
+            "scheme": tensor.scheme(),
+            "bytes": tensor.has_data().then(|| tensor.byte_len_u64()),
+        })
+    };
+    let skipped = weights.skipped().iter().map(|skipped| json!({ "name": skipped.name(), "reason": skipped.reason() }));
+    json!({ "tensors": Vec::from_iter(weights.tensors().map(describe)), "skipped": Vec::from_iter(skipped) })
+}
