@@ -9,6 +9,7 @@ mod layers;
 mod layouts;
 mod llama;
 mod models;
+mod platforms;
 mod process;
 mod python;
 mod quantizing;
@@ -54,6 +55,8 @@ enum Task {
     Models,
     /// Compare the command with `onnx` on downloaded models, and their dequantized weights with the float ones.
     Onnx,
+    /// Test on wasm32, Arm and Windows, and check macOS. Needs micromamba, and Debian or a relative on x86-64.
+    Platforms(platforms::Options),
     /// Compare what we quantize with llm-compressor, transformers and llama.cpp.
     Quantizing(quantizing::Options),
     /// Read what we write with safetensors, PyTorch and NumPy.
@@ -91,6 +94,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Llama(options) => llama::run(&options),
         Task::Models => models::run(),
         Task::Onnx => models::onnx(),
+        Task::Platforms(options) => platforms::run(&options),
         Task::Quantizing(options) => quantizing::run(&options),
         Task::Readback(options) => readback::run(&options),
         Task::Semver(options) => semver::run(&options),

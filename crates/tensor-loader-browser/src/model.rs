@@ -22,7 +22,10 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    pub(crate) fn start_opening(&mut self, (path, files): (String, Vec<(String, u64)>)) -> Result<Value, Failure> {
+    pub(crate) fn start_opening(
+        &mut self,
+        (path, files): (String, Vec<(String, u64)>),
+    ) -> Result<Value, Failure> {
         let mut task = self.inbox.insert(Inbox::new(files)).open(&Weights::options(), &path);
         self.work = Work::Opening(Box::new(move || task.advance()));
         self.advance()
@@ -48,7 +51,9 @@ impl Model {
                 Next::Ready(Some(chunk)) => {
                     let (name, offset, bytes) = (chunk.tensor().name(), chunk.offset_u64(), chunk.bytes());
                     let (address, length) = (bytes.as_ptr().expose_provenance(), bytes.len());
-                    return Ok(json!({ "chunk": { "name": name, "offset": offset, "address": address, "length": length } }));
+                    return Ok(
+                        json!({ "chunk": { "name": name, "offset": offset, "address": address, "length": length } }),
+                    );
                 }
             },
         };
@@ -72,6 +77,7 @@ fn listing(weights: &Weights) -> Value {
             "bytes": tensor.has_data().then(|| tensor.byte_len_u64()),
         })
     };
-    let skipped = weights.skipped().iter().map(|skipped| json!({ "name": skipped.name(), "reason": skipped.reason() }));
+    let skipped =
+        weights.skipped().iter().map(|skipped| json!({ "name": skipped.name(), "reason": skipped.reason() }));
     json!({ "tensors": Vec::from_iter(weights.tensors().map(describe)), "skipped": Vec::from_iter(skipped) })
 }

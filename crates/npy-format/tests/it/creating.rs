@@ -4,7 +4,7 @@ use npy_format::{ErrorKind, append, load};
 
 #[test]
 fn first_append_creates_the_file() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("rows.npy");
     assert_eq!(append(&path, &[1u8], &[]).unwrap_err().kind(), ErrorKind::ShapeMismatch);
     assert!(!path.exists());

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::support::{any_header, data_for, npy_of, scalar, seeded, with_fields};
 
 fn file_with(bytes: &[u8]) -> (TempDir, PathBuf) {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("a.npy");
     fs::write(&path, bytes).unwrap();
     (folder, path)
@@ -31,7 +31,7 @@ fn saving_replaces_the_file_and_leaves_no_other() {
 
 #[test]
 fn folder_is_not_replaced() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     assert_eq!(save(folder.path(), &[1u8], &[]).unwrap_err().kind(), ErrorKind::InvalidInput);
 }
 

@@ -11,3 +11,8 @@ mod headers;
 mod npz;
 mod support;
 mod types;
+
+/// A temporary folder. It lies in Cargo's, since WASI has none of the system.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}

@@ -107,7 +107,7 @@ fn keys_that_numpy_would_confuse_are_refused() {
 
 #[test]
 fn append_takes_effect_only_when_finished() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let (path, original) = (folder.path().join("a.npz"), npz_of(true, &[1, 2]));
     fs::write(&path, &original).unwrap();
     let appending = || {
@@ -131,7 +131,7 @@ fn append_takes_effect_only_when_finished() {
 
 #[test]
 fn appending_to_something_else_leaves_it_alone() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("a.npz");
     assert_eq!(NpzWriter::append(&path).unwrap_err().kind(), ErrorKind::Io);
     fs::write(&path, b"some text").unwrap();

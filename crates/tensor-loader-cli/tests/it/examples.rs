@@ -22,11 +22,7 @@ fn rerun(document: &str) -> String {
             current += line;
         } else if let Some(arguments) = line.strip_prefix("$ tensor-loader ") {
             let mut shell = Command::new("sh");
-            shell.args([
-                "-c",
-                &format!("exec 2>&1; \"$0\" {arguments}"),
-                env!("CARGO_BIN_EXE_tensor-loader"),
-            ]);
+            shell.args(["-c", &format!("exec 2>&1; \"$0\" {arguments}"), *crate::support::PROGRAM]);
             let output = Run::of(shell.current_dir(scratch.path("")).env_remove("CLICOLOR_FORCE")).stdout;
             current.extend([if previous == "\n" { previous } else { "" }, line, &output]);
         }

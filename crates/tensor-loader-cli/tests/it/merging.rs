@@ -104,7 +104,7 @@ fn more_ranks_than_file_descriptors_are_merged() {
         "-c",
         r#"ulimit -n 256; exec "$@""#,
         "sh",
-        env!("CARGO_BIN_EXE_tensor-loader"),
+        *crate::support::PROGRAM,
         "convert",
         &source,
         &target,

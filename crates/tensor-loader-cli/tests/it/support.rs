@@ -27,10 +27,15 @@ pub(crate) fn command(arguments: &[&str]) -> Command {
         signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::new(true.into()))
             .unwrap();
     });
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tensor-loader"));
+    let mut command = Command::new(*PROGRAM);
     command.args(arguments).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
     command
 }
+
+/// The command, or a script that starts it under an emulator.
+pub(crate) static PROGRAM: std::sync::LazyLock<&str> = std::sync::LazyLock::new(|| {
+    std::env::var("TENSOR_LOADER_COMMAND").map_or(env!("CARGO_BIN_EXE_tensor-loader"), |script| script.leak())
+});
 
 pub(crate) fn run(arguments: &[&str]) -> Run {
     Run::of(&mut command(arguments))

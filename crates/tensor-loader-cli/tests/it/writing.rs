@@ -139,7 +139,7 @@ fn hangup_cleans_up_unless_the_caller_ignores_it() {
         signal_hook::flag::register_conditional_default(SIGHUP, std::sync::Arc::new(true.into())).unwrap();
         let script = format!("{trap} exec \"$0\" convert \"$1\" \"$2\" --compress --limit expansion=1TB");
         let (source, target) = (scratch.broadcast("endless.pt", &[1 << 34]), output.path("a.npz"));
-        let arguments = ["-c", &script, env!("CARGO_BIN_EXE_tensor-loader"), &source, &target];
+        let arguments = ["-c", &script, *crate::support::PROGRAM, &source, &target];
         let mut child = Command::new("sh").args(arguments).stderr(Stdio::null()).spawn().unwrap();
         while output.names().is_empty() {
             assert!(child.try_wait().unwrap().is_none(), "it ended before it wrote");

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tempfile::tempdir;
 use tensor_loader::{DType, Result, SaveOptions, Tensor, Weights};
 
 use crate::schemes::{config_of, folders, real, refusal, with_tensors, write};
@@ -192,7 +191,7 @@ fn narrow_floats_are_plain_unless_something_beside_them_could_be_a_scale() {
 #[test]
 fn no_marker_or_setting_outlives_its_codes() {
     for folder in folders() {
-        let target = tempdir().unwrap();
+        let target = crate::scratch();
         let renamed = Weights::open(&folder).unwrap().renamed(|name| format!("outer.{name}")).unwrap();
         SaveOptions::new().save_model(target.path().join("plain/"), &renamed.dequantized().unwrap()).unwrap();
         for file in target.path().join("plain").read_dir().unwrap() {
@@ -209,7 +208,7 @@ fn any_parameter_of_torchao_is_a_layer() {
     let rename =
         |name: &str| name.replace("up_proj._weight", "experts._up").replace("up_proj.weight", "experts.up");
     let weights = open("quantized/torchao-int8");
-    let (name, copy) = ("model.layers.0.mlp.up_proj.weight", tempdir().unwrap());
+    let (name, copy) = ("model.layers.0.mlp.up_proj.weight", crate::scratch());
     let tensors =
         Weights::from_tensors(weights.tensors().map(|part| part.codes().with_name(&rename(part.name()))))
             .unwrap();
@@ -235,7 +234,7 @@ fn ctranslate2_loses_its_settings_with_its_codes() {
 #[test]
 fn codes_are_not_written_where_no_reader_would_find_their_scales() {
     let save = |model: &Weights| {
-        SaveOptions::new().save_model(tempdir().unwrap().path().join("out/"), model).map(drop)
+        SaveOptions::new().save_model(crate::scratch().path().join("out/"), model).map(drop)
     };
     let awq = open("quantized/awq-gemm");
     assert!(save(&awq.renamed(|name| name.replace("mlp", "ffn")).unwrap()).is_ok());

@@ -342,7 +342,7 @@ fn alpha_pattern_may_have_a_key_for_each_of_many_layers() {
 
 #[test]
 fn an_adapter_is_found_beside_a_whole_model_and_is_never_a_target() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     for file in ["base", "adapter"].iter().flat_map(|part| children(&fixture(&format!("lora/rslora/{part}"))))
     {
         fs::copy(&file, folder.path().join(file.file_name().unwrap())).unwrap();
@@ -402,7 +402,7 @@ fn an_older_peft_named_a_trained_copy_by_any_end_of_its_name() {
 
 /// A copy of a fixture's folder, with these files added or replaced.
 fn copied(name: &str, files: &[(&str, &[u8])]) -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     for file in children(&fixture(name)) {
         fs::write(folder.path().join(file.file_name().unwrap()), fs::read(&file).unwrap()).unwrap();
     }
@@ -443,7 +443,7 @@ fn an_unknown_language_model_that_is_silent_on_its_ties_is_untied_too() {
 
     // Only beside Llama's name for the embedding is the name of the head known.
     let rename = respelled("embed_tokens", "words");
-    let other = tempfile::tempdir().unwrap();
+    let other = crate::scratch();
     fs::write(other.path().join("config.json"), settings).unwrap();
     let tensors: Vec<_> = base.tensors().flat_map(&rename).collect();
     SaveOptions::default().save(other.path().join("model.safetensors"), &tensors).unwrap();
@@ -456,7 +456,7 @@ fn a_layer_that_peft_drops_as_it_loads_the_adapter_is_refused() {
     let stored = |layer: &str| format!("model.llm.layers.1.attn.{layer}");
     let trained = |layer: &str| format!("base_model.model.model.layers.1.self_attn.k_proj.{layer}");
     let names = ["k_sconv.weight_proj", "wk_dv.weight"].map(stored);
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let settings = json!({"model_type": "inkling2_text", "architectures": ["Inkling2ForCausalLM"]});
     fs::write(folder.path().join("config.json"), settings.to_string()).unwrap();
     let tensors = names.each_ref().map(|name| waves(name, &[4, 4]));
@@ -501,7 +501,7 @@ fn the_settings_in_a_header_also_scale_the_older_names_of_diffusers() {
     }
     let header = header.to_string().into_bytes();
     let data = factors.iter().flat_map(floats).flat_map(f32::to_le_bytes).collect();
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("pytorch_lora_weights.safetensors");
     fs::write(&path, [(header.len() as u64).to_le_bytes().to_vec(), header, data].concat()).unwrap();
 

@@ -43,7 +43,7 @@ fn zipping_a_folder_changes_nothing() {
 
 #[test]
 fn checkpoint_that_a_browser_unzipped_opens_as_a_folder() {
-    let (folder, file) = (tempfile::tempdir().unwrap(), fs::read(fixture("torch/mlp.pt")).unwrap());
+    let (folder, file) = (crate::scratch(), fs::read(fixture("torch/mlp.pt")).unwrap());
     for entry in Zip::parse(&file).unwrap().entries() {
         let path = folder.path().join(entry.name().split_once('/').unwrap().1);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -62,7 +62,7 @@ fn index_opens_by_its_own_path() {
 
 #[test]
 fn folder_with_unusual_names_opens_only_if_the_choice_is_clear() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     assert_eq!(Weights::open(folder.path()).unwrap_err().kind(), ErrorKind::UnknownFormat);
     fs::copy(fixture("torch/mlp.pt"), folder.path().join("best")).unwrap();
     assert_eq!(Weights::open(folder.path()).unwrap().len(), open("torch/mlp.pt").len());
@@ -75,7 +75,7 @@ fn folder_with_unusual_names_opens_only_if_the_choice_is_clear() {
 #[cfg(unix)]
 #[test]
 fn hub_cache_opens_through_its_links() {
-    let cache = tempfile::tempdir().unwrap();
+    let cache = crate::scratch();
     for folder in ["blobs", "refs", "snapshots/old", "snapshots/new"] {
         fs::create_dir_all(cache.path().join(folder)).unwrap();
     }
@@ -101,7 +101,7 @@ fn hub_cache_opens_through_its_links() {
 #[cfg(unix)]
 #[test]
 fn pipe_is_refused_without_waiting_for_a_writer() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let pipe = folder.path().join("pytorch_model.bin");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     for path in [&pipe, folder.path()] {

@@ -91,7 +91,7 @@ fn large_inflated_data_goes_to_the_scratch_folder() {
     let data = [&vec![0; 70 << 20][..], b"end"].concat();
     let mut npy = Vec::new();
     npy_format::write(&mut npy, &data, &[data.len()]).unwrap();
-    let (file, folder) = (craft::gzip(&npy), tempfile::tempdir().unwrap());
+    let (file, folder) = (craft::gzip(&npy), crate::scratch());
     let weights = Weights::options().scratch_folder(folder.path()).from_bytes(file.clone()).unwrap();
     let tensor = weights.tensor("tensor").unwrap();
     tensor.prefetch().unwrap();

@@ -21,7 +21,7 @@ pub(crate) fn part(ordinal: usize) -> String {
 }
 
 pub(crate) fn copy_of_parts() -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     for name in (1..=3).map(part) {
         fs::copy(fixture("gguf/split").join(&name), folder.path().join(name)).unwrap();
     }

@@ -27,8 +27,7 @@ fn written(options: &SaveOptions, model: &Weights) -> (Vec<u8>, String) {
 #[test]
 fn file_is_copied_byte_for_byte_also_by_way_of_parts() {
     for name in FILES {
-        let (original, folder) =
-            (fs::read(fixture("gguf").join(name)).unwrap(), tempfile::tempdir().unwrap());
+        let (original, folder) = (fs::read(fixture("gguf").join(name)).unwrap(), crate::scratch());
         let source = open(&format!("gguf/{name}"));
         assert!(written(&gguf(), &source).0 == original, "{name}");
 
@@ -42,7 +41,7 @@ fn file_is_copied_byte_for_byte_also_by_way_of_parts() {
 
 #[test]
 fn parts_are_those_of_the_gguf_package() {
-    let (source, folder) = (open("gguf/split"), tempfile::tempdir().unwrap());
+    let (source, folder) = (open("gguf/split"), crate::scratch());
     gguf().max_shard_size(610).save_model(folder.path().join("tiny.gguf"), &source).unwrap();
     for name in (1..=3).map(part) {
         let [ours, theirs] =

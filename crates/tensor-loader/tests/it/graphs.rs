@@ -102,7 +102,7 @@ fn data_file_names_the_file_to_open() {
 
 #[test]
 fn repository_without_other_weights_opens_as_its_export() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let copy = |from, to| std::fs::copy(fixture(from), folder.path().join(to)).unwrap();
     std::fs::write(folder.path().join("config.json"), "{}").unwrap();
     std::fs::create_dir(folder.path().join("onnx")).unwrap();
@@ -172,7 +172,7 @@ fn scan_names_operators_that_run_code() {
     {
         assert_eq!(found(fixture(clean)), "");
     }
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let layer = [field(3, b"root"), field(5, br#"{"class_name": "Lambda", "config": {}}"#)].concat();
     std::fs::write(folder.path().join("keras_metadata.pb"), field(1, &layer)).unwrap();
     assert_eq!(found(folder.path().into()), "keras.layers.Lambda");

@@ -70,16 +70,26 @@ fn with_data(weights: &Weights) -> Vec<Tensor> {
 }
 
 /// Each tensor's name and bytes, or the kind of error.
-fn read_blocking(far: &Far, step: fn(&Weights) -> Result<Weights>) -> Result<Vec<(String, Vec<u8>)>, ErrorKind> {
+fn read_blocking(
+    far: &Far,
+    step: fn(&Weights) -> Result<Weights>,
+) -> Result<Vec<(String, Vec<u8>)>, ErrorKind> {
     let read = || {
         let tensors = with_data(&step(&far.weights()?)?);
         let loaded = ReadOptions::new().load_owned(&tensors)?;
-        Ok(tensors.iter().zip(loaded).map(|(tensor, bytes)| (tensor.name().to_owned(), bytes.to_vec())).collect())
+        Ok(tensors
+            .iter()
+            .zip(loaded)
+            .map(|(tensor, bytes)| (tensor.name().to_owned(), bytes.to_vec()))
+            .collect())
     };
     read().map_err(|error: tensor_loader::Error| error.kind())
 }
 
-fn read_handing_in(far: Far, step: fn(&Weights) -> Result<Weights>) -> Result<Vec<(String, Vec<u8>)>, ErrorKind> {
+fn read_handing_in(
+    far: Far,
+    step: fn(&Weights) -> Result<Weights>,
+) -> Result<Vec<(String, Vec<u8>)>, ErrorKind> {
     let mut caller = Caller::new(far);
     let mut read = || {
         let weights = caller.open()?;
@@ -93,7 +103,9 @@ fn read_handing_in(far: Far, step: fn(&Weights) -> Result<Weights>) -> Result<Ve
 
 fn cases_in(folders: &[&str]) -> Vec<PathBuf> {
     let files = folders.iter().flat_map(|folder| fixture(folder).read_dir().unwrap());
-    files.filter_map(|file| Some(file.unwrap().path().to_str()?.strip_suffix(".expect.json")?.into())).collect()
+    files
+        .filter_map(|file| Some(file.unwrap().path().to_str()?.strip_suffix(".expect.json")?.into()))
+        .collect()
 }
 
 #[test]
@@ -112,7 +124,8 @@ fn steps_that_read_run_as_tasks() {
     let cases = cases_in(&["quantized"]);
     assert!(cases.len() > 10);
     for case in cases {
-        let (far, step) = (Far::copy_of(&case), |weights: &Weights| weights.dequantized()?.cast(DType::BFloat16));
+        let (far, step) =
+            (Far::copy_of(&case), |weights: &Weights| weights.dequantized()?.cast(DType::BFloat16));
         assert!(read_blocking(&far, step) == read_handing_in(far, step), "{case:?}");
     }
 }
@@ -121,7 +134,7 @@ const ROWS: i64 = 2048;
 const COLUMNS: i64 = 1024;
 const LEN: usize = (ROWS * COLUMNS) as usize;
 
-/// Two tensors of [`LEN`] bytes. 
+/// Two tensors of [`LEN`] bytes.
 fn checkpoint(options: EntryOptions, data: &[u8]) -> Vec<u8> {
     let root = dict(&[
         ("plain", view("Byte", "0", ROWS * COLUMNS, &[ROWS, COLUMNS], &[COLUMNS, 1])),
@@ -139,7 +152,8 @@ fn small_batches() -> ReadOptions {
 fn stream_asks_for_each_byte_once_and_for_a_batch_at_a_time() {
     for (options, is_deflated) in [(EntryOptions::stored(), false), (EntryOptions::deflated(), true)] {
         let file = checkpoint(options, &noise(LEN));
-        let (size, expected) = (file.len() as u64, crate::contents(&Weights::from_bytes(file.clone()).unwrap()));
+        let (size, expected) =
+            (file.len() as u64, crate::contents(&Weights::from_bytes(file.clone()).unwrap()));
         let mut caller = Caller::new(Far::of_file(file));
         let tensors = with_data(&caller.open().unwrap());
         assert!(caller.rounds <= 3 && caller.bytes < 200_000);
@@ -174,7 +188,10 @@ fn shards_are_asked_for_side_by_side() {
     let shard = |number: usize| {
         let mut bytes = Vec::new();
         let tensor = Tensor::from_slice(&format!("w{number}"), &noise(100_000), &[100_000]).unwrap();
-        tensor_loader::SaveOptions::new().format(SaveFormat::Safetensors).write([tensor], &mut bytes).unwrap();
+        tensor_loader::SaveOptions::new()
+            .format(SaveFormat::Safetensors)
+            .write(&mut bytes, [tensor])
+            .unwrap();
         (format!("model/model-{number:05}-of-00040.safetensors"), bytes)
     };
     let mut caller = Caller::new(Far::of((1..=40).map(shard)));
@@ -195,8 +212,10 @@ fn compressed_file_takes_few_rounds() {
 fn needs_may_be_answered_in_part_twice_or_late_and_streams_may_interleave() {
     let mut caller = Caller::new(Far::of_file(checkpoint(EntryOptions::stored(), &noise(LEN))));
     let plain = caller.open().unwrap().tensor("plain").unwrap();
-    let halves = [0..COLUMNS as usize, COLUMNS as usize..ROWS as usize].map(|rows| plain.narrow(0, rows).unwrap());
-    let mut streams = halves.map(|half| (caller.inbox.stream(&small_batches(), [half]).unwrap(), Vec::new(), Vec::new()));
+    let halves =
+        [0..COLUMNS as usize, COLUMNS as usize..ROWS as usize].map(|rows| plain.narrow(0, rows).unwrap());
+    let mut streams = halves
+        .map(|half| (caller.inbox.stream(&small_batches(), [half]).unwrap(), Vec::<u8>::new(), Vec::new()));
     for _ in 0..100 {
         for (stream, bytes, unanswered) in &mut streams {
             match stream.advance().unwrap() {
@@ -214,7 +233,9 @@ fn needs_may_be_answered_in_part_twice_or_late_and_streams_may_interleave() {
 #[test]
 fn misuse_is_refused() {
     let mut caller = Caller::new(Far::of_file(checkpoint(EntryOptions::stored(), &noise(LEN))));
-    let Next::Needs(needs) = caller.inbox.open(&Weights::options(), "model").advance().unwrap() else { panic!() };
+    let Next::Needs(needs) = caller.inbox.open(&Weights::options(), "model").advance().unwrap() else {
+        panic!()
+    };
     assert_eq!(needs[0].supply(vec![0; 3]).unwrap_err().kind(), ErrorKind::InvalidArgument);
 
     let error = caller.open().unwrap().tensor("plain").unwrap().bytes().unwrap_err();
@@ -231,7 +252,10 @@ fn chunk_can_stop_the_stream() {
     loop {
         match stream.advance().unwrap() {
             Next::Needs(needs) => caller.answer(&needs),
-            Next::Ready(Some(chunk)) => { chunk.stop(); chunks += 1; }
+            Next::Ready(Some(chunk)) => {
+                chunk.stop();
+                chunks += 1;
+            }
             Next::Ready(None) => break,
         }
     }

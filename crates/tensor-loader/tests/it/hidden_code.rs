@@ -14,7 +14,7 @@ fn field(number: u8, contents: &[u8]) -> Vec<u8> {
 fn scans(name: &str, bytes: &[u8]) -> [Scan; 2] {
     let weights = fs::read(fixture("keras/types-latest.h5")).unwrap();
     let members = [(name, bytes), ("model.weights.h5", &weights), ("config.json", b"{}")];
-    let (folder, archive) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let (folder, archive) = (crate::scratch(), crate::scratch_file());
     members.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
     fs::write(&archive, craft::zip(zipview::EntryOptions::stored(), &members)).unwrap();
     [folder.path(), archive.path()].map(|path| scan(path, &Default::default()).unwrap())

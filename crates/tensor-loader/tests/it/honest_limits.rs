@@ -86,7 +86,7 @@ fn scan_needs_no_deeper_nesting_than_opening() {
 
 #[test]
 fn scan_neither_inflates_nor_evaluates_raw_data() {
-    let (len, folder) = (1 << 20, tempfile::tempdir().unwrap());
+    let (len, folder) = (1 << 20, crate::scratch());
     let root = view("Byte", "0", len as i64, &[len as i64], &[1]);
     let path = folder.path().join("volume.pt");
     for (byte, limit) in [(0, Limit::Expansion), (b'N', Limit::Values)] {
@@ -98,7 +98,7 @@ fn scan_neither_inflates_nor_evaluates_raw_data() {
 
 #[test]
 fn scan_inflates_only_the_header_of_an_array() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let (volume, path) =
         (Tensor::from_vec("volume", vec![0u8; 1 << 20], &[1 << 20]).unwrap(), folder.path().join("a.npy"));
     save(&path, [&volume]).unwrap();

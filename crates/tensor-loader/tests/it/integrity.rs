@@ -59,7 +59,7 @@ fn is_wrong_sum(outcome: Result<()>) -> bool {
 
 #[test]
 fn every_copy_of_a_whole_entry_checks_its_sum() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let files = [
         matrix(30, [30, 1]),
         matrix(30, [1, 30]),
@@ -174,7 +174,7 @@ fn a_large_transposed_matrix_is_read_in_parts_and_checked() {
     let file =
         craft::zip(EntryOptions::stored(), &[("a/data.pkl", &craft::pickle(&root)), ("a/data/0", &data)]);
     let expected = first(Weights::from_bytes(file.clone())).to_vec::<u8>().unwrap();
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("model.pt");
     fs::write(&path, &file).unwrap();
     assert!(first(Weights::open(&path)).to_vec::<u8>().unwrap() == expected);
@@ -200,7 +200,7 @@ fn a_file_that_changes_is_an_io_error_in_every_read() {
         [|path| File::options().write(true).open(path).unwrap().set_len(10).unwrap(), rewrite];
     let plain = saved(&first(Weights::from_bytes(npz(700_000))), SaveFormat::Safetensors).unwrap();
     let deflated = matrices(1, 300, EntryOptions::deflated(), [300, 1]);
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("model");
     for file in [plain, npz(9), matrix(800, [1, 800]), deflated] {
         for change in changes {
@@ -221,7 +221,7 @@ fn a_file_that_changes_is_an_io_error_in_every_read() {
 #[test]
 #[cfg(unix)]
 fn a_file_that_is_rewritten_during_a_stream_is_an_error() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = crate::scratch_file();
     fs::write(&file, saved(&first(Weights::from_bytes(npz(700_000))), SaveFormat::Safetensors).unwrap())
         .unwrap();
     let outcome = ReadOptions::new().buffer_bytes(50_000).stream([first(Weights::open(&file))], |chunk| {
@@ -236,7 +236,7 @@ fn a_file_that_is_rewritten_during_a_stream_is_an_error() {
 #[test]
 #[cfg(unix)]
 fn a_model_that_is_cut_after_requantizing_was_planned_is_an_error() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let [source, target] = ["source.bin", "target.bin"].map(|name| folder.path().join(name));
     fs::copy(crate::fixture("ct2/seq2seq-int8.bin"), &source).unwrap();
     let weights = Weights::open(&source).unwrap();
@@ -250,7 +250,7 @@ fn a_model_that_is_cut_after_requantizing_was_planned_is_an_error() {
 #[test]
 #[cfg(unix)]
 fn new_links_and_permissions_are_no_change() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("model");
     fs::write(&path, npz(9)).unwrap();
     let tensor = first(Weights::open(&path));
@@ -265,7 +265,7 @@ fn new_links_and_permissions_are_no_change() {
 
 #[test]
 fn a_side_file_that_changes_is_an_error() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = |name| folder.path().join(name);
     let weights = saved(&first(Weights::from_bytes(npz(9))), SaveFormat::Safetensors).unwrap();
     fs::write(path("model.safetensors"), weights).unwrap();
@@ -293,7 +293,7 @@ fn zstd_chunks_are_not_kept_and_are_paid_for_once() {
         assert_eq!(crate::contents(&weights), expected);
     }
     // Nothing inflated is left, so reading must go back to the files.
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let copies: Vec<_> = far.files.keys().map(|name| folder.path().join(&name["model/".len()..])).collect();
     copies.iter().zip(far.files.values()).for_each(|(path, bytes)| fs::write(path, &**bytes).unwrap());
     let weights = Weights::open(folder.path()).unwrap();

@@ -18,7 +18,7 @@ fn code_in(path: impl AsRef<std::path::Path>) -> Vec<String> {
 }
 
 fn zip(members: &[(&str, &[u8])]) -> tempfile::NamedTempFile {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let mut file = crate::scratch_file();
     file.write_all(&craft::zip(zipview::EntryOptions::stored(), members)).unwrap();
     file
 }
@@ -62,7 +62,7 @@ fn a_state_dict_has_no_optimizer_and_is_borrowed() {
 
 #[test]
 fn shards_open_by_their_index_and_must_all_be_there_and_inside() {
-    let (index, copy) = (fixture("keras/sharded/model.weights.json"), tempfile::tempdir().unwrap());
+    let (index, copy) = (fixture("keras/sharded/model.weights.json"), crate::scratch());
     assert_eq!(contents(&Weights::open(&index).unwrap()), contents(&open("keras/sharded")));
     assert!(code_in(&index).is_empty());
     let text = fs::read_to_string(&index).unwrap();
@@ -86,7 +86,7 @@ fn a_shard_alone_names_its_index_and_a_checkpoint_of_an_epoch_does_not() {
     let shard = open(&format!("keras/sharded/{name}"));
     assert!(matches!(shard.notices(), [only] if only.names() == ["model.weights.json"]));
     assert!(open("keras/sharded").notices().is_empty());
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     fs::copy(fixture("keras/sharded").join(name), folder.path().join(name)).unwrap();
     assert!(Weights::open(folder.path().join(name)).unwrap().notices().is_empty());
 }
@@ -138,7 +138,7 @@ fn scan_finds_a_lambda_wherever_keras_would() {
     let config = br#"{"module": "keras.layers", "class_name": "Lambda", "config": {}}"#;
     let members = [("config.json", &config[..]), ("model.weights.h5", &read("keras/types-latest.h5"))];
     assert_eq!(code_in(zip(&members)), ["keras.layers.Lambda"]);
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     members.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
     assert_eq!(code_in(&folder), ["keras.layers.Lambda"]);
 }

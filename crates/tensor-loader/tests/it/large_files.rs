@@ -60,8 +60,6 @@ fn check_last_row(tensor: &Tensor, row_len: u64) {
     assert!(*last.bytes().unwrap() == data((ROWS as u64 - 1) * row_len, row_len));
 }
 
-
-
 fn safetensors() -> Weights {
     let end = LEN + 8;
     let header = format!(
@@ -109,7 +107,9 @@ fn large_tensor_streams_in_small_chunks() {
 fn whole_tensor_that_no_memory_can_hold_is_refused_by_name() {
     let large = safetensors().tensor("large").unwrap();
     assert_eq!((large.len(), large.byte_len()), (usize::MAX, usize::MAX));
-    let flat = large.reshape(&[2, ROWS / 2 * ROW]).and_then(|halves| halves.cast(DType::Int16)?.reshape(large.shape()));
+    let flat = large
+        .reshape(&[2, ROWS / 2 * ROW])
+        .and_then(|halves| halves.cast(DType::Int16)?.reshape(large.shape()));
     for error in [large.bytes().unwrap_err(), tensor_loader::load([&large]).unwrap_err(), flat.unwrap_err()] {
         assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("\"large\""), "{error}");
     }
@@ -117,7 +117,11 @@ fn whole_tensor_that_no_memory_can_hold_is_refused_by_name() {
 
 #[test]
 fn npy_is_read_beyond_4_gib() {
-    let header = npy_format::Header::new("<u2".parse::<npy_format::TypeStr>().unwrap(), &[ROWS, ROW], npy_format::Order::C);
+    let header = npy_format::Header::new(
+        "<u2".parse::<npy_format::TypeStr>().unwrap(),
+        &[ROWS, ROW],
+        npy_format::Order::C,
+    );
     let mut bytes = Vec::new();
     header.unwrap().write(&mut bytes).unwrap();
     check_last_row(&Generated(vec![(bytes, 2 * LEN)]).open().tensors().next().unwrap(), 2 * ROW as u64);
@@ -133,7 +137,8 @@ fn ctranslate2_is_read_beyond_4_gib() {
         ([string(name), vec![3], shape, vec![3], words(&[(LEN / 2) as u32])].concat(), LEN / 2)
     };
     let start = [words(&[6]), string("Spec"), words(&[1, 3])].concat();
-    let weights = Generated(vec![(start, 0), variable("a"), variable("b"), variable("c"), (words(&[0]), 0)]).open();
+    let weights =
+        Generated(vec![(start, 0), variable("a"), variable("b"), variable("c"), (words(&[0]), 0)]).open();
     check_last_row(&weights.tensor("c").unwrap(), ROW as u64 / 2);
 }
 
@@ -142,8 +147,14 @@ fn ctranslate2_is_read_beyond_4_gib() {
 fn gguf_is_dequantized_beyond_4_gib() {
     const Q8_0: u32 = 8;
     let row_len = ROW as u64 / 32 * 34;
-    let numbers = |numbers: &[u64]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>();
-    let table = [&numbers(&[1, 0, 1]), &b"w\x02\0\0\0"[..], &numbers(&[ROW as u64, ROWS as u64]), &Q8_0.to_le_bytes()];
+    let numbers =
+        |numbers: &[u64]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>();
+    let table = [
+        &numbers(&[1, 0, 1]),
+        &b"w\x02\0\0\0"[..],
+        &numbers(&[ROW as u64, ROWS as u64]),
+        &Q8_0.to_le_bytes(),
+    ];
     let mut header = [b"GGUF\x03\0\0\0", &*table.concat(), &numbers(&[0])].concat();
     header.resize(header.len().next_multiple_of(32), 0);
     let blocks = Generated(vec![(header, ROWS as u64 * row_len)]).open().tensor("w").unwrap();
@@ -152,16 +163,26 @@ fn gguf_is_dequantized_beyond_4_gib() {
     let last = data(ROWS as u64 * row_len - 34, 34);
     let scale = tensor_loader::half::f16::from_le_bytes([last[0], last[1]]).to_f32();
     let values = blocks.dequantized().unwrap().narrow(0, ROWS - 1..).unwrap().narrow(1, ROW - 32..).unwrap();
-    assert_eq!(values.to_vec::<f32>().unwrap(), Vec::from_iter(last[2..].iter().map(|&code| scale * f32::from(code as i8))));
+    assert_eq!(
+        values.to_vec::<f32>().unwrap(),
+        Vec::from_iter(last[2..].iter().map(|&code| scale * f32::from(code as i8)))
+    );
 }
 
 #[test]
 fn pytorch_views_lie_anywhere_in_a_large_storage() {
     let view = |offset: u64, shape: &[i64], strides: &[i64]| {
-        let id = tuple(&[text("storage"), global("torch.ByteStorage"), text("0"), text("cpu"), int(LEN as i64)]);
-        call("torch._utils._rebuild_tensor", &[[id, b"Q".to_vec()].concat(), int(offset as i64), ints(shape), ints(strides)])
+        let id =
+            tuple(&[text("storage"), global("torch.ByteStorage"), text("0"), text("cpu"), int(LEN as i64)]);
+        call(
+            "torch._utils._rebuild_tensor",
+            &[[id, b"Q".to_vec()].concat(), int(offset as i64), ints(shape), ints(strides)],
+        )
     };
-    let root = dict(&[("large", view(0, &[ROWS as i64, ROW as i64], &[ROW as i64, 1])), ("end", view(LEN - 4, &[4], &[1]))]);
+    let root = dict(&[
+        ("large", view(0, &[ROWS as i64, ROW as i64], &[ROW as i64, 1])),
+        ("end", view(LEN - 4, &[4], &[1])),
+    ]);
     let magic = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19".to_vec();
     let pickles = [magic, int(1001), dict(&[]), root, tuple(&[text("0")])].map(|root| craft::pickle(&root));
     let weights = Generated(vec![([pickles.concat(), LEN.to_le_bytes().to_vec()].concat(), LEN)]).open();
@@ -171,7 +192,8 @@ fn pytorch_views_lie_anywhere_in_a_large_storage() {
 
 #[test]
 fn meta_tensor_of_any_size_is_listed_and_counted() {
-    let arguments = [global("torch.bfloat16"), ints(&[100_000, 300_000]), ints(&[300_000, 1]), b"\x89".to_vec()];
+    let arguments =
+        [global("torch.bfloat16"), ints(&[100_000, 300_000]), ints(&[300_000, 1]), b"\x89".to_vec()];
     let root = dict(&[("huge", call("torch._utils._rebuild_meta_tensor_no_storage", &arguments))]);
     let huge = Weights::from_bytes(craft::checkpoint(&root)).unwrap().tensor("huge").unwrap();
     assert_eq!((huge.shape(), huge.byte_len_u64()), (&[100_000, 300_000][..], 60_000_000_000));

@@ -77,7 +77,7 @@ fn a_file_of_any_age_already_has_the_layout_of_the_hub() {
 
 #[test]
 fn a_folder_that_is_saved_in_the_layout_of_the_module_is_the_same_model() {
-    let scratch = tempfile::tempdir().unwrap();
+    let scratch = crate::scratch();
     for name in all() {
         let (module, folder) =
             (model(&name).in_layout(Layout::Transformers).unwrap(), scratch.path().join(&name));
@@ -88,7 +88,7 @@ fn a_folder_that_is_saved_in_the_layout_of_the_module_is_the_same_model() {
 
 #[test]
 fn a_folder_leaves_out_whatever_its_architecture_ties() {
-    let scratch = tempfile::tempdir().unwrap();
+    let scratch = crate::scratch();
     let module = model("t5").in_layout(Layout::Transformers).unwrap();
     assert!(module.get("decoder.embed_tokens.weight").is_some());
     SaveOptions::new().save_model(scratch.path().join("t5/"), &module).unwrap();
@@ -187,7 +187,7 @@ fn a_cast_spares_what_the_model_keeps_in_float32() {
 fn an_overflow_is_still_reported_after_stacking() {
     let large = Tensor::from_slice(EXPERT, &[1e6f32; 48], &[6, 8]).unwrap();
     let cast = model("mixtral").with_tensors([large]).unwrap().cast(DType::Float16).unwrap();
-    let scratch = tempfile::tempdir().unwrap();
+    let scratch = crate::scratch();
     let module = cast.in_layout(Layout::Transformers).unwrap();
     let notices = SaveOptions::new().plan_model(scratch.path().join("m/"), &module).unwrap().save().unwrap();
     assert!(

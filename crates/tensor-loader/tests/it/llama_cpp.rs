@@ -56,7 +56,7 @@ fn side_file(model: &Weights, name: &str) -> Json {
 
 /// A copy of a fixture in which `edit` has changed one file.
 fn edited(name: &str, file: &str, edit: impl FnOnce(&mut Json)) -> TempDir {
-    let copy = TempDir::new().unwrap();
+    let copy = crate::scratch();
     for (name, file) in folder(name).files() {
         let path = copy.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -106,7 +106,7 @@ fn stacked_experts_and_listed_ties_give_the_same_file() {
 #[test]
 fn a_folder_target_gets_the_weights_back_and_leads_to_the_same_file() {
     for name in NAMES {
-        let (first, target) = (written(SaveOptions::new(), &folder(name)).unwrap(), TempDir::new().unwrap());
+        let (first, target) = (written(SaveOptions::new(), &folder(name)).unwrap(), crate::scratch());
         let (model, back) = (Weights::from_bytes(first.clone()).unwrap(), target.path().join("back/"));
         SaveOptions::new().dtype(DType::BFloat16).save_model(&back, &model).unwrap();
         let back = Weights::open(back).unwrap();

@@ -108,3 +108,12 @@ fn contents(weights: &Weights) -> Vec<(String, Vec<u8>)> {
 fn seeded(cases: u32) -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(cases) }
 }
+
+/// A temporary folder. It lies in Cargo's, since WASI has none of the system.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+fn scratch_file() -> tempfile::NamedTempFile {
+    tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}

@@ -10,7 +10,7 @@ use tensor_loader::{
 use crate::{open, seeded};
 
 fn model(values: &[f32]) -> Weights {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("model.safetensors");
     tensor_loader::save(&path, &[Tensor::from_slice("w", values, &[values.len()]).unwrap()]).unwrap();
     Weights::from_bytes(std::fs::read(path).unwrap()).unwrap()

@@ -44,12 +44,12 @@ fn save(folder: &Path, file: &str, tensors: &[Tensor]) -> Weights {
 }
 
 pub(crate) fn model(tensors: &[Tensor]) -> Weights {
-    save(TempDir::new().unwrap().path(), "model.safetensors", tensors)
+    save(crate::scratch().path(), "model.safetensors", tensors)
 }
 
 /// The folder has to outlive the weights, whose settings are read when they are needed.
 pub(crate) fn adapter(settings: &str, tensors: &[Tensor]) -> (Weights, TempDir) {
-    let folder = TempDir::new().unwrap();
+    let folder = crate::scratch();
     fs::write(folder.path().join("adapter_config.json"), settings).unwrap();
     (save(folder.path(), "adapter_model.safetensors", tensors), folder)
 }

@@ -60,7 +60,7 @@ impl Fixture {
         let (victim, mut bytes) = file.get(&self.files).clone();
         damage(&mut bytes);
         let opened = if self.path.is_dir() {
-            let copy = tempfile::tempdir().unwrap();
+            let copy = crate::scratch();
             for (path, original) in &self.files {
                 let target = copy.path().join(path.strip_prefix(&self.path).unwrap());
                 fs::create_dir_all(target.parent().unwrap()).unwrap();

@@ -5,7 +5,6 @@ use std::fs;
 use gguf_format::{Array, ByteOrder, Header, TensorType, ValueType};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use tempfile::tempdir;
 use tensor_loader::{ErrorKind, QuantizedLayer, SaveOptions, Tensor, Weights, bare_codes};
 
 use crate::gguf_reading::crafted;
@@ -116,7 +115,7 @@ fn the_codes_of_a_transposed_square_do_not_pass_for_its_values() {
 }
 
 fn saved(model: &Weights, options: &SaveOptions) -> tensor_loader::Result<Weights> {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     options.save_model(folder.path().join("model.gguf"), model)?;
     let first = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
     Weights::options().mmap(false).open(first)
@@ -201,7 +200,7 @@ fn an_unknown_type_is_split_merged_and_copied_but_never_decoded() {
         });
         let model = Weights::from_bytes(file.clone()).unwrap();
         assert!(model.names().eq(["first", "last"]) && model.skipped()[0].reason().contains("fork"));
-        let folder = tempdir().unwrap();
+        let folder = crate::scratch();
         let split = saved(&model, &SaveOptions::new().max_shard_size(if type_id == 77 { 1 } else { 128 }));
         let merged = folder.path().join("merged.gguf");
         SaveOptions::new().save_model(&merged, &split.unwrap()).unwrap();

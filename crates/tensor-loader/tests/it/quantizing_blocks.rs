@@ -3,7 +3,7 @@
 use std::fs;
 
 use gguf_format::{Encoder, TensorType};
-use tempfile::{TempDir, tempdir};
+use tempfile::TempDir;
 use tensor_loader::{Quantizer, Remedy, SaveFormat, SaveOptions, Tensor, Value, Weights};
 
 use crate::quantizing_folders::{check_windows, relative_error, weight};
@@ -25,7 +25,7 @@ fn model(tensors: impl IntoIterator<Item = Tensor>) -> Weights {
 fn with_importance(mixture: &str, name: &str, columns: &[f32]) -> (Quantizer, TempDir) {
     let [one, name_len, len] = [1, name.len(), columns.len()].map(|number| (number as u32).to_le_bytes());
     let (folder, numbers) =
-        (tempdir().unwrap(), Vec::from_iter(columns.iter().flat_map(|its| its.to_le_bytes())));
+        (crate::scratch(), Vec::from_iter(columns.iter().flat_map(|its| its.to_le_bytes())));
     let path = folder.path().join("imatrix.dat");
     fs::write(&path, [&one, &name_len, name.as_bytes(), &one, &len, &numbers].concat()).unwrap();
     (mixture.parse::<Quantizer>().unwrap().with_importance(path).unwrap(), folder)
@@ -91,7 +91,7 @@ fn a_mixture_is_saved_with_its_types_and_reports_its_error() {
     let source = model(expected.map(|(name, shape, _)| weight(name, shape)));
     let quantizer =
         "q4_k".parse::<Quantizer>().unwrap().with_type("q8_0", |name| name.contains("up")).unwrap();
-    let (quantized, folder) = (source.quantized(quantizer).unwrap(), tempdir().unwrap());
+    let (quantized, folder) = (source.quantized(quantizer).unwrap(), crate::scratch());
     SaveOptions::new().save_model(folder.path().join("model.gguf"), &quantized).unwrap();
     let saved = Weights::open(folder.path().join("model.gguf")).unwrap();
     for (name, _, kind) in expected {
@@ -144,7 +144,7 @@ fn what_stays_a_float_must_be_finite_too() {
         let mut values = vec![1.0; 4000];
         values[3999] = value;
         let source = model([weight(EXPERTS, &[2, 256]), Tensor::from_vec(name, values, &[100, 40]).unwrap()]);
-        let (quantized, folder) = (source.quantized("Q4_K".parse().unwrap()).unwrap(), tempdir().unwrap());
+        let (quantized, folder) = (source.quantized("Q4_K".parse().unwrap()).unwrap(), crate::scratch());
         let failure =
             SaveOptions::new().save_model(folder.path().join("model.gguf"), &quantized).unwrap_err();
         assert!([name, words].iter().all(|word| failure.to_string().contains(word)), "{failure}");

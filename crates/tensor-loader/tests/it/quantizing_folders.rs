@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
-use tempfile::tempdir;
 use tensor_loader::{DType, Quantizer, ReadOptions, Remedy, SaveOptions, Tensor, Weights};
 
 use crate::far::Far;
@@ -86,7 +85,7 @@ fn every_scheme_gives_the_bytes_of_llm_compressor() {
 fn a_saved_folder_dequantizes_with_the_reported_error() {
     let original = open("quantizing/llama");
     for scheme in SCHEMES {
-        let (model, folder) = (quantized(&original, scheme), tempdir().unwrap());
+        let (model, folder) = (quantized(&original, scheme), crate::scratch());
         assert_eq!(model.quantization_report().unwrap().relative_error(), None);
         SaveOptions::new().save_model(folder.path().join(""), &model).unwrap();
         let (report, saved) = (model.quantization_report().unwrap(), Weights::open(folder.path()).unwrap());
@@ -166,7 +165,7 @@ fn weights_are_fetched_once_and_for_a_global_scale_twice() {
     let far = Far::copy_of(source.path());
     for (scheme, passes) in [("fp8", 1), ("fp8-block", 1), ("int4", 1), ("mxfp4", 1), ("nvfp4", 2)] {
         for saves in [true, false] {
-            let (model, target) = (quantized(&far.weights().unwrap(), scheme), tempdir().unwrap());
+            let (model, target) = (quantized(&far.weights().unwrap(), scheme), crate::scratch());
             far.meter.reset();
             match saves {
                 true => {
@@ -267,7 +266,7 @@ fn what_cannot_be_quantized_is_refused_by_name() {
     for model in [open("quantized/compressed-fp8"), quantized(&open("quantizing/llama"), "int8")] {
         assert_eq!(model.quantized("fp8".parse().unwrap()).unwrap_err().remedies(), [Remedy::Dequantize]);
     }
-    let (small, target) = (quantized(&open("quantizing/llama"), "int8"), tempdir().unwrap());
+    let (small, target) = (quantized(&open("quantizing/llama"), "int8"), crate::scratch());
     let alone = SaveOptions::new().save_model(target.path().join("model.safetensors"), &small);
     assert!(alone.unwrap_err().to_string().contains("lack the settings"));
     let again = quantized(&quantized(&open("quantizing/llama"), "int8").dequantized().unwrap(), "fp8");
@@ -279,7 +278,7 @@ fn what_cannot_be_quantized_is_refused_by_name() {
         let mut values = vec![1.0; 3 * 256];
         values[2 * 256 + 130] = value;
         let ((model, _source), target) =
-            (of(Tensor::from_vec(UP, values, &[3, 256]).unwrap(), "llama"), tempdir().unwrap());
+            (of(Tensor::from_vec(UP, values, &[3, 256]).unwrap(), "llama"), crate::scratch());
         let failure =
             SaveOptions::new().save_model(target.path().join(""), &quantized(&model, scheme)).unwrap_err();
         assert!(
@@ -292,7 +291,7 @@ fn what_cannot_be_quantized_is_refused_by_name() {
 
 #[test]
 fn a_spared_weight_must_be_finite_too() {
-    let (source, name) = (tempdir().unwrap(), "model.embed_tokens.weight");
+    let (source, name) = (crate::scratch(), "model.embed_tokens.weight");
     let embedding = Tensor::from_vec(name, vec![0.0, f32::NAN], &[1, 2]).unwrap();
     let tensors = vec![embedding, weight(UP, &[2, 128])];
     SaveOptions::new().save(source.path().join("model.safetensors"), tensors).unwrap();

@@ -14,7 +14,7 @@ struct Run(TempDir);
 
 impl Run {
     fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(crate::scratch())
     }
 
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {

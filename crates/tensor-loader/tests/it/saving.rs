@@ -9,7 +9,6 @@ use std::{fs, io};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tempfile::tempdir;
 use tensor_loader::SaveFormat::{Npy, Npz, PyTorch, Safetensors};
 use tensor_loader::{DType, ErrorKind, QuantizeMode, SaveFormat, SaveOptions, Tensor, Value, Weights, save};
 
@@ -228,7 +227,7 @@ fn writer_that_fills_up_gives_its_own_error() {
 
 #[test]
 fn existing_file_is_replaced_only_on_request() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let path = folder.path().join("model.pt");
     fs::write(&path, "old").unwrap();
     let error = SaveOptions::default().save(&path, [bytes("w", 4)]).unwrap_err();
@@ -241,7 +240,7 @@ fn existing_file_is_replaced_only_on_request() {
 
 #[test]
 fn file_that_appears_meanwhile_is_kept_and_no_shard_is_left() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let rival = folder.path().join("model-00002-of-00002.pt");
     let path = rival.clone();
     let source = Weights::options().on_progress(move |_| {
@@ -258,7 +257,7 @@ fn file_that_appears_meanwhile_is_kept_and_no_shard_is_left() {
 
 #[test]
 fn folder_or_unknown_extension_is_no_target() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     fs::create_dir(folder.path().join("taken.pt")).unwrap();
     for name in ["taken.pt", "new/model.txt"] {
         assert_eq!(
@@ -273,7 +272,7 @@ fn folder_or_unknown_extension_is_no_target() {
 #[test]
 fn source_can_be_its_own_target_and_keeps_its_permissions() {
     use std::os::unix::fs::PermissionsExt;
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let (path, plain) = (folder.path().join("model.pt"), folder.path().join("plain"));
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
     save(&path, tensors_of("torch/mlp.pt")).unwrap();
@@ -288,7 +287,7 @@ fn source_can_be_its_own_target_and_keeps_its_permissions() {
 
 #[test]
 fn cancelling_keeps_the_old_file_and_leaves_nothing_new() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let old = folder.path().join("old.bin");
     fs::write(&old, "old").unwrap();
     let replace = SaveOptions::default().overwrite(true);
@@ -305,7 +304,7 @@ fn cancelling_keeps_the_old_file_and_leaves_nothing_new() {
 
 #[test]
 fn shards_and_their_index_are_laid_out_for_transformers() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let tensors = [bytes("d", 300), bytes("c", 60), bytes("b", 40), bytes("a", 1)];
     let target = folder.path().join("new/model.safetensors");
     let written = SaveOptions::default().max_shard_size(100).save(&target, &tensors).unwrap();
@@ -320,7 +319,7 @@ fn shards_and_their_index_are_laid_out_for_transformers() {
 
 #[test]
 fn tied_weights_share_a_shard() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let embedding = bytes("embed", 100);
     let tensors = [embedding.clone(), bytes("layer", 100), embedding.with_name("head")];
     let sharded = SaveOptions::default().max_shard_size(100);
@@ -332,7 +331,7 @@ fn tied_weights_share_a_shard() {
 
 #[test]
 fn new_model_leaves_no_part_of_the_old_one() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let (target, tensors) = (folder.path().join("m.pt"), [bytes("a", 8), bytes("b", 8), bytes("c", 8)]);
     fs::write(folder.path().join("config.json"), "{}").unwrap();
     save(&target, &tensors).unwrap();
@@ -348,7 +347,7 @@ fn new_model_leaves_no_part_of_the_old_one() {
 
 #[test]
 fn requantized_file_has_the_converters_bytes_and_progress_reaches_its_end() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let reports = Arc::new(Mutex::new(Vec::new()));
     let log = reports.clone();
     let source = Weights::options().on_progress(move |at| {
@@ -367,7 +366,7 @@ fn requantized_file_has_the_converters_bytes_and_progress_reaches_its_end() {
 
 #[test]
 fn requantized_folder_gets_the_side_files() {
-    let (folder, source) = (tempdir().unwrap(), fixture("ct2/seq2seq-folder"));
+    let (folder, source) = (crate::scratch(), fixture("ct2/seq2seq-folder"));
     let requantize =
         || SaveOptions::default().requantize(&Weights::open(&source)?, folder.path(), QuantizeMode::Int16);
     assert_eq!(requantize().unwrap().len(), 3);
@@ -382,7 +381,7 @@ fn requantized_folder_gets_the_side_files() {
 
 #[test]
 fn model_in_the_hub_cache_is_requantized_into_a_flat_folder() {
-    let (cache, target, source) = (tempdir().unwrap(), tempdir().unwrap(), fixture("ct2/seq2seq-folder"));
+    let (cache, target, source) = (crate::scratch(), crate::scratch(), fixture("ct2/seq2seq-folder"));
     let snapshot = cache.path().join("snapshots/0a1b");
     fs::create_dir_all(&snapshot).unwrap();
     for name in listing(&source) {
@@ -395,7 +394,7 @@ fn model_in_the_hub_cache_is_requantized_into_a_flat_folder() {
 
 #[test]
 fn requantizing_refuses_other_models_and_leaves_nothing() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     for name in ["torch/mlp.pt", "ct2/awq-gemm"] {
         let weights = Weights::open(fixture(name)).unwrap();
         let refused =

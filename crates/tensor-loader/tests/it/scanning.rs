@@ -7,7 +7,7 @@ use crate::craft::{self, bytes, call, checkpoint, dict, global, pickle, tensor, 
 use crate::{cases, fixture};
 
 fn scan_of(file: &[u8]) -> Scan {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     std::fs::write(folder.path().join("file"), file).unwrap();
     scan(folder.path().join("file"), &Weights::options()).unwrap()
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use tempfile::{TempDir, tempdir};
+use tempfile::TempDir;
 use tensor_loader::{DType, Element, ErrorKind, Source, Store, StoreEntry, Tensor, Weights, load, save};
 
 use crate::{contents, fixture, open, seeded};
@@ -35,7 +35,7 @@ pub(crate) fn refusal(path: impl AsRef<Path>) -> String {
 }
 
 pub(crate) fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -> TempDir {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     save(folder.path().join("model.safetensors"), Vec::from_iter(tensors)).unwrap();
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
     folder
@@ -43,7 +43,7 @@ pub(crate) fn write(tensors: impl IntoIterator<Item = Tensor>, config: &Value) -
 
 /// A copy of a fixture with other tensors. It has the same side files and metadata.
 pub(crate) fn with_tensors(original: &Weights, tensors: impl Iterator<Item = Tensor>) -> TempDir {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let model =
         original.filtered(|_| false).unwrap().with_tensors(tensors.map(|tensor| tensor.codes())).unwrap();
     tensor_loader::SaveOptions::new().save_model(folder.path().join("model.safetensors"), &model).unwrap();
@@ -376,7 +376,7 @@ fn a_subtree_keeps_the_settings_of_its_layers() {
 
 #[test]
 fn each_component_of_a_pipeline_has_its_own_settings() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let components = [("text", "awq-gemm"), ("unet", "torchao-fp8"), ("vae", "mlx-affine")];
     let index: serde_json::Map<_, _> =
         components.iter().map(|(name, _)| (name.to_string(), json!(["a", "B"]))).collect();
@@ -453,7 +453,7 @@ fn tensors_that_know_their_scales_are_layers_too() {
 
 #[test]
 fn ctranslate2_takes_a_group_size_of_minus_one_for_all_inputs() {
-    let (folder, source) = (tempdir().unwrap(), open("quantized/awq-gemm"));
+    let (folder, source) = (crate::scratch(), open("quantized/awq-gemm"));
     let mut writer = ct2_format::Writer::new("TestSpec", 1).unwrap();
     let [codes, zeros] =
         ["qweight", "qzeros"].map(|part| source.tensor(&format!("mlp.down.{part}")).unwrap());
@@ -470,7 +470,7 @@ fn ctranslate2_takes_a_group_size_of_minus_one_for_all_inputs() {
 
 #[test]
 fn dividing_scales_are_rounded_as_their_producer_loads_them() {
-    let (source, folder) = (fixture("quantized/fp8-inverse"), tempdir().unwrap());
+    let (source, folder) = (fixture("quantized/fp8-inverse"), crate::scratch());
     let mut config = config_of("fp8-inverse");
     config["dtype"] = json!("bfloat16");
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();

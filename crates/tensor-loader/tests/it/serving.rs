@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tempfile::{TempDir, tempdir};
+use tempfile::TempDir;
 use tensor_loader::{DType, Result, SaveOptions, Tensor, Weights, save};
 
 use crate::{contents, fixture};
@@ -22,7 +22,7 @@ fn put_weights(file: PathBuf, name: &str) {
 }
 
 fn model(files: &[(&str, &str)]) -> TempDir {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     put_weights(folder.path().join("model.safetensors"), "l.weight");
     write(folder.path(), &[&[CONFIG], files].concat());
     folder
@@ -67,7 +67,7 @@ fn only_what_loading_reads_is_copied_and_the_rest_is_named() {
         ("10_Epochs/config.json", "{}"),
         ("10_epochs/optimizer.pt", ""),
     ]);
-    let target = tempdir().unwrap();
+    let target = crate::scratch();
     let notices = convert(source.path(), target.path()).unwrap();
     assert_eq!(
         listing(target.path()),
@@ -101,7 +101,7 @@ fn overwriting_replaces_a_model_and_nothing_else() {
     assert!(listing(target.path()).contains("medical_vocabulary.txt model.safetensors params.json"));
 
     // Without old weights, nothing shows that a file of a usual name was a model's.
-    let project = tempdir().unwrap();
+    let project = crate::scratch();
     write(project.path(), &[("params.json", "mine"), ("vocab.txt", "mine")]);
     write(project.path(), &[("config.json", "mine")]);
     assert!(convert(source.path(), project.path()).unwrap_err().to_string().contains("config.json"));
@@ -112,7 +112,7 @@ fn overwriting_replaces_a_model_and_nothing_else() {
 
 #[test]
 fn adapter_and_model_do_not_displace_each_other() {
-    let (base, adapter) = (model(&[("tokenizer.json", "base")]), tempdir().unwrap());
+    let (base, adapter) = (model(&[("tokenizer.json", "base")]), crate::scratch());
     put_weights(adapter.path().join("adapter_model.safetensors"), "base_model.model.l.lora_A.weight");
     write(adapter.path(), &[("adapter_config.json", "{}"), ("tokenizer.json", "adapter")]);
     let before = listing(adapter.path());
@@ -121,7 +121,7 @@ fn adapter_and_model_do_not_displace_each_other() {
 
     convert(adapter.path(), base.path()).unwrap();
     assert_eq!(fs::read_to_string(base.path().join("tokenizer.json")).unwrap(), "base");
-    let target = tempdir().unwrap();
+    let target = crate::scratch();
     assert!(convert(base.path(), target.path()).unwrap().contains("not merged"));
     assert_eq!(listing(target.path()), "config.json model.safetensors tokenizer.json");
 }
@@ -136,7 +136,7 @@ fn no_file_of_the_source_is_a_target() {
     for (case, opened) in
         [("split/zero3", ""), ("split/dtensor", ""), ("gguf/split", "tiny-00002-of-00003.gguf")]
     {
-        let copy = tempdir().unwrap();
+        let copy = crate::scratch();
         let names = listing(&fixture(case));
         for name in names.split(' ') {
             fs::create_dir_all(copy.path().join(name).parent().unwrap()).unwrap();
@@ -157,7 +157,7 @@ fn no_file_of_the_source_is_a_target() {
 
 #[test]
 fn eight_bit_floats_without_scales_go_only_into_a_file() {
-    let (source, target) = (model(&[]), tempdir().unwrap());
+    let (source, target) = (model(&[]), crate::scratch());
     let narrow = Weights::open(source.path()).unwrap().cast(DType::Float8E4M3Fn).unwrap();
     let error = SaveOptions::new().save_model(target.path().join(""), &narrow).unwrap_err();
     assert!(error.to_string().contains("no scales"), "{error}");
@@ -166,7 +166,7 @@ fn eight_bit_floats_without_scales_go_only_into_a_file() {
 
 #[test]
 fn pipeline_is_written_with_all_its_components() {
-    let (source, target) = (tempdir().unwrap(), tempdir().unwrap());
+    let (source, target) = (crate::scratch(), crate::scratch());
     let index = r#"{"unet": ["diffusers", "UNet"], "text_encoder": ["transformers", "Clip"],
         "scheduler": ["diffusers", "Scheduler"], "safety_checker": [null, null]}"#;
     let unet = ("unet/config.json", r#"{"_diffusers_version": "0.43"}"#);
@@ -181,11 +181,11 @@ fn pipeline_is_written_with_all_its_components() {
     let pipeline = Weights::open(target.path()).unwrap();
     assert_eq!(contents(&pipeline), contents(&Weights::open(source.path()).unwrap()));
 
-    let alone = tempdir().unwrap();
+    let alone = crate::scratch();
     SaveOptions::new().save_model(alone.path().join(""), &pipeline.subtree("unet").unwrap()).unwrap();
     assert_eq!(listing(alone.path()), "config.json diffusion_pytorch_model.safetensors");
 
-    let (fewer, without) = (tempdir().unwrap(), pipeline.filtered(|name| name.starts_with("unet.")).unwrap());
+    let (fewer, without) = (crate::scratch(), pipeline.filtered(|name| name.starts_with("unet.")).unwrap());
     SaveOptions::new().save_model(fewer.path().join(""), &without).unwrap();
     assert!(!fewer.path().join("text_encoder").exists());
     assert!(Weights::open(fewer.path()).unwrap().skipped().is_empty());
@@ -194,7 +194,7 @@ fn pipeline_is_written_with_all_its_components() {
 #[test]
 fn subfolders_of_a_processor_are_copied() {
     let files = ["alphabet.json", "language_model/5gram.bin", "qformer_tokenizer/vocab.txt"];
-    let (source, target) = (model(&files.map(|name| (name, "{}"))), tempdir().unwrap());
+    let (source, target) = (model(&files.map(|name| (name, "{}"))), crate::scratch());
     assert_eq!(convert(source.path(), target.path()).unwrap(), "");
     assert_eq!(listing(target.path()), listing(source.path()));
 }
@@ -211,7 +211,7 @@ mod unix {
             (model(&[("texts/licence", "public"), (".git/config", "token")]), model(&[("key", "private")]));
         symlink(home.path().join("key"), source.path().join("NOTICE")).unwrap();
         symlink("texts/licence", source.path().join("LICENSE")).unwrap();
-        let target = tempdir().unwrap();
+        let target = crate::scratch();
         assert!(convert(source.path(), target.path()).unwrap().contains("within the source: NOTICE"));
         assert_eq!(listing(target.path()), "LICENSE config.json model.safetensors");
 
@@ -230,12 +230,12 @@ mod unix {
 
     #[test]
     fn links_of_the_hub_cache_are_followed() {
-        let (cache, target) = (tempdir().unwrap(), tempdir().unwrap());
+        let (cache, target) = (crate::scratch(), crate::scratch());
         let snapshot = cache.path().join("snapshots/0a1b");
         put_weights(snapshot.join("model.safetensors"), "l.weight");
         write(cache.path(), &[("blobs/ff", CONFIG.1)]);
         symlink("../../blobs/ff", snapshot.join("config.json")).unwrap();
-        let (other, local) = (tempdir().unwrap(), tempdir().unwrap());
+        let (other, local) = (crate::scratch(), crate::scratch());
         write(other.path(), &[("models--a--b/blobs/ff", CONFIG.1)]);
         put_weights(local.path().join("model.safetensors"), "l.weight");
         symlink(other.path().join("models--a--b/blobs/ff"), local.path().join("config.json")).unwrap();
@@ -247,7 +247,7 @@ mod unix {
 
     #[test]
     fn copy_keeps_its_mode() {
-        let (source, target) = (model(&[("tokenizer.json", "")]), tempdir().unwrap());
+        let (source, target) = (model(&[("tokenizer.json", "")]), crate::scratch());
         for name in ["tokenizer.json", "config.json"] {
             fs::set_permissions(source.path().join(name), fs::Permissions::from_mode(0o600)).unwrap();
         }

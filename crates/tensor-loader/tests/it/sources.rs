@@ -280,7 +280,7 @@ fn a_served_folder_gets_its_subfolders_from_a_store() {
         [("pytorch_model.bin", &*checkpoint), ("config.json", b"{}"), ("1_Pooling/config.json", b"[1]")];
     let weights =
         Far::of(files.map(|(name, bytes)| (format!("model/{name}"), bytes.to_vec()))).weights().unwrap();
-    let folder = tempfile::tempdir().unwrap();
+    let folder = crate::scratch();
     tensor_loader::SaveOptions::new().save_model(folder.path().join("served/"), &weights).unwrap();
     assert_eq!(std::fs::read(folder.path().join("served/1_Pooling/config.json")).unwrap(), b"[1]");
 }

@@ -32,7 +32,7 @@ fn copy_folder(source: &Path, target: &Path) {
 }
 
 fn copy_of(case: &str) -> TempDir {
-    let copy = TempDir::new().unwrap();
+    let copy = crate::scratch();
     copy_folder(&fixture("split").join(case), copy.path());
     copy
 }
@@ -209,7 +209,7 @@ fn one_file_says_that_it_is_a_part() {
 
 #[test]
 fn files_that_merely_look_like_parts_are_models() {
-    let folder = TempDir::new().unwrap();
+    let folder = crate::scratch();
     let file = folder.path().join("mp_rank_00_model_states.pt");
     fs::copy(fixture("split/zero2/global_step7/mp_rank_00_model_states.pt"), &file).unwrap();
     fs::write(folder.path().join("latest"), "news").unwrap();
@@ -219,7 +219,7 @@ fn files_that_merely_look_like_parts_are_models() {
 
 #[test]
 fn meta_repeats_key_heads_and_skips_what_has_no_known_cut() {
-    let folder = TempDir::new().unwrap();
+    let folder = crate::scratch();
     fs::write(folder.path().join("params.json"), r#"{"dim": 4, "n_heads": 4, "n_kv_heads": 2}"#).unwrap();
     for rank in 0..4u8 {
         let row = |name: &str, value: u8| Tensor::from_vec(name, vec![value; 4], &[1, 4]).unwrap();

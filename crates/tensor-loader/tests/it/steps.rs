@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde_json::json;
-use tempfile::{TempDir, tempdir};
+use tempfile::TempDir;
 use tensor_loader::{DType, ErrorKind, Remedy, SaveFormat, SaveOptions, Tensor, Value, Weights, load, save};
 
 use crate::craft::{checkpoint, dict, tensor};
@@ -34,7 +34,7 @@ fn vector(name: &str, value: f32) -> Tensor {
 
 /// The weights of a fixture beside another configuration.
 fn configured(name: &str, config: serde_json::Value) -> TempDir {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     fs::copy(fixture(name).join("model.safetensors"), folder.path().join("model.safetensors")).unwrap();
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
     folder
@@ -74,7 +74,7 @@ fn cast_spares_codes_and_scales_and_leaves_the_real_values() {
 #[test]
 fn model_of_an_unknown_scheme_is_copied_but_not_cast() {
     let folder = configured("quantized/awq-gemm", json!({"quantization_config": {"quant_method": "aqlm"}}));
-    let (model, target) = (Weights::open(folder.path()).unwrap(), tempdir().unwrap());
+    let (model, target) = (Weights::open(folder.path()).unwrap(), crate::scratch());
     assert!(model.cast(DType::BFloat16).unwrap_err().to_string().contains("aqlm"));
     let codes = model.tensor("mlp.up.qweight").unwrap();
     assert!(
@@ -157,7 +157,7 @@ fn folder_that_also_has_a_quantized_tensor_of_pytorch_is_dequantized_whole() {
 
 #[test]
 fn codes_are_not_saved_without_their_scales() {
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     let target = folder.path().join("a.pt");
     let without_scales = open("quantized/awq-gemm").filtered(|name| !name.ends_with("scales")).unwrap();
     for model in [open("torch/quantized-torch2.pt"), open("gguf/blocks.gguf"), without_scales] {
@@ -220,7 +220,7 @@ fn only_the_note_of_a_tie_adds_a_name() {
 
 #[test]
 fn noted_tie_follows_every_step_into_a_file() {
-    let (tied, folder) = (with_header("lm_head.weight", "model.embed.weight"), tempdir().unwrap());
+    let (tied, folder) = (with_header("lm_head.weight", "model.embed.weight"), crate::scratch());
     let changed = tied.renamed(|name| format!("net.{name}")).unwrap().cast(DType::Float16).unwrap();
     for model in [saved(&changed, &folder.path().join("a.safetensors")), changed] {
         let state = model.state_dict().unwrap();
@@ -257,7 +257,7 @@ fn two_tensors_never_get_one_name() {
 fn folder_gets_the_state_dict_of_a_training_checkpoint() {
     let moments = dict(&[("state", dict(&[("exp_avg", tensor())]))]);
     let root = dict(&[("state_dict", dict(&[("fc.weight", tensor())])), ("optimizer_states", moments)]);
-    let folder = tempdir().unwrap();
+    let folder = crate::scratch();
     assert_eq!(
         names(&saved(&Weights::from_bytes(checkpoint(&root)).unwrap(), &folder.path().join(""))),
         ["fc.weight"]
@@ -268,7 +268,7 @@ fn folder_gets_the_state_dict_of_a_training_checkpoint() {
 fn saving_reports_an_overflow_of_an_earlier_cast_and_has_its_own_progress() {
     let model = Weights::from_tensors([vector("large", 1e6), vector("small", 1.0)]).unwrap();
     let model = model.cast(DType::Float16).unwrap().renamed(str::to_uppercase).unwrap();
-    let (folder, done) = (tempdir().unwrap(), Arc::new(AtomicU64::new(0)));
+    let (folder, done) = (crate::scratch(), Arc::new(AtomicU64::new(0)));
     let seen = done.clone();
     let options = SaveOptions::new().threads(1).on_progress(move |progress| {
         seen.store(progress.done(), Relaxed);

@@ -52,7 +52,7 @@ fn evict(path: &Path) {
 
 /// On the disk that the project is on, since a temporary folder is often in memory.
 fn on_disk(bytes: &[u8]) -> tempfile::NamedTempFile {
-    let file = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let file = crate::scratch_file();
     std::fs::write(file.path(), bytes).unwrap();
     file.as_file().sync_all().unwrap();
     file

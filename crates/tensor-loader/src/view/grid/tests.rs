@@ -48,7 +48,12 @@ fn counting(shape: &[usize], chunk_shape: &[usize], variants: &[u32]) -> (View, 
             stored[to] = if grid.big_endian { (from as u32).to_be() } else { (from as u32).to_le() };
         }
         let storage = Storage::new(Region::held(&context, bytemuck::cast_slice::<_, u8>(&stored).to_vec()));
-        chunks.extend((variant != 3).then_some(Chunk { number, storage, range: 0..grid.chunk_len, variant }));
+        chunks.extend((variant != 3).then_some(Chunk {
+            number,
+            storage,
+            range: 0..grid.chunk_len as u64,
+            variant,
+        }));
     }
     (grid.view(&context, codec.clone(), move || Ok(chunks.clone())).unwrap(), expected, codec)
 }

@@ -1,0 +1,54 @@
+//! wasm32: the libraries' tests under Node's WASI, and the module of the example page under Node and in Chromium.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::packages;
+use super::toolchain::{Toolchain, require, support_file};
+use crate::process::CommandExt;
+use crate::workspace;
+
+pub(super) const BROWSER: &str = "wasm32-unknown-unknown";
+/// The tests need files, which only this target has.
+const WASI: &str = "wasm32-wasip1";
+const LIBC: &str = "/usr/lib/wasm32-wasi";
+const PAGE: &str = "tensor-loader-browser";
+
+pub(super) fn test(toolchain: &Toolchain) -> Result<()> {
+    require(&[("nodejs", "node"), ("chromium", "chromium"), ("wasi-libc", LIBC)])?;
+    refuse_wasm_bindgen()?;
+    test_page(toolchain)?;
+    test_libraries(toolchain)
+}
+
+/// It would make every module depend on JavaScript that only its own tool can write.
+fn refuse_wasm_bindgen() -> Result<()> {
+    let mut tree = workspace::cargo();
+    tree.args(["tree", "--locked", "--target", BROWSER, "--edges=normal,build", "--all-features"])
+        .args(packages(&[PAGE]));
+    ensure!(!tree.read()?.contains("wasm-bindgen"), "a library depends on wasm-bindgen: see {tree:?}");
+    Ok(())
+}
+
+fn test_page(toolchain: &Toolchain) -> Result<()> {
+    toolchain.cargo("build", BROWSER, &[])?.args(["--package", PAGE]).run()?;
+    let mut node = Command::new("node");
+    node.current_dir(workspace::root().join("crates").join(PAGE)).args(["--test", "--test-reporter=spec"]);
+    node.env("TENSOR_LOADER_WASM", toolchain.built(BROWSER, "tensor_loader_browser.wasm")).run()
+}
+
+fn test_libraries(toolchain: &Toolchain) -> Result<()> {
+    let flags = [
+        "-Clink-self-contained=no",
+        &format!("-Lnative={LIBC}"),
+        &format!("-Clink-arg={LIBC}/crt1-command.o"),
+    ];
+    let runner = serde_json::json!(["node", "--no-warnings", support_file("wasi.mjs")]);
+    let mut cargo = toolchain.cargo("test", WASI, &[("RUSTFLAGS", &flags.join(" "))])?;
+    // conda-forge has no standard library for WASI, so it is built from its source, which takes an unstable flag.
+    cargo.env("RUSTC_BOOTSTRAP", "1").arg("-Zbuild-std=std,panic_abort");
+    cargo.arg(format!("--config=target.{WASI}.runner={runner}")).args(packages(&[]));
+    // A panic aborts, so its message must not be held back.
+    cargo.args(["--tests", "--no-fail-fast", "--", "--nocapture"]).run()
+}
