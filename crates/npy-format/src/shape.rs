@@ -39,7 +39,11 @@ pub(crate) fn from_literal(shape: &Literal) -> Result<Vec<usize>> {
 
 pub(crate) fn dimension(literal: &Literal) -> Result<usize> {
     let too_large = || {
-        let message = format!("the dimension {} is too large", quoted(&literal.to_string()));
+        let message = format!(
+            "the dimension {} is too large for a {}-bit machine",
+            quoted(&literal.to_string()),
+            usize::BITS
+        );
         Error::new(ErrorKind::Overflow, message)
     };
     match literal {

@@ -5,6 +5,9 @@ use tensor_loader::{Inbox, Need, Next, ReadOptions, Stream, Tensor, Weights};
 
 pub(crate) type Failure = Box<dyn std::error::Error>;
 
+/// Half of the default, since what JavaScript has fetched lingers until its garbage is collected.
+const BUFFER_BYTES: usize = 32 << 20;
+
 #[derive(Default)]
 enum Work {
     #[default]
@@ -34,7 +37,8 @@ impl Model {
     pub(crate) fn start_streaming(&mut self, names: &[String]) -> Result<Value, Failure> {
         let (inbox, weights) = self.inbox.as_ref().zip(self.weights.as_ref()).ok_or("no model is open")?;
         let tensors = names.iter().map(|name| weights.tensor(name)).collect::<Result<Vec<_>, _>>()?;
-        self.work = Work::Streaming(Box::new(inbox.stream(&ReadOptions::new(), tensors)?));
+        self.work =
+            Work::Streaming(Box::new(inbox.stream(&ReadOptions::new().buffer_bytes(BUFFER_BYTES), tensors)?));
         self.advance()
     }
 

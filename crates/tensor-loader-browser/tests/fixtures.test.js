@@ -23,6 +23,10 @@ test("every format gives its producer's bytes", async () => {
   let compared = 0;
   for (const [path, expected] of cases("torch", "numpy", "ct2", "gguf", "split", "onnx", "keras", "tensorflow", "jax")) {
     if (expected.error || !expected.tensors) continue;
+    if (Object.values(expected.tensors).some(({ shape }) => Math.max(...shape) >= 2 ** 32)) {
+      await assert.rejects(open(path), /too large for a 32-bit machine/);
+      continue;
+    }
     const model = await open(path);
     const found = await digests(model).catch((error) => assert.fail(`${path}: ${error.message}`));
     for (const [name, { dtype, shape, sha256 }] of Object.entries(expected.tensors)) {

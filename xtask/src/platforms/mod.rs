@@ -78,6 +78,6 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 fn packages(more: &[&str]) -> Vec<String> {
     let names = LIBRARIES.iter().chain(more).map(|name| format!("--package={name}"));
     let features = "--features=tensor-loader/default,tensor-loader/codecs,tensor-loader/hdf5,tensor-loader/onnx,\
-                    tensor-loader/orbax,tensor-loader/tensorflow";
+                    tensor-loader/orbax,tensor-loader/tensorflow,gguf-format/default,npy-format/default,zipview/default";
     names.chain([features.to_owned()]).collect()
 }

@@ -51,7 +51,7 @@ pub(super) fn test(toolchain: &Toolchain) -> Result<()> {
             .env("CARGO_ENCODED_RUSTFLAGS", &flags)
             .args(packages(&[COMMAND, C]))
             .arg("--no-default-features");
-        cargo.arg("--features=gguf-format/default,npy-format/default,zipview/default");
+
         anyhow::Ok(cargo)
     };
     cargo("build")?.args(["--lib", "--bins", "--tests"]).run()?;

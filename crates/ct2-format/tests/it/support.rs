@@ -22,7 +22,7 @@ pub(crate) fn requantized(bytes: &[u8], mode: Mode) -> Vec<u8> {
     let mut out = Vec::new();
     Model::parse(bytes).unwrap().requantize(mode, &mut out).unwrap();
     let (file, mut from_file) = (|| std::io::Cursor::new(bytes), Vec::new());
-    ct2_format::Outline::parse(file(), bytes.len())
+    ct2_format::Outline::parse(file(), bytes.len() as u64)
         .unwrap()
         .requantize(mode, file(), &mut from_file)
         .unwrap();

@@ -1,6 +1,5 @@
 //! `ReadOptions`: streams, loads into the caller's memory, and cold files.
 
-use std::fs::File;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -43,7 +42,7 @@ fn evict(path: &Path) {
         Ok(entries) => entries.for_each(|entry| evict(&entry.unwrap().path())),
         #[cfg(target_os = "linux")]
         Err(_) => drop(
-            File::open(path).map(|file| rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)),
+            std::fs::File::open(path).map(|file| rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)),
         ),
         #[cfg(not(target_os = "linux"))]
         Err(_) => {}
