@@ -13,6 +13,8 @@ pub(super) const BROWSER: &str = "wasm32-unknown-unknown";
 /// The tests need files, which only this target has.
 const WASI: &str = "wasm32-wasip1";
 const LIBC: &str = "/usr/lib/wasm32-wasi";
+/// What `wasi.mjs` needs, to stand in for parts of that library.
+const FOR_RUNNER: &str = "-Clink-arg=--export=malloc -Clink-arg=--export=errno";
 const PAGE: &str = "tensor-loader-browser";
 
 pub(super) fn test(toolchain: &Toolchain) -> Result<()> {
@@ -39,13 +41,9 @@ fn test_page(toolchain: &Toolchain) -> Result<()> {
 }
 
 fn test_libraries(toolchain: &Toolchain) -> Result<()> {
-    let flags = [
-        "-Clink-self-contained=no",
-        &format!("-Lnative={LIBC}"),
-        &format!("-Clink-arg={LIBC}/crt1-command.o"),
-    ];
+    let flags = format!("-Clink-self-contained=no -Lnative={LIBC} -Clink-arg={LIBC}/crt1-command.o {FOR_RUNNER}");
     let runner = serde_json::json!(["node", "--no-warnings", support_file("wasi.mjs")]);
-    let mut cargo = toolchain.cargo("test", WASI, &[("RUSTFLAGS", &flags.join(" "))])?;
+    let mut cargo = toolchain.cargo("test", WASI, &[("RUSTFLAGS", &flags)])?;
     // conda-forge has no standard library for WASI, so it is built from its source, which takes an unstable flag.
     cargo.env("RUSTC_BOOTSTRAP", "1").arg("-Zbuild-std=std,panic_abort");
     cargo.arg(format!("--config=target.{WASI}.runner={runner}")).args(packages(&[]));
