@@ -16,6 +16,9 @@ use crate::workspace;
 const VERSION: &str = "1.94.0";
 const HOST: &str = "x86_64-unknown-linux-gnu";
 
+/// For tests that are emulated, which take longer to run unoptimized than this takes to compile. Overflows still panic.
+pub(super) const OPTIMIZED: [(&str, &str); 1] = [("CARGO_PROFILE_DEV_OPT_LEVEL", "1")];
+
 pub(super) struct Toolchain {
     /// `target/platforms`, which holds it and all that it builds.
     pub(super) folder: PathBuf,

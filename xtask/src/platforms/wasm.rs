@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::packages;
-use super::toolchain::{Toolchain, require, support_file};
+use super::toolchain::{OPTIMIZED, Toolchain, require, support_file};
 use crate::process::CommandExt;
 use crate::workspace;
 
@@ -41,12 +41,14 @@ fn test_page(toolchain: &Toolchain) -> Result<()> {
 }
 
 fn test_libraries(toolchain: &Toolchain) -> Result<()> {
-    let flags = format!("-Clink-self-contained=no -Lnative={LIBC} -Clink-arg={LIBC}/crt1-command.o {FOR_RUNNER}");
+    let flags =
+        format!("-Clink-self-contained=no -Lnative={LIBC} -Clink-arg={LIBC}/crt1-command.o {FOR_RUNNER}");
     let runner = serde_json::json!(["node", "--no-warnings", support_file("wasi.mjs")]);
     let mut cargo = toolchain.cargo("test", WASI, &[("RUSTFLAGS", &flags)])?;
     // conda-forge has no standard library for WASI, so it is built from its source, which takes an unstable flag.
     cargo.env("RUSTC_BOOTSTRAP", "1").arg("-Zbuild-std=std,panic_abort");
     cargo.arg(format!("--config=target.{WASI}.runner={runner}")).args(packages(&[]));
+    cargo.envs(OPTIMIZED);
     // A panic aborts, so its message must not be held back.
     cargo.args(["--tests", "--no-fail-fast", "--", "--nocapture"]).run()
 }

@@ -25,6 +25,11 @@ fn assert_rewrites_the_same(path: &Path, bytes: &[u8]) {
 #[test]
 fn what_numpy_saved_is_rewritten_byte_for_byte() {
     for (path, bytes) in fixtures("saved-", ".npy") {
+        // It has an axis of 2^33.
+        if usize::BITS < 64 && path.ends_with("saved-empty.npy") {
+            assert_eq!(Array::parse(&bytes).unwrap_err().kind(), npy_format::ErrorKind::Overflow);
+            continue;
+        }
         assert_rewrites_the_same(&path, &bytes);
     }
 }

@@ -122,6 +122,9 @@ fn nesting_is_bounded_and_fits_a_small_stack() {
         assert_eq!(Header::parse(&written(&header)).unwrap(), header);
         wrap(deepest).unwrap_err();
     };
+    if cfg!(target_family = "wasm") {
+        return check();
+    }
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
 }
 

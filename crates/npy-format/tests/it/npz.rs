@@ -106,6 +106,7 @@ fn keys_that_numpy_would_confuse_are_refused() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "WASI cannot duplicate a descriptor")]
 fn append_takes_effect_only_when_finished() {
     let folder = crate::scratch();
     let (path, original) = (folder.path().join("a.npz"), npz_of(true, &[1, 2]));
@@ -130,6 +131,7 @@ fn append_takes_effect_only_when_finished() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "WASI cannot duplicate a descriptor")]
 fn appending_to_something_else_leaves_it_alone() {
     let folder = crate::scratch();
     let path = folder.path().join("a.npz");

@@ -10,7 +10,12 @@ use crate::{fixture, printed};
 fn deep_nesting_needs_no_stack() {
     let bytes = [&b"N"[..], &[0x85; 200_000], b"."].concat();
     let small_stack = std::thread::Builder::new().stack_size(256 << 10);
-    let text = small_stack.spawn(move || printed(&bytes)).unwrap().join().unwrap();
+    let print = move || printed(&bytes);
+    let text = if cfg!(target_family = "wasm") {
+        print()
+    } else {
+        small_stack.spawn(print).unwrap().join().unwrap()
+    };
     assert!(text.contains("(...)") && text.len() < 200);
 }
 

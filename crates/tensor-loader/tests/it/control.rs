@@ -39,6 +39,7 @@ fn one_thread_means_the_callers() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it has no threads")]
 fn work_stays_in_the_callers_pool() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).thread_name(|_| "mine".into()).build().unwrap();
     let (names, _) = observe(0, |tensor| pool.install(|| tensor.write_to(std::io::sink()).unwrap()));
@@ -46,6 +47,7 @@ fn work_stays_in_the_callers_pool() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it has no threads")]
 fn many_cores_share_the_buffers_of_a_few() {
     struct Untouched;
     impl tensor_loader::Source for Untouched {

@@ -6,6 +6,10 @@ use zipview::EntryOptions;
 use crate::craft::{self, call, checkpoint, dict, ints, pickle, tensor, text, tuple, view};
 
 fn on_small_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    // It has no threads, and a stack of 1 MiB.
+    if cfg!(target_family = "wasm") {
+        return work();
+    }
     std::thread::scope(|scope| {
         std::thread::Builder::new().stack_size(256 << 10).spawn_scoped(scope, work).unwrap().join().unwrap()
     })

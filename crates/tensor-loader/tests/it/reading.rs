@@ -162,6 +162,7 @@ fn side_files_and_globals_are_reported() {
 
 /// Large enough to be cut into pieces for several threads.
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it has no threads")]
 fn large_transposed_and_deflated_tensors_read_right_from_many_threads() {
     const SIDE: i64 = 1500;
     let values: Vec<i32> = (0..(SIDE * SIDE) as i32).map(|index| index / 7).collect();

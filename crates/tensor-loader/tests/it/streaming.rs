@@ -42,7 +42,8 @@ fn evict(path: &Path) {
         Ok(entries) => entries.for_each(|entry| evict(&entry.unwrap().path())),
         #[cfg(target_os = "linux")]
         Err(_) => drop(
-            std::fs::File::open(path).map(|file| rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)),
+            std::fs::File::open(path)
+                .map(|file| rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)),
         ),
         #[cfg(not(target_os = "linux"))]
         Err(_) => {}
@@ -250,6 +251,9 @@ fn a_callback_can_stop_fail_or_panic() {
     let error = options.stream(weights.tensors(), |_| Err(std::io::Error::other("full").into())).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Io);
 
+    if cfg!(panic = "abort") {
+        return;
+    }
     let panicking = std::panic::AssertUnwindSafe(|| options.stream(weights.tensors(), |_| panic!("mine")));
     assert_eq!(std::panic::catch_unwind(panicking).unwrap_err().downcast_ref(), Some(&"mine"));
 }

@@ -3,7 +3,8 @@
 mod calls;
 mod exchange;
 mod staging;
-#[cfg(all(test, feature = "safetensors"))]
+// They need the system's temporary folder, which WASI lacks.
+#[cfg(all(test, feature = "safetensors", not(target_family = "wasm")))]
 mod tests;
 mod writeback;
 
