@@ -71,6 +71,21 @@ impl Toolchain {
         Ok(cargo)
     }
 
+    /// Compiles one of the [support files](support_file), to be linked into every program.
+    pub(super) fn compile_object(&self, name: &str, target: &str, object: &Path) -> Result<()> {
+        let mut rustc = self.tool("rustc")?;
+        rustc.args([
+            "--edition=2024",
+            "--crate-type=lib",
+            "--emit=obj",
+            "-O",
+            "-Cpanic=abort",
+            "--target",
+            target,
+        ]);
+        rustc.arg(support_file(name)).arg("-o").arg(object).run()
+    }
+
     /// A file that Cargo has built for `target`.
     pub(super) fn built(&self, target: &str, file: &str) -> PathBuf {
         self.folder.join("build").join(target).join("debug").join(file)

@@ -13,8 +13,6 @@ pub(super) const BROWSER: &str = "wasm32-unknown-unknown";
 /// The tests need files, which only this target has.
 const WASI: &str = "wasm32-wasip1";
 const LIBC: &str = "/usr/lib/wasm32-wasi";
-/// What `wasi.mjs` needs, to stand in for parts of that library.
-const FOR_RUNNER: &str = "-Clink-arg=--export=malloc -Clink-arg=--export=errno";
 const PAGE: &str = "tensor-loader-browser";
 
 pub(super) fn test(toolchain: &Toolchain) -> Result<()> {
@@ -41,14 +39,18 @@ fn test_page(toolchain: &Toolchain) -> Result<()> {
 }
 
 fn test_libraries(toolchain: &Toolchain) -> Result<()> {
-    let flags =
-        format!("-Clink-self-contained=no -Lnative={LIBC} -Clink-arg={LIBC}/crt1-command.o {FOR_RUNNER}");
-    let runner = serde_json::json!(["node", "--no-warnings", support_file("wasi.mjs")]);
-    let mut cargo = toolchain.cargo("test", WASI, &[("RUSTFLAGS", &flags)])?;
+    let missing = toolchain.folder.join("wasi-libc.o");
+    toolchain.compile_object("wasi/libc.rs", BROWSER, &missing)?;
+    let flags = format!(
+        "-Clink-self-contained=no\x1f-Lnative={LIBC}\x1f-Clink-arg={LIBC}/crt1-command.o\x1f-Clink-arg={}",
+        missing.display()
+    );
+    let runner = serde_json::json!(["node", "--no-warnings", support_file("wasi/run.mjs")]);
+    let mut cargo = toolchain.cargo("test", WASI, &[])?;
     // conda-forge has no standard library for WASI, so it is built from its source, which takes an unstable flag.
     cargo.env("RUSTC_BOOTSTRAP", "1").arg("-Zbuild-std=std,panic_abort");
     cargo.arg(format!("--config=target.{WASI}.runner={runner}")).args(packages(&[]));
-    cargo.envs(OPTIMIZED);
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).envs(OPTIMIZED);
     // A panic aborts, so its message must not be held back.
     cargo.args(["--tests", "--no-fail-fast", "--", "--nocapture"]).run()
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use fs_err as fs;
 
-use super::toolchain::{Toolchain, require, support_file};
+use super::toolchain::{Toolchain, require};
 use super::{C, COMMAND, packages, same_bytes};
 use crate::process::CommandExt;
 
@@ -92,21 +92,11 @@ fn make_libraries(toolchain: &Toolchain, folder: &Path) -> Result<()> {
     }
     link(&["/lib", "/llvmlibempty", "/out:legacy_stdio_definitions.lib"])?;
     for name in ["start", "random"] {
-        let mut rustc = toolchain.tool("rustc")?;
-        rustc.args([
-            "--edition=2024",
-            "--crate-type=lib",
-            "--emit=obj",
-            "-O",
-            "-Cpanic=abort",
-            "--target",
+        toolchain.compile_object(
+            &format!("windows/{name}.rs"),
             TARGET,
-        ]);
-        rustc
-            .arg(support_file(&format!("windows/{name}.rs")))
-            .arg("-o")
-            .arg(folder.join(format!("{name}.obj")))
-            .run()?;
+            &folder.join(format!("{name}.obj")),
+        )?;
     }
     link(&[
         "/dll",

@@ -33,7 +33,7 @@ fn ranges_by_slab(places: &[Place]) -> impl Iterator<Item = impl Iterator<Item =
 impl Slabs {
     pub(super) fn allocate(tensors: &[&Tensor]) -> Result<Self> {
         for tensor in tensors {
-            tensor.view().require_addressable().map_err(|error| tensor.here(error))?;
+            tensor.view().require_fit_in_memory().map_err(|error| tensor.here(error))?;
         }
         let mut lens = Vec::new();
         let place = |tensor: &&Tensor| {

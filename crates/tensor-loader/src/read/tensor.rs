@@ -128,7 +128,7 @@ impl Tensor {
         let allocate = || {
             self.view().require_data()?;
             self.context().check(Limit::Expansion, self.byte_len_u64())?;
-            self.view().require_addressable()?;
+            self.view().require_fit_in_memory()?;
             zeroed_vec(self.byte_len() / size_of::<T>())
         };
         let mut values = allocate().map_err(|error| self.here(error))?;

@@ -64,7 +64,7 @@ pub(crate) use self::{low_rank::LowRank, normalized::Lines};
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::offsets::capped;
-use crate::source::memory::zeroed_vec;
+use crate::source::memory::{out_of_memory, zeroed_vec};
 use crate::source::{Decoding, Fetched, Storage};
 use crate::{DType, Element, Error, Limit, Result};
 
@@ -254,8 +254,13 @@ impl View {
     }
 
     /// Whether it has more bytes than any memory of this platform, so that it can be read only in parts.
-    pub(crate) fn is_oversized(&self) -> bool {
+    fn is_oversized(&self) -> bool {
         isize::try_from(self.byte_len_u64()).is_err()
+    }
+
+    /// To be called before memory for all of it is allocated.
+    pub(crate) fn require_fit_in_memory(&self) -> Result<()> {
+        if self.is_oversized() { Err(out_of_memory(self.byte_len_u64())) } else { Ok(()) }
     }
 
     /// For code that counts all of its elements in a `usize`.

@@ -94,7 +94,9 @@ fn tensor_of_a_huge_rank_is_skipped() {
 fn shard_counts_as_input_once_however_its_path_is_spelled() {
     let refusal = |index: &str| {
         let folder = crate::scratch();
-        let shard = checkpoint(&dict(&["a", "b"].map(|name| (name, view("Byte", "0", 4, &[1 << 40], &[0])))));
+        let shard = checkpoint(&dict(
+            &["a", "b"].map(|name| (name, view("Byte", "0", 4, &[1 << 20, 1 << 20], &[0, 0]))),
+        ));
         std::fs::write(folder.path().join("pytorch_model.bin.index.json"), index).unwrap();
         std::fs::write(folder.path().join("shard"), shard).unwrap();
         let error = Weights::open(folder.path()).unwrap().tensor("a").unwrap().bytes().unwrap_err();

@@ -89,6 +89,7 @@ fn observer_can_cancel_while_scales_are_read() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it cannot map a file")]
 fn large_inflated_data_goes_to_the_scratch_folder() {
     let data = [&vec![0; 70 << 20][..], b"end"].concat();
     let mut npy = Vec::new();

@@ -121,7 +121,9 @@ fn every_fixture_gives_what_a_blocking_store_gives() {
 
 #[test]
 fn steps_that_read_run_as_tasks() {
-    let cases = cases_in(&["quantized"]);
+    let mut cases =
+        Vec::from_iter(fixture("quantized").read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    cases.retain(|case| case.is_dir());
     assert!(cases.len() > 10);
     for case in cases {
         let (far, step) =

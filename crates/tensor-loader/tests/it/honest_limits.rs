@@ -16,7 +16,8 @@ fn deflated_checkpoint(root: &[u8], storage: &[u8]) -> Vec<u8> {
 #[test]
 fn expansion_allows_whatever_deflate_can_pack() {
     let len = 1 << 24;
-    let file = deflated_checkpoint(&view("Byte", "0", len, &[1 << 50], &[0]), &vec![0; len as usize]);
+    let file =
+        deflated_checkpoint(&view("Byte", "0", len, &[1 << 25, 1 << 25], &[0, 0]), &vec![0; len as usize]);
     let refusal = check_expansion(Weights::from_bytes(file).unwrap().tensors()).unwrap_err().to_string();
     let allowed: i64 = refusal.split("` is ").nth(1).unwrap().split(';').next().unwrap().parse().unwrap();
     assert!(allowed > (1 << 30) + len, "{refusal}");

@@ -66,7 +66,7 @@ fn huge_views_are_listed_and_read_only_in_part() {
         ints(&[1 << 20, 1 << 20]),
     ]);
     let root = dict(&[
-        ("zero", view("Byte", "0", 4, &[1 << 40, 4], &[0, 1])),
+        ("zero", view("Byte", "0", 4, &[1 << 31, 4], &[0, 1])),
         ("sparse", call("torch._utils._rebuild_sparse_tensor", &[layout, parts])),
     ]);
     let weights = open(checkpoint(&root)).unwrap();
@@ -90,7 +90,7 @@ fn many_names_for_a_large_view_add_up() {
 
 #[test]
 fn failed_allocation_is_an_error() {
-    let file = checkpoint(&view("Byte", "0", 4, &[1 << 60], &[0]));
+    let file = checkpoint(&view("Byte", "0", 4, &[1 << 30, 1 << 30], &[0, 0]));
     let weights = Weights::options().limit(Limit::Expansion, u64::MAX).from_bytes(file).unwrap();
     assert_eq!(weights.tensor("tensor").unwrap().bytes().unwrap_err().kind(), ErrorKind::OutOfMemory);
     assert_eq!(load(weights.tensors()).unwrap_err().kind(), ErrorKind::OutOfMemory);

@@ -110,8 +110,11 @@ fn whole_tensor_that_no_memory_can_hold_is_refused_by_name() {
     let flat = large
         .reshape(&[2, ROWS / 2 * ROW])
         .and_then(|halves| halves.cast(DType::Int16)?.reshape(large.shape()));
-    for error in [large.bytes().unwrap_err(), tensor_loader::load([&large]).unwrap_err(), flat.unwrap_err()] {
-        assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("\"large\""), "{error}");
+    let errors = [large.bytes().unwrap_err(), tensor_loader::load([&large]).unwrap_err(), flat.unwrap_err()];
+    for (error, kind) in
+        errors.iter().zip([ErrorKind::OutOfMemory, ErrorKind::OutOfMemory, ErrorKind::Unsupported])
+    {
+        assert!(error.kind() == kind && error.to_string().contains("\"large\""), "{error}");
     }
 }
 
