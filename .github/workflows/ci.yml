@@ -45,6 +45,7 @@ jobs:
       matrix:
         include:
           - { os: macos-latest, rust: stable }
+          - { os: ubuntu-24.04-arm, rust: stable }
           - { os: windows-latest, rust: stable }
           - { os: ubuntu-latest, rust: "1.89", flags: --exclude tensor-loader-burn --exclude tensor-loader-candle }
     steps:
@@ -55,15 +56,11 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: cargo test --workspace --locked --features tensor-loader/ndarray ${{ matrix.flags }}
 
-  wasm:
-    name: Libraries on wasm32
+  rust-versions:
+    name: Each crate with its oldest Rust
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
       - uses: dtolnay/rust-toolchain@stable
-        with:
-          targets: wasm32-unknown-unknown
-      - uses: Swatinem/rust-cache@v2
-      - run: >-
-          cargo build --locked --target wasm32-unknown-unknown
-          -p ct2-format -p gguf-format -p model-layouts -p npy-format -p pickle-vm -p tensor-loader -p zipview
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/rust-versions

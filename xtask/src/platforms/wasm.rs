@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::packages;
 use super::toolchain::{OPTIMIZED, Toolchain, require, support_file};
@@ -17,18 +17,8 @@ const PAGE: &str = "tensor-loader-browser";
 
 pub(super) fn test(toolchain: &Toolchain) -> Result<()> {
     require(&[("nodejs", "node"), ("chromium", "chromium"), ("wasi-libc", LIBC)])?;
-    refuse_wasm_bindgen()?;
     test_page(toolchain)?;
     test_libraries(toolchain)
-}
-
-/// It would make every module depend on JavaScript that only its own tool can write.
-fn refuse_wasm_bindgen() -> Result<()> {
-    let mut tree = workspace::cargo();
-    tree.args(["tree", "--locked", "--target", BROWSER, "--edges=normal,build", "--all-features"])
-        .args(packages(&[PAGE]));
-    ensure!(!tree.read()?.contains("wasm-bindgen"), "a library depends on wasm-bindgen: see {tree:?}");
-    Ok(())
 }
 
 fn test_page(toolchain: &Toolchain) -> Result<()> {

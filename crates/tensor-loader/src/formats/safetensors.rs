@@ -38,10 +38,10 @@ pub(crate) const DTYPES: &[(Dtype, DType)] = &[
 ];
 
 /// The crate's own type counts offsets in a `usize`.
-struct TensorInfo {
-    dtype: Dtype,
-    shape: Vec<u64>,
-    data_offsets: (u64, u64),
+pub(crate) struct TensorInfo {
+    pub(crate) dtype: Dtype,
+    pub(crate) shape: Vec<u64>,
+    pub(crate) data_offsets: (u64, u64),
 }
 
 struct InfoFields;

@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::row_major_strides;
 use super::{Dims, Recipe, View, Visit, window};
 use crate::context::Context;
 use crate::error::{bail, error};
+use crate::offsets::{FileRange, capped};
 use crate::source::memory::zeroed_vec;
 use crate::source::{Cached, Fetched};
 use crate::{Limit, Result, kernels};
@@ -83,7 +85,7 @@ struct Sparse {
 /// indexed axes, with all of the dense ones.
 struct Sorted {
     /// The cell in the dense form, and the cell in `values`.
-    cells: Vec<[usize; 2]>,
+    cells: Vec<[u64; 2]>,
     values: Vec<u8>,
 }
 
@@ -106,8 +108,8 @@ impl Sparse {
         let part = self.parts.values();
         let count = part.len() / self.cell_len();
         self.context.charge(Limit::Expansion, count.saturating_mul(16).saturating_add(part.byte_len()))?;
-        let mut cells: Vec<[usize; 2]> = zeroed_vec(count)?;
-        cells.iter_mut().enumerate().for_each(|(index, cell)| cell[1] = index);
+        let mut cells: Vec<[u64; 2]> = zeroed_vec(count)?;
+        cells.iter_mut().enumerate().for_each(|(index, cell)| cell[1] = index as u64);
         match &self.parts {
             _ if count == 0 => {}
             SparseParts::Coordinates { indices, .. } => {
@@ -115,7 +117,7 @@ impl Sparse {
                     self.read_indices(indices, fetched)?.chunks_exact(count).zip(&self.shape)
                 {
                     for (cell, &index) in cells.iter_mut().zip(along_axis) {
-                        cell[0] = cell[0] * len + checked_index(index, len)?;
+                        cell[0] = cell[0] * len as u64 + checked_index(index, len)? as u64;
                     }
                 }
             }
@@ -138,7 +140,7 @@ impl Sparse {
         [height, width]: [usize; 2],
         entries: usize,
         [pointers, indices]: [Vec<i64>; 2],
-        cells: &mut [[usize; 2]],
+        cells: &mut [[u64; 2]],
     ) -> Result<()> {
         let (rows, columns) = (self.shape[self.indexed_axes - 2], self.shape[self.indexed_axes - 1]);
         let (lines, across) =
@@ -155,9 +157,8 @@ impl Sparse {
                     let index = checked_index(index, across)?;
                     let (row, column) = if by_rows { (line, index) } else { (index, line) };
                     for (inner, cell) in block.iter_mut().enumerate() {
-                        cell[0] = (batch * rows + row * height + inner / width) * columns
-                            + column * width
-                            + inner % width;
+                        let dense_row = batch as u64 * rows as u64 + (row * height + inner / width) as u64;
+                        cell[0] = dense_row * columns as u64 + (column * width + inner % width) as u64;
                     }
                 }
             }
@@ -169,11 +170,12 @@ impl Sparse {
 impl Recipe for Sparse {
     fn fill(&self, window: &[Range<usize>], fetched: &Fetched<'_>, out: &mut [u8]) -> Result<()> {
         let Sorted { cells, values } = self.sorted.get_or_make(|| self.sort(fetched))?;
-        let (dtype, cell_len) = (self.parts.values().dtype, self.cell_len());
-        let in_bytes = |range: Range<usize>| range.start * dtype.size()..range.end * dtype.size();
+        let (dtype, cell_len) = (self.parts.values().dtype, self.cell_len() as u64);
+        let in_bytes =
+            |range: Range<u64>| capped(range.start) * dtype.size()..capped(range.end) * dtype.size();
         out.fill(0);
         let mut filled = 0;
-        for run in window::runs(window, &self.shape) {
+        for run in window::runs_u64(window, &self.shape) {
             let first = cells.partition_point(|&[cell, _]| cell < run.start / cell_len);
             for &[cell, value] in cells[first..].iter().take_while(|&&[cell, _]| cell * cell_len < run.end) {
                 let start = run.start.max(cell * cell_len);
@@ -181,9 +183,14 @@ impl Recipe for Sparse {
                 let (to, from) = (filled + start - run.start, value * cell_len + start - cell * cell_len);
                 kernels::add(&mut out[in_bytes(to..to + len)], &values[in_bytes(from..from + len)], dtype);
             }
-            filled += run.len();
+            filled += run.size();
         }
         Ok(())
+    }
+
+    /// It counts within one index of the first axis in a `usize`.
+    fn takes_any_size(&self) -> bool {
+        !row_major_strides(&self.shape).contains(&usize::MAX)
     }
 
     /// Entries may be stored in any order, so the first window needs them all, and later ones none.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::{Dims, row_major_strides};
+use crate::offsets::{FileRange, capped};
 
 /// One range for each axis.
 pub(crate) type Window = SmallVec<[Range<usize>; 4]>;
@@ -81,12 +82,13 @@ pub(crate) fn split<'o>(
 
 /// The position of each index of `window` under `strides`, in row-major order. A step takes constant time on
 /// average, however many axes there are and however short the rows.
-pub(crate) fn positions(window: &[Range<usize>], strides: &[usize]) -> impl Iterator<Item = usize> + use<> {
-    let mut position: usize = window.iter().zip(strides).map(|(range, stride)| range.start * stride).sum();
+fn positions_u64(window: &[Range<usize>], strides: &[usize]) -> impl Iterator<Item = u64> + use<> {
+    let mut position: u64 =
+        window.iter().zip(strides).map(|(range, &stride)| range.start as u64 * stride as u64).sum();
     let long = window.iter().zip(strides).rev().filter(|(range, _)| range.len() > 1);
     // Each is an index, its last value, and a stride.
-    let mut axes: Vec<_> = long.map(|(range, &stride)| (0, range.len() - 1, stride)).collect();
-    (0..count(window)).map(move |_| {
+    let mut axes: Vec<_> = long.map(|(range, &stride)| (0, range.len() as u64 - 1, stride as u64)).collect();
+    (0..count_u64(window)).map(move |_| {
         let current = position;
         for (index, last, stride) in &mut axes {
             if index < last {
@@ -99,12 +101,22 @@ pub(crate) fn positions(window: &[Range<usize>], strides: &[usize]) -> impl Iter
     })
 }
 
+/// The same, in an array whose elements the platform can count.
+pub(crate) fn positions(window: &[Range<usize>], strides: &[usize]) -> impl Iterator<Item = usize> + use<> {
+    positions_u64(window, strides).map(capped)
+}
+
 /// The ranges of row-major positions that `window` covers in an array of `shape`, in order. The window is
 /// not empty.
-pub(crate) fn runs(window: &[Range<usize>], shape: &[usize]) -> impl Iterator<Item = Range<usize>> + use<> {
+pub(crate) fn runs_u64(window: &[Range<usize>], shape: &[usize]) -> impl Iterator<Item = Range<u64>> + use<> {
     let last_cut = window.iter().zip(shape).rposition(|(range, &len)| range.len() != len).unwrap_or(0);
-    let run = count(&window[last_cut..]);
+    let run = count_u64(&window[last_cut..]);
     let mut starts = Window::from(window);
     starts[last_cut..].iter_mut().for_each(|range| range.end = range.start + 1);
-    positions(&starts, &row_major_strides(shape)).map(move |start| start..start + run)
+    positions_u64(&starts, &row_major_strides(shape)).map(move |start| start..start + run)
+}
+
+/// The same, in an array whose elements the platform can count.
+pub(crate) fn runs(window: &[Range<usize>], shape: &[usize]) -> impl Iterator<Item = Range<usize>> + use<> {
+    runs_u64(window, shape).map(|run| run.indices())
 }

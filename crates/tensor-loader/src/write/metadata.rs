@@ -80,7 +80,7 @@ impl<'o> Carried<'o> {
 
 /// Keeps what fits, shallow keys and then small values first. Gives the names of the rest.
 fn take_excess<'o>(candidates: &mut Vec<Candidate<'o>>, tensors: &[Tensor]) -> Vec<&'o str> {
-    let weight = tensors.iter().fold(0u64, |sum, tensor| sum.saturating_add(tensor.byte_len() as u64));
+    let weight = tensors.iter().fold(0u64, |sum, tensor| sum.saturating_add(tensor.byte_len_u64()));
     let [mut room, mut deep_room] =
         [weight, weight / DEEP_SHARE].map(|room| room.clamp(LEAST_ROOM, MOST_ROOM));
     let mut excess = Vec::new();

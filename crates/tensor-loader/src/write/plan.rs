@@ -78,7 +78,7 @@ impl PlannedFile {
         layout: Box<dyn FileLayout>,
         is_compressed: bool,
     ) -> Self {
-        let sizes = layout.payload().iter().map(|tensor| tensor.byte_len() as u64);
+        let sizes = layout.payload().iter().map(|tensor| tensor.byte_len_u64());
         let data_len = sizes.fold(0, u64::saturating_add);
         Self {
             path,

@@ -19,7 +19,7 @@ pub(super) fn split(tensors: &[Tensor], max_size: Option<u64>, keeps_ties: bool)
             shards[shard].push(tensor.clone());
             continue;
         }
-        let size = tensor.byte_len() as u64;
+        let size = tensor.byte_len_u64();
         if used > 0 && size > 0 && used.saturating_add(size) > max_size {
             shards.push(Vec::new());
             used = 0;

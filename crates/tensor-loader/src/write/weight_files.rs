@@ -84,7 +84,7 @@ impl WeightFiles {
     pub(super) fn named(self, family: &Family) -> Result<Vec<PlannedFile>> {
         let paths = family.paths(self.len());
         let payload = self.layouts.iter().flat_map(|layout| layout.payload());
-        let total_size = payload.map(|tensor| tensor.byte_len() as u64).fold(0, u64::saturating_add);
+        let total_size = payload.map(|tensor| tensor.byte_len_u64()).fold(0, u64::saturating_add);
         let index = self.has_index.then(|| shards::index(&self.shards, &paths, total_size)).transpose()?;
         let mut files = self.at(paths);
         files.extend(index.map(|index| PlannedFile::text(family.index(), index)));

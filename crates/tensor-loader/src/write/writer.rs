@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use crate::Notice;
 use crate::catalog::Array;
 use crate::error::error;
+use crate::offsets::capped;
 use crate::{DType, Error, Result, Tensor, Value, Weights};
 
 /// One format that can be written. The defaults are those of the plainest format.
@@ -184,7 +185,8 @@ impl Padded<'_> {
 impl Encoder for Padded<'_> {
     fn start(&mut self, tensor: &Tensor) -> Result<()> {
         self.pad()?;
-        self.owed = tensor.byte_len().next_multiple_of(self.alignment) - tensor.byte_len();
+        let len = tensor.byte_len_u64();
+        self.owed = capped(len.next_multiple_of(self.alignment as u64) - len);
         Ok(())
     }
 

@@ -75,7 +75,7 @@ impl FileLayout for Checkpoint {
     fn begin<'o>(&'o self, out: Output<'o>, threads: usize) -> Result<Box<dyn Encoder + 'o>> {
         let mut archive = Archive { zip: zipview::Writer::new(out).threads(threads), storages: 0 };
         for (name, bytes) in [("data.pkl", &self.pickle[..]), ("byteorder", b"little"), ("version", b"3\n")] {
-            archive.start_entry(name, bytes.len())?;
+            archive.start_entry(name, bytes.len() as u64)?;
             archive.write_all(bytes).map_err(Error::io)?;
         }
         Ok(Box::new(archive))
@@ -89,8 +89,8 @@ struct Archive<'o> {
 }
 
 impl Archive<'_> {
-    fn start_entry(&mut self, name: &str, len: usize) -> Result<()> {
-        let options = EntryOptions::stored().align(ALIGNMENT).size_hint(len as u64);
+    fn start_entry(&mut self, name: &str, len: u64) -> Result<()> {
+        let options = EntryOptions::stored().align(ALIGNMENT).size_hint(len);
         self.zip.start(&format!("archive/{name}"), options).map_err(|cause| Error::io(cause.into()))
     }
 }
@@ -98,7 +98,7 @@ impl Archive<'_> {
 impl Encoder for Archive<'_> {
     fn start(&mut self, tensor: &Tensor) -> Result<()> {
         self.storages += 1;
-        self.start_entry(&format!("data/{}", self.storages - 1), tensor.byte_len())
+        self.start_entry(&format!("data/{}", self.storages - 1), tensor.byte_len_u64())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -155,8 +155,8 @@ fn push_settings(pickler: &mut Pickler, settings: Vec<(&str, &Setting)>) -> Resu
 fn push_tensor(pickler: &mut Pickler, tensor: &Tensor, key: usize) -> Result<()> {
     let class = storage_class(tensor.dtype());
     let (rebuild, module, storage, count) = match class {
-        Some(class) => ("_rebuild_tensor_v2", "torch", class, tensor.len()),
-        None => ("_rebuild_tensor_v3", "torch.storage", "UntypedStorage", tensor.byte_len()),
+        Some(class) => ("_rebuild_tensor_v2", "torch", class, tensor.len_u64()),
+        None => ("_rebuild_tensor_v3", "torch.storage", "UntypedStorage", tensor.byte_len_u64()),
     };
     pickler.global("torch._utils", rebuild).op(Op::Mark);
     pickler.op(Op::Mark).text("storage")?.global(module, storage).text(&key.to_string())?.text("cpu")?;

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, Write};
 
-use safetensors::tensor::{Dtype, TensorInfo};
+use safetensors::Dtype;
 
 use crate::error::{bail, error};
-use crate::formats::SAFETENSORS_TYPES;
+use crate::formats::{SAFETENSORS_TYPES, SafetensorsInfo as TensorInfo};
 use crate::hub::keys::{HEADER_METADATA as METADATA, HEADER_PREFIX};
 use crate::view::encoded::Product;
 use crate::write::writer::{FileContents, FileLayout, Flat, Writer, lacks_type};
@@ -76,16 +76,16 @@ impl Writer for Safetensors {
 /// is written goes before them, if its length keeps the alignment: scales are cheap only soon after their codes.
 fn in_order(tensors: &[Tensor]) -> Vec<Tensor> {
     /// Scales wait until this many bytes have followed their codes, all of which have then left the threads.
-    const LAG: usize = 96 << 20;
-    let mut written = 0usize;
+    const LAG: u64 = 96 << 20;
+    let mut written = 0u64;
     let mut ranked = Vec::from_iter(tensors.iter().map(|tensor| {
-        let due = match tensor.view().product().filter(|_| tensor.byte_len().is_multiple_of(8)) {
+        let due = match tensor.view().product().filter(|_| tensor.byte_len_u64().is_multiple_of(8)) {
             Some(Product::Codes(_)) => {
-                written = written.saturating_add(tensor.byte_len());
+                written = written.saturating_add(tensor.byte_len_u64());
                 written
             }
             Some(Product::Scales) => written.saturating_add(LAG),
-            None => usize::MAX,
+            None => u64::MAX,
         };
         ((due, Reverse(tensor.dtype().size())), tensor)
     }));
@@ -106,25 +106,30 @@ fn strings<'m>(metadata: impl Iterator<Item = (&'m str, &'m Value)>) -> Result<B
     Ok(strings)
 }
 
-fn info(tensor: &Tensor, start: usize) -> Result<TensorInfo> {
+fn info(tensor: &Tensor, start: u64) -> Result<TensorInfo> {
     let refuse = |reason: &str| tensor.here(error!(InvalidArgument, "{reason}"));
     if tensor.name() == METADATA {
         return Err(refuse("safetensors reserves this name"));
     }
     let dtype = dtype_of(tensor.dtype()).ok_or_else(|| lacks_type("safetensors", tensor))?;
-    let mut shape = tensor.shape().to_vec();
+    let mut shape = Vec::from_iter(tensor.shape().iter().map(|&len| len as u64));
     if dtype == Dtype::F4 {
         let last =
             shape.last_mut().ok_or_else(|| refuse("safetensors needs an axis for a pair of 4-bit floats"))?;
         *last = last.checked_mul(2).ok_or_else(|| refuse("its shape is too large for safetensors"))?;
     }
-    let end = start.checked_add(tensor.byte_len()).ok_or_else(|| refuse("the file would be too large"))?;
+    let end =
+        start.checked_add(tensor.byte_len_u64()).ok_or_else(|| refuse("the file would be too large"))?;
     Ok(TensorInfo { dtype, shape, data_offsets: (start, end) })
 }
 
 fn push_entry(header: &mut Vec<u8>, name: &str, info: &TensorInfo) -> io::Result<()> {
     header.push(b',');
     serde_json::to_writer(&mut *header, name)?;
-    header.push(b':');
-    Ok(serde_json::to_writer(header, info)?)
+    let TensorInfo { dtype, shape, data_offsets: (start, end) } = info;
+    write!(
+        header,
+        r#":{{"dtype":"{dtype}","shape":{},"data_offsets":[{start},{end}]}}"#,
+        serde_json::to_string(shape)?
+    )
 }

@@ -113,7 +113,7 @@ impl Writer for Gguf {
         for tensor in file.tensors {
             if let Some((type_id, shape)) = foreign(tensor) {
                 writer
-                    .add_tensor_by_id(tensor.name(), type_id, shape, tensor.byte_len() as u64)
+                    .add_tensor_by_id(tensor.name(), type_id, shape, tensor.byte_len_u64())
                     .map_err(refusal)?;
                 continue;
             }
