@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::toolchain::{Toolchain, launcher, require};
+use super::toolchain::{OPTIMIZED, Toolchain, launcher, require};
 use super::{C, COMMAND, packages, same_bytes};
 use crate::process::CommandExt;
 
@@ -19,7 +19,9 @@ fn cargo(toolchain: &Toolchain, action: &str) -> Result<Command> {
         ("gcc-aarch64-linux-gnu", LINKER),
         ("libc6-dev-arm64-cross", "/usr/aarch64-linux-gnu/lib/libc.so"),
     ])?;
-    toolchain.cargo(action, TARGET, &[("LINKER", LINKER), ("RUNNER", RUNNER)])
+    let mut cargo = toolchain.cargo(action, TARGET, &[("LINKER", LINKER), ("RUNNER", RUNNER)])?;
+    cargo.envs(OPTIMIZED);
+    Ok(cargo)
 }
 
 /// The unit tests, among which are those that hold each vector path to its plain twin.

@@ -196,7 +196,12 @@ fn shards_are_asked_for_side_by_side() {
             .unwrap();
         (format!("model/model-{number:05}-of-00040.safetensors"), bytes)
     };
-    let mut caller = Caller::new(Far::of((1..=40).map(shard)));
+    let mut files = Vec::from_iter((1..=40).map(shard));
+    let names =
+        (1..).zip(&files).map(|(number, (path, _))| (format!("w{number}"), path["model/".len()..].into()));
+    let index = serde_json::json!({ "weight_map": serde_json::Map::from_iter(names) });
+    files.push(("model/model.safetensors.index.json".into(), index.to_string().into()));
+    let mut caller = Caller::new(Far::of(files));
     assert_eq!(caller.open().unwrap().len(), 40);
     assert!(caller.rounds <= 3, "{}", caller.rounds);
 }

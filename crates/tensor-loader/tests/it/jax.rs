@@ -225,7 +225,10 @@ fn size_that_only_the_fill_value_makes_up_counts_against_the_limits() {
         weights.and_then(|weights| load(weights.tensors())).unwrap_err().kind()
     };
     assert_eq!(claim("[4,6]"), ErrorKind::Limit(Limit::Steps));
-    assert_eq!(claim("[9000000,7000000]"), ErrorKind::Limit(Limit::Expansion));
+    // With 32 bits, such a chunk is not supported at all.
+    if usize::BITS == 64 {
+        assert_eq!(claim("[9000000,7000000]"), ErrorKind::Limit(Limit::Expansion));
+    }
 }
 
 #[test]

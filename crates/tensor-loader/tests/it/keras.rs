@@ -56,7 +56,9 @@ fn a_state_dict_has_no_optimizer_and_is_borrowed() {
         assert!(weights.tensors().count() > 2);
         let names: Vec<_> = state.tensors().map(|tensor| tensor.name().to_owned()).collect();
         assert_eq!(serde_json::json!(names), expectation(name)["state_dict"]);
-        assert!(state.tensors().all(|tensor| matches!(tensor.bytes(), Ok(std::borrow::Cow::Borrowed(_)))));
+        let is_borrowed =
+            |tensor: tensor_loader::Tensor| matches!(tensor.bytes(), Ok(std::borrow::Cow::Borrowed(_)));
+        assert!(state.tensors().all(is_borrowed) || !crate::MAPS_FILES);
     }
 }
 

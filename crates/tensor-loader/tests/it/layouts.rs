@@ -106,6 +106,7 @@ fn a_head_that_differs_from_its_embedding_stays() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it cannot map a file")]
 fn an_expert_of_a_stack_is_still_the_stored_bytes() {
     let stored = model("mixtral");
     let stack = stored.in_layout(Layout::Transformers).unwrap().tensor(STACK).unwrap();

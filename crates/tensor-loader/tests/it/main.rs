@@ -66,6 +66,9 @@ use proptest::test_runner::{Config, RngSeed};
 use sha2::{Digest, Sha256};
 use tensor_loader::Weights;
 
+/// WASI cannot map a file, so nothing is borrowed from one.
+const MAPS_FILES: bool = !cfg!(target_os = "wasi");
+
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(name)
 }
@@ -84,7 +87,9 @@ fn cases() -> Vec<(PathBuf, serde_json::Value)> {
             let needs_codecs = case
                 .extension()
                 .is_some_and(|last| ["bz2", "xz", "lzma", "lz4"].iter().any(|codec| last == *codec));
-            if needs_codecs && !cfg!(feature = "codecs") {
+            // It has an axis of 2^33.
+            let is_too_long = usize::BITS < 64 && case.ends_with("saved-empty.npy");
+            if needs_codecs && !cfg!(feature = "codecs") || is_too_long {
                 return None;
             }
             Some((case, serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()))

@@ -19,6 +19,7 @@ fn handles_cross_threads_and_outlive_their_file() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it cannot map a file")]
 fn contiguous_tensor_is_borrowed_from_its_place_in_the_file() {
     let file = std::fs::read(fixture("torch/mlp.pt")).unwrap();
     for tensor in &open("torch/mlp.pt") {

@@ -106,7 +106,8 @@ fn what_lies_in_one_rank_is_borrowed_and_ties_hold() {
     for case in ["zero2", "zero3", "fsdp2"] {
         let weights = open(&format!("split/{case}"));
         let words = weights.tensor("words.weight").unwrap();
-        assert!(matches!(words.narrow(0, ..2).unwrap().bytes().unwrap(), Cow::Borrowed(_)), "{case}");
+        let is_borrowed = matches!(words.narrow(0, ..2).unwrap().bytes().unwrap(), Cow::Borrowed(_));
+        assert!(is_borrowed || !crate::MAPS_FILES, "{case}");
         assert_eq!(words.view_id(), weights.tensor("head.weight").unwrap().view_id(), "{case}");
     }
 }

@@ -72,6 +72,9 @@ pub(crate) struct Grid {
 impl Grid {
     /// Chunks that are row-major and little-endian.
     pub(crate) fn new(dtype: DType, shape: &[usize], chunk_shape: &[usize]) -> Result<Self> {
+        if let Ok(chunk) = View::absent(dtype, chunk_shape) {
+            chunk.require_addressable()?;
+        }
         let chunk_len = chunk_shape.iter().try_fold(dtype.size(), |len, &axis| len.checked_mul(axis));
         let is_sound = |&len: &usize| len > 0 && len <= isize::MAX as usize;
         let Some(chunk_len) = chunk_len.filter(|len| is_sound(len) && shape.len() == chunk_shape.len())
