@@ -75,7 +75,8 @@ typedef enum tl_status {
 typedef enum tl_role {
   // Its codes, packed as they are stored. Every layer has them.
   TL_ROLE_CODES = 0,
-  // The scale of each group. Blocks of GGUF hold their own.
+  // The scale of each group, as it is stored. If its type is an integer, it may be a code itself, as in the double
+  // quantization of bitsandbytes, whose tables tl_layer_stored_at gives. Blocks of GGUF hold their own.
   TL_ROLE_SCALES = 1,
   // The zero point of each group, packed as it is stored, unless the scheme fixes it.
   TL_ROLE_ZERO_POINTS = 2,
@@ -290,14 +291,14 @@ typedef struct tl_stored {
   bool is_negated;
 } tl_stored;
 
-// The part of a file that runs from a tensor's first element to the end of its last.
+// The part of a file that holds a tensor's elements, row-major and little-endian.
 typedef struct tl_location {
   // The file, which for a folder is one of its shards. Valid while the tensor lives. In a store or at a URL it
   // is what messages call the file. NULL after tl_open_bytes and tl_open_source.
   const char *path;
   // Where the part begins.
   uint64_t offset;
-  // In bytes.
+  // The tensor's byte length.
   uint64_t len;
 } tl_location;
 
@@ -431,7 +432,8 @@ enum tl_status tl_layer_stored_at(const struct tl_layer *layer,
 enum tl_status tl_layer_dequantize(const struct tl_layer *layer, struct tl_tensor **out);
 
 // The layer of the values whose index along `axis` is at least `start` and less than `end`, still packed: the
-// share of one rank. It may not cut a group, a block or a word.
+// share of one rank. It may not cut a group, a block or a word. Where no slice can stay packed, as in the 4 bits of
+// bitsandbytes, narrow what tl_layer_dequantize gives.
 enum tl_status tl_layer_narrow(const struct tl_layer *layer,
                                size_t axis,
                                size_t start,
@@ -553,9 +555,9 @@ enum tl_status tl_tensor_borrow(const struct tl_tensor *tensor,
 enum tl_status tl_tensor_stored(const struct tl_tensor *tensor,
                                 struct tl_stored *out);
 
-// Its place in its file, for a runtime that maps or transfers the bytes itself. They are those of
-// tl_tensor_stored, and so those of tl_tensor_read only if tl_tensor_borrow succeeds. TL_NOT_IN_PLACE if the tensor
-// is computed, compressed or encoded as text.
+// Where the bytes that tl_tensor_read would give lie in its file, for a runtime that maps or transfers them itself.
+// TL_NOT_IN_PLACE if tl_tensor_borrow gives that, or if they are compressed or encoded as text. As there, a storage
+// in a source, a store or at a URL is first brought into memory.
 enum tl_status tl_tensor_location(const struct tl_tensor *tensor,
                                   struct tl_location *out);
 

@@ -44,7 +44,8 @@ pub struct LayerInfo {
 pub enum Role {
     /// Its codes, packed as they are stored. Every layer has them.
     TL_ROLE_CODES = 0,
-    /// The scale of each group. Blocks of GGUF hold their own.
+    /// The scale of each group, as it is stored. If its type is an integer, it may be a code itself, as in the double
+    /// quantization of bitsandbytes, whose tables tl_layer_stored_at gives. Blocks of GGUF hold their own.
     TL_ROLE_SCALES = 1,
     /// The zero point of each group, packed as it is stored, unless the scheme fixes it.
     TL_ROLE_ZERO_POINTS = 2,
@@ -156,7 +157,8 @@ pub extern "C" fn tl_layer_dequantize(
 }
 
 /// The layer of the values whose index along `axis` is at least `start` and less than `end`, still packed: the
-/// share of one rank. It may not cut a group, a block or a word.
+/// share of one rank. It may not cut a group, a block or a word. Where no slice can stay packed, as in the 4 bits of
+/// bitsandbytes, narrow what tl_layer_dequantize gives.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_layer_narrow(
     layer: Option<&LayerHandle>,

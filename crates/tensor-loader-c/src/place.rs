@@ -29,7 +29,7 @@ pub struct Stored {
     pub is_negated: bool,
 }
 
-/// The part of a file that runs from a tensor's first element to the end of its last.
+/// The part of a file that holds a tensor's elements, row-major and little-endian.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Location {
@@ -38,7 +38,7 @@ pub struct Location {
     pub path: *const c_char,
     /// Where the part begins.
     pub offset: u64,
-    /// In bytes.
+    /// The tensor's byte length.
     pub len: u64,
 }
 
@@ -53,6 +53,18 @@ fn stored(tensor: &Tensor) -> Result<StoredBytes<'_>> {
     tensor.stored()?.ok_or_else(|| not_in_place(tensor, "is computed when it is read"))
 }
 
+/// Its stored bytes, if they are those that a read gives.
+fn values_in_place(tensor: &Tensor) -> Result<&[u8]> {
+    if !tensor.is_contiguous() {
+        return Err(not_in_place(tensor, "is not stored in row-major order"));
+    }
+    let stored = stored(tensor)?;
+    if stored.is_big_endian() || stored.is_conjugated() || stored.is_negated() {
+        return Err(not_in_place(tensor, "is stored big-endian, conjugated or negated"));
+    }
+    Ok(stored.bytes())
+}
+
 /// Points to the bytes that tl_tensor_read would give, where they lie in the mapped file or the caller's memory.
 /// They may have any alignment, are valid while the tensor lives, and must not be written. TL_NOT_IN_PLACE if they
 /// would have to be converted or gathered. A storage that is deflated, or in a source, a store or at a URL, is
@@ -64,14 +76,7 @@ pub extern "C" fn tl_tensor_borrow(
 ) -> Status {
     guard(|| {
         let (data, tensor) = (given(data, "data")?.write(ptr::null()), held(tensor)?);
-        if !tensor.is_contiguous() {
-            return Err(not_in_place(tensor, "is not stored in row-major order"));
-        }
-        let stored = stored(tensor)?;
-        if stored.is_big_endian() || stored.is_conjugated() || stored.is_negated() {
-            return Err(not_in_place(tensor, "is stored big-endian, conjugated or negated"));
-        }
-        *data = stored.bytes().as_ptr().cast();
+        *data = values_in_place(tensor)?.as_ptr().cast();
         Ok(())
     })
 }
@@ -97,9 +102,9 @@ pub extern "C" fn tl_tensor_stored(
     })
 }
 
-/// Its place in its file, for a runtime that maps or transfers the bytes itself. They are those of
-/// tl_tensor_stored, and so those of tl_tensor_read only if tl_tensor_borrow succeeds. TL_NOT_IN_PLACE if the tensor
-/// is computed, compressed or encoded as text.
+/// Where the bytes that tl_tensor_read would give lie in its file, for a runtime that maps or transfers them itself.
+/// TL_NOT_IN_PLACE if tl_tensor_borrow gives that, or if they are compressed or encoded as text. As there, a storage
+/// in a source, a store or at a URL is first brought into memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_location(
     tensor: Option<&TensorHandle>,
@@ -109,6 +114,7 @@ pub extern "C" fn tl_tensor_location(
         let (file, tensor) = (&given(tensor, "tensor")?.file, held(tensor)?);
         let location =
             tensor.location()?.ok_or_else(|| not_in_place(tensor, "does not lie in a file as it is"))?;
+        values_in_place(tensor)?;
         let path = location.file().map_or(ptr::null(), |path| file.get_or_init(|| c_path(path)).as_ptr());
         let range = location.range();
         put(out, "out", Location { path, offset: range.start, len: range.end - range.start })

@@ -42,6 +42,26 @@ fn a_location_names_the_shard_and_its_bytes() {
 }
 
 #[test]
+fn only_what_is_read_has_a_location() {
+    for name in ["views-torch2.pt", "big-endian.pt", "conj-neg-torch2.pt"].map(|name| format!("torch/{name}"))
+    {
+        let (file, mut refused) = (fs::read(fixture(&name)).unwrap(), 0);
+        for tensor in tensors(&open(&name)) {
+            let mut location = MaybeUninit::uninit();
+            let status = tl_tensor_location(Some(&tensor), Some(&mut location));
+            if status == TL_OK {
+                let Location { offset, len, .. } = unsafe { location.assume_init() };
+                assert_eq!(file[offset as usize..][..len as usize], read(&tensor).unwrap(), "{name}");
+            } else {
+                assert_eq!((status, borrow(&tensor)), (TL_NOT_IN_PLACE, Err(TL_NOT_IN_PLACE)));
+                refused += 1;
+            }
+        }
+        assert!(refused > 0, "{name}");
+    }
+}
+
+#[test]
 fn strided_bytes_are_lent_with_their_strides_and_computed_ones_not_at_all() {
     static DATA: [u8; 6] = [1, 2, 3, 4, 5, 6];
     let matrix = lend(Type::TL_TYPE_UINT8, &DATA, &[2, 3]);
