@@ -137,6 +137,32 @@ fn a_source_that_stalls_learns_of_a_cancel() {
     assert_eq!(unsafe { tl_read_with(&target, 1, Some(&options)) }, TL_CANCELLED);
 }
 
+#[test]
+fn a_source_is_asked_for_no_more_than_may_be_in_flight() {
+    static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+    static MOST: AtomicUsize = AtomicUsize::new(0);
+    const LIMIT: usize = 64 << 10;
+    let file = File { bytes: vec![0; 8 << 20], ..File::default() };
+    *file.answer.lock().unwrap() = Some(|request| {
+        let ranges = unsafe { std::slice::from_raw_parts(request.ranges, request.count) };
+        let len: usize = ranges.iter().map(|range| range.len).sum();
+        MOST.fetch_max(IN_FLIGHT.fetch_add(len, Relaxed) + len, Relaxed);
+        std::thread::yield_now();
+        IN_FLIGHT.fetch_sub(len, Relaxed);
+        OK
+    });
+    let (tensor, mut buffer) = (file.as_tensor(), file.bytes.clone());
+    let target = Target { tensor: Some(&tensor), buffer: buffer.as_mut_ptr().cast(), len: buffer.len() };
+    let most_with = |options: &ReadSettings| {
+        assert_eq!(unsafe { tl_read_with(&target, 1, Some(options)) }, TL_OK);
+        MOST.swap(0, Relaxed)
+    };
+    let mut options = tl_read_options_new();
+    assert!(most_with(&options) > LIMIT);
+    assert_eq!(tl_read_options_set_in_flight_bytes(Some(&mut options), LIMIT), TL_OK);
+    assert!((1..=LIMIT).contains(&most_with(&options)));
+}
+
 const SHARDED: &str = "quantized/gptq-4bit-act-order";
 
 /// The files of [`SHARDED`], in a folder "model".
