@@ -1,18 +1,21 @@
 //! One model, and the work that is under way on it.
 
 use serde_json::{Value, json};
-use tensor_loader::{Inbox, Need, Next, ReadOptions, Stream, Tensor, Weights};
+use tensor_loader::{Inbox, Need, Next, ReadOptions, Stream, Task, Tensor, Weights};
 
 pub(crate) type Failure = Box<dyn std::error::Error>;
 
 /// Half of the default, since what JavaScript has fetched lingers until its garbage is collected.
 const BUFFER_BYTES: usize = 32 << 20;
 
+/// Gives the weights, and their listing.
+type Open = Box<dyn FnMut() -> tensor_loader::Result<(Weights, Value)>>;
+
 #[derive(Default)]
 enum Work {
     #[default]
     None,
-    Opening(Box<dyn FnMut() -> tensor_loader::Result<Next<Weights>>>),
+    Opening(Task<Open>),
     Streaming(Box<Stream>),
 }
 
@@ -29,8 +32,14 @@ impl Model {
         &mut self,
         (path, files): (String, Vec<(String, u64)>),
     ) -> Result<Value, Failure> {
-        let mut task = self.inbox.insert(Inbox::new(files)).open(&Weights::options(), &path);
-        self.work = Work::Opening(Box::new(move || task.advance()));
+        let inbox = self.inbox.insert(Inbox::new(files));
+        let store = inbox.store();
+        // Listing is a part of the task, since the schemes of a quantized folder are read from its files.
+        self.work = Work::Opening(inbox.task(Box::new(move || {
+            let weights = Weights::options().open_store(store.clone(), &path)?;
+            let listed = listing(&weights);
+            Ok((weights, listed))
+        })));
         self.advance()
     }
 
@@ -45,9 +54,12 @@ impl Model {
     pub(crate) fn advance(&mut self) -> Result<Value, Failure> {
         self.needs = match &mut self.work {
             Work::None => return Err("nothing was begun".into()),
-            Work::Opening(advance) => match advance()? {
+            Work::Opening(task) => match task.advance()? {
                 Next::Needs(needs) => needs,
-                Next::Ready(weights) => return Ok(listing(self.weights.insert(weights))),
+                Next::Ready((weights, listed)) => {
+                    self.weights = Some(weights);
+                    return Ok(listed);
+                }
             },
             Work::Streaming(stream) => match stream.advance()? {
                 Next::Needs(needs) => needs,

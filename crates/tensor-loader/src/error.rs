@@ -2,6 +2,7 @@ use std::fmt::{self, Write};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use crate::{DType, Format, Limit};
 
@@ -234,6 +235,9 @@ impl fmt::Display for NotHandedIn {
 }
 
 impl std::error::Error for NotHandedIn {}
+
+/// Counts the attempts of all inboxes. What was pending in one attempt is worth reading again in the next, and no sooner.
+pub(crate) static ATTEMPT: AtomicU64 = AtomicU64::new(0);
 
 /// Collects `results` up to the first failure. It goes on past those that are [pending](Error::is_pending), so that all
 /// missing bytes are asked for at once.

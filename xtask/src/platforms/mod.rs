@@ -74,7 +74,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Cargo's arguments for the libraries with all of their features, and for `more` packages.
+/// Cargo's arguments for the libraries with every format, and for `more` packages.
 fn packages(more: &[&str]) -> Vec<String> {
     let names = LIBRARIES.iter().chain(more).map(|name| format!("--package={name}"));
     let features = "--features=tensor-loader/default,tensor-loader/codecs,tensor-loader/hdf5,tensor-loader/onnx,\

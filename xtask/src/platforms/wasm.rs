@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::packages;
 use super::toolchain::{OPTIMIZED, Toolchain, require, support_file};
@@ -16,7 +16,9 @@ const LIBC: &str = "/usr/lib/wasm32-wasi";
 const PAGE: &str = "tensor-loader-browser";
 
 pub(super) fn test(toolchain: &Toolchain) -> Result<()> {
-    require(&[("nodejs", "node"), ("chromium", "chromium"), ("wasi-libc", LIBC)])?;
+    require(&[("chromium", "chromium"), ("wasi-libc", LIBC)])?;
+    let version = Command::new("node").args(["--print", "parseInt(process.versions.node)"]).read()?;
+    ensure!(version.trim().parse::<u32>()? >= 20, "this needs Node 20 or later, not {}", version.trim());
     test_page(toolchain)?;
     test_libraries(toolchain)
 }

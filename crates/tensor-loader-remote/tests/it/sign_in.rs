@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
-use tensor_loader_remote::{Event, RemoteOptions};
+use tensor_loader_remote::RemoteOptions;
 
 use crate::credentials::{NO_KEYS, s3, scope};
 use crate::server::{Reply, Request, Server};

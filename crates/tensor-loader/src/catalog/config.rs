@@ -20,7 +20,7 @@ impl Config {
         let storage = file.storage()?;
         let parsed = file
             .context()
-            .check(Limit::HeaderBytes, storage.len() as u64)
+            .check(Limit::HeaderBytes, storage.len())
             .and_then(|()| parse_json(&storage.load()?));
         match parsed {
             Err(error) if error.kind() == ErrorKind::Io => Err(error),

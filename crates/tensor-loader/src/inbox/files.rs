@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::supplies::Supplies;
-use crate::error::NotHandedIn;
+use crate::error::{ATTEMPT, NotHandedIn};
 use crate::threads::lock;
 use crate::{Source, Store, StoreEntry};
 
 /// The files are taken to be on a network, where it pays to ask for several things at once and to read over short gaps.
 const CONCURRENCY: usize = 16;
-const JOIN_GAP: usize = 64 << 10;
+const JOIN_GAP: usize = if cfg!(test) { 0 } else { 64 << 10 };
 
 pub(super) struct Files {
     pub(super) sizes: BTreeMap<String, u64>,
@@ -31,6 +32,7 @@ impl Files {
     /// Runs `work`, whose reads on any thread go to `supplies`.
     pub(super) fn supplied_by<T>(&self, supplies: &Arc<Supplies>, work: impl FnOnce() -> T) -> T {
         let _turn = lock(&self.turn);
+        ATTEMPT.fetch_add(1, Relaxed);
         *lock(&self.current) = Some(supplies.clone());
         let outcome = work();
         *lock(&self.current) = None;

@@ -7,6 +7,8 @@ mod files;
 mod need;
 mod supplies;
 mod task;
+#[cfg(all(test, feature = "pytorch", feature = "numpy", feature = "ctranslate2", feature = "safetensors"))]
+mod tests;
 
 use std::borrow::Borrow;
 use std::fmt;

@@ -64,7 +64,10 @@ impl Tensor {
         let (width, mut start, mut needed, mut offsets) = (self.dtype().size(), 0, Vec::new(), Vec::new());
         for piece in pieces(self) {
             let piece = piece?;
-            let end = start + piece.len();
+            if positions.is_empty() {
+                break;
+            }
+            let end = piece.len().saturating_add(start);
             let (within, later) = positions.split_at(positions.partition_point(|&at| at < end));
             if !within.is_empty() {
                 offsets.push(within.iter().map(|at| (at - start) * width).collect::<Vec<_>>());

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use foldhash::HashMap;
 
 use super::access::Access;
 use super::chunk::Chunk;
@@ -107,9 +107,7 @@ impl Resumable {
 
     fn schedule(&self) -> Result<VecDeque<Part>> {
         // Every index and deferred header is read first, and all side by side, since a survey cannot be repeated.
-        threads::try_map(&self.tensors, 1, |tensor| {
-            tensor.view().inputs(&tensor.view().whole(), &mut |_, _| {}).map_err(|error| tensor.here(error))
-        })?;
+        let deflated_lens = threads::try_map(&self.tensors, 1, deflated_len)?;
         let (tensors, access) =
             (Vec::from_iter(&self.tensors), Access { is_cold: false, source_requests: Some(1) });
         let schedule =
@@ -119,7 +117,7 @@ impl Resumable {
             window: job.window,
             offset: job.offset,
             len: job.len,
-            fetched: job.fetched,
+            fetched: job.fetched.saturating_add(if job.offset == 0 { deflated_lens[job.index] } else { 0 }),
             band: if let Fetch::Shared(band) = job.fetch { Some(band) } else { None },
             resumes: job.resumes,
         });
@@ -169,7 +167,7 @@ impl Resumable {
             let Part { index, window, band, .. } = &parts[0];
             (&self.tensors[*index], band.as_ref().map_or(window, |band| band.window()))
         });
-        let (mut plan, mut deflated) = (Plan::default(), IndexMap::<u64, Region>::new());
+        let (mut plan, mut deflated) = (Plan::default(), HashMap::default());
         for (tensor, window) in windows.clone() {
             let named = tensor.view().inputs(window, &mut |storage, range| {
                 plan.add(storage, range);
@@ -188,6 +186,15 @@ impl Resumable {
             self.work.sums.add_inputs(tensor.view(), window, &fetched).map_err(|error| tensor.here(error))
         })
     }
+}
+
+/// The bytes in its file of the deflated storages that `tensor` reads, which no plan counts.
+fn deflated_len(tensor: &Tensor) -> Result<usize> {
+    let mut lens = HashMap::default();
+    let named = tensor.view().inputs(&tensor.view().whole(), &mut |storage, _| {
+        lens.extend(storage.is_deflated().then(|| (storage.id(), capped(storage.frame().len()))));
+    });
+    named.map(|()| lens.into_values().fold(0, usize::saturating_add)).map_err(|error| tensor.here(error))
 }
 
 /// Makes sure that all of `frames` can be had.

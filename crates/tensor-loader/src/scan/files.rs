@@ -57,7 +57,7 @@ fn completed(search: &mut Search, prefix: &Address, missing: Error) -> Result<()
 fn shards(search: &mut Search, index: &Address) -> Result<bool> {
     let context = Context::new(None, search.options());
     let file = index.open(&context)?;
-    context.check(Limit::HeaderBytes, file.len() as u64)?;
+    context.check(Limit::HeaderBytes, file.len())?;
     let (text, place) = (file.load()?, index.label().display().to_string());
     let json = match parse_json(&text) {
         Err(error) if place.contains(".index.") => {

@@ -13,10 +13,10 @@ use crate::{Error, Result};
 
 /// A longer range is cut, so that its parts travel side by side.
 pub(crate) const REQUEST: usize = 4 << 20;
-/// What is fetched at once at the start of a file, and at least at its end.
-pub(super) const EDGE: u64 = 64 << 10;
+/// What is fetched at once at the start of a file, and at least at its end. Unit tests fetch no more than they must.
+pub(super) const EDGE: u64 = if cfg!(test) { 16 } else { 64 << 10 };
 /// What is fetched beyond a header in the middle of a file.
-pub(super) const LOOK_AHEAD: u64 = 4 << 10;
+pub(super) const LOOK_AHEAD: u64 = if cfg!(test) { 1 } else { 4 << 10 };
 /// A longer range is data and no header, so it is not cached.
 const LONGEST_KEPT: u64 = 16 << 20;
 

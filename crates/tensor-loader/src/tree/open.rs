@@ -115,7 +115,7 @@ fn dict_of(catalog: &Catalog) -> Result<Slots> {
         slots: vec![Slot::None],
         origins: vec![in_root(Label::None)],
         storages: Vec::new(),
-        saved_len: catalog.notes.file.as_ref().map_or(0, |file| file.len() as u64),
+        saved_len: catalog.notes.file.as_ref().map_or(0, |file| file.len()),
     };
     let mut entries = Vec::new();
     for (name, array) in catalog.arrays() {

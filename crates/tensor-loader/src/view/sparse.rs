@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::row_major_strides;
-use super::{Dims, Recipe, View, Visit, window};
+use super::{Dims, Recipe, View, Visit, row_major_strides, window};
 use crate::context::Context;
 use crate::error::{bail, error};
 use crate::offsets::{FileRange, capped};
@@ -96,7 +95,7 @@ fn checked_index(index: i64, len: usize) -> Result<usize> {
 
 impl Sparse {
     fn cell_len(&self) -> usize {
-        self.shape[self.indexed_axes..].iter().product()
+        self.shape[self.indexed_axes..].iter().copied().fold(1, usize::saturating_mul)
     }
 
     fn read_indices(&self, part: &View, fetched: &Fetched<'_>) -> Result<Vec<i64>> {
@@ -188,9 +187,9 @@ impl Recipe for Sparse {
         Ok(())
     }
 
-    /// It counts within one index of the first axis in a `usize`.
+    /// It counts within a cell, and within one index of the first axis, in a `usize`.
     fn takes_any_size(&self) -> bool {
-        !row_major_strides(&self.shape).contains(&usize::MAX)
+        self.cell_len() < usize::MAX && !row_major_strides(&self.shape).contains(&usize::MAX)
     }
 
     /// Entries may be stored in any order, so the first window needs them all, and later ones none.

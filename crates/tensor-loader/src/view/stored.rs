@@ -227,6 +227,8 @@ impl View {
     }
 
     pub(crate) fn is_contiguous(&self) -> bool {
-        self.len() == 0 || self.extent(&self.whole()).is_contiguous(self.dtype.size())
+        self.as_stored().is_none()
+            || self.len() == 0
+            || self.extent(&self.whole()).is_contiguous(self.dtype.size())
     }
 }

@@ -124,7 +124,7 @@ fn estimated_size(model: &Outline, mode: Mode) -> usize {
         _ => 2,
     };
     let counts = model.variables().iter().map(|variable| variable.byte_len() / variable.dtype().size());
-    counts.sum::<usize>().saturating_mul(width).max(1)
+    counts.fold(0, usize::saturating_add).saturating_mul(width).max(1)
 }
 
 /// Reports progress, and keeps its own error, which `ct2_format` would pass on as text.

@@ -1,10 +1,6 @@
 //! A caller that cannot block, and hands in the bytes that it is asked for.
 
-use std::path::PathBuf;
-
-use tensor_loader::{
-    DType, ErrorKind, Inbox, Need, Next, ReadOptions, Result, SaveFormat, Task, Tensor, Weights,
-};
+use tensor_loader::{ErrorKind, Inbox, Need, Next, ReadOptions, Result, SaveFormat, Task, Tensor, Weights};
 use zipview::EntryOptions;
 
 use crate::craft::{self, dict, view};
@@ -69,69 +65,6 @@ fn with_data(weights: &Weights) -> Vec<Tensor> {
     weights.tensors().filter(Tensor::has_data).collect()
 }
 
-/// Each tensor's name and bytes, or the kind of error.
-fn read_blocking(
-    far: &Far,
-    step: fn(&Weights) -> Result<Weights>,
-) -> Result<Vec<(String, Vec<u8>)>, ErrorKind> {
-    let read = || {
-        let tensors = with_data(&step(&far.weights()?)?);
-        let loaded = ReadOptions::new().load_owned(&tensors)?;
-        Ok(tensors
-            .iter()
-            .zip(loaded)
-            .map(|(tensor, bytes)| (tensor.name().to_owned(), bytes.to_vec()))
-            .collect())
-    };
-    read().map_err(|error: tensor_loader::Error| error.kind())
-}
-
-fn read_handing_in(
-    far: Far,
-    step: fn(&Weights) -> Result<Weights>,
-) -> Result<Vec<(String, Vec<u8>)>, ErrorKind> {
-    let mut caller = Caller::new(far);
-    let mut read = || {
-        let weights = caller.open()?;
-        let tensors = with_data(&caller.finish(caller.inbox.task(|| step(&weights)))?);
-        // The smallest batches, so that even a fixture takes several.
-        let bytes = caller.stream(&ReadOptions::new().buffer_bytes(0), &tensors)?;
-        Ok(tensors.iter().map(|tensor| tensor.name().to_owned()).zip(bytes).collect())
-    };
-    read().map_err(|error: tensor_loader::Error| error.kind())
-}
-
-fn cases_in(folders: &[&str]) -> Vec<PathBuf> {
-    let files = folders.iter().flat_map(|folder| fixture(folder).read_dir().unwrap());
-    files
-        .filter_map(|file| Some(file.unwrap().path().to_str()?.strip_suffix(".expect.json")?.into()))
-        .collect()
-}
-
-#[test]
-fn every_fixture_gives_what_a_blocking_store_gives() {
-    let folders = ["torch", "numpy", "ct2", "gguf", "split", "onnx", "keras", "tensorflow", "jax", "broken"];
-    let cases = cases_in(&folders);
-    assert!(cases.len() > 200);
-    for case in cases {
-        let (far, step) = (Far::copy_of(&case), |weights: &Weights| Ok(weights.clone()));
-        assert!(read_blocking(&far, step) == read_handing_in(far, step), "{case:?}");
-    }
-}
-
-#[test]
-fn steps_that_read_run_as_tasks() {
-    let mut cases =
-        Vec::from_iter(fixture("quantized").read_dir().unwrap().map(|entry| entry.unwrap().path()));
-    cases.retain(|case| case.is_dir());
-    assert!(cases.len() > 10);
-    for case in cases {
-        let (far, step) =
-            (Far::copy_of(&case), |weights: &Weights| weights.dequantized()?.cast(DType::BFloat16));
-        assert!(read_blocking(&far, step) == read_handing_in(far, step), "{case:?}");
-    }
-}
-
 const ROWS: i64 = 2048;
 const COLUMNS: i64 = 1024;
 const LEN: usize = (ROWS * COLUMNS) as usize;
@@ -165,6 +98,23 @@ fn stream_asks_for_each_byte_once_and_for_a_batch_at_a_time() {
         assert!(caller.stream(&small_batches(), &tensors[1..]).unwrap()[0] == expected[1].1);
         assert!(caller.bytes < size + 200_000, "{} of {size}", caller.bytes);
     }
+}
+
+#[test]
+fn deflated_tensors_are_asked_for_one_by_one() {
+    let mut npy = Vec::new();
+    npy_format::write(&mut npy, &noise(LEN), &[LEN]).unwrap();
+    // Bytes that deflate cannot shrink.
+    let mut state = 1u32;
+    for byte in &mut npy[128..] {
+        state = state.wrapping_mul(747_796_405).wrapping_add(1);
+        *byte = (state >> 24) as u8;
+    }
+    let file = craft::zip(EntryOptions::deflated(), &["a.npy", "b.npy", "c.npy"].map(|name| (name, &*npy)));
+    let mut caller = Caller::new(Far::of_file(file));
+    let tensors = with_data(&caller.open().unwrap());
+    assert!(caller.stream(&small_batches(), &tensors).unwrap() == [&npy[128..]; 3]);
+    assert!((LEN as u64 / 2..LEN as u64 * 3 / 2).contains(&caller.largest_round), "{}", caller.largest_round);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Lets each tensor of a model folder know its place in a quantized layer, under whatever name it gets later.
 
 use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
@@ -10,6 +11,7 @@ use super::codes::may_be_codes;
 use super::leftovers::is_like_scale;
 use super::pairing::Pairing;
 use crate::catalog::{Array, Builder, Catalog, Extra, Pairings};
+use crate::error::ATTEMPT;
 use crate::view::{LayerPart, Quantization, StoredLayer};
 use crate::{Error, ErrorKind, Result, Tensor};
 
@@ -20,6 +22,8 @@ struct Layers {
     places: OnceLock<Vec<Place>>,
     /// What holds while the settings cannot be read. The next step tries again.
     unread: OnceLock<Vec<Place>>,
+    /// The attempt of an inbox in which that failure was only that bytes had not come yet.
+    pending_in: AtomicU64,
 }
 
 /// What a tensor is to the quantized layers of its model.
@@ -47,8 +51,12 @@ pub(crate) fn marked_if_quantized(catalog: Catalog) -> Catalog {
 pub(super) fn marked(opened: Catalog) -> Catalog {
     let (mut catalog, mut positions) = (opened.clone(), 0..);
     let table = opened.table.clone();
-    let layers: Arc<dyn Pairings> =
-        Arc::new(Layers { opened: Some(opened), places: OnceLock::new(), unread: OnceLock::new() });
+    let layers: Arc<dyn Pairings> = Arc::new(Layers {
+        opened: Some(opened),
+        places: OnceLock::new(),
+        unread: OnceLock::new(),
+        pending_in: AtomicU64::new(NOT_PENDING),
+    });
     catalog.change_arrays(|array| {
         let position = positions.next().unwrap_or_default();
         // A scale of GGUF is wide because it is one.
@@ -67,8 +75,12 @@ pub(super) fn marked(opened: Catalog) -> Catalog {
 pub(super) fn marked_layer(layer: QuantizedLayer) -> Result<QuantizedLayer> {
     let mut places = vec![Place::Auxiliary; layer.stored().len()];
     places[0] = Place::of_codes(layer.clone(), 1..);
-    let layers: Arc<dyn Pairings> =
-        Arc::new(Layers { opened: None, places: places.into(), unread: OnceLock::new() });
+    let layers: Arc<dyn Pairings> = Arc::new(Layers {
+        opened: None,
+        places: places.into(),
+        unread: OnceLock::new(),
+        pending_in: AtomicU64::new(NOT_PENDING),
+    });
     let mark = |(part, position): (&Tensor, u32)| {
         let extra = Some(Arc::new(Extra::Paired(layers.clone(), position)));
         part.with_array(Ok(Array { view: part.view().clone(), extra }))
@@ -104,9 +116,16 @@ impl Place {
     }
 }
 
+const NOT_PENDING: u64 = u64::MAX;
+
 impl Layers {
     fn places(&self) -> &[Place] {
-        self.places.get().or(self.unread.get()).map_or_else(|| self.read_places(), Vec::as_slice)
+        let is_current =
+            |_: &&Vec<Place>| [NOT_PENDING, ATTEMPT.load(Relaxed)].contains(&self.pending_in.load(Relaxed));
+        self.places
+            .get()
+            .or_else(|| self.unread.get().filter(is_current))
+            .map_or_else(|| self.read_places(), Vec::as_slice)
     }
 
     fn read_places(&self) -> &[Place] {
@@ -116,6 +135,8 @@ impl Layers {
         match Self::find_places(opened) {
             Ok(places) => self.places.get_or_init(|| places),
             Err(error) => {
+                self.pending_in
+                    .store(if error.is_pending() { ATTEMPT.load(Relaxed) } else { NOT_PENDING }, Relaxed);
                 let is_passing = matches!(error.kind(), ErrorKind::Io | ErrorKind::OutOfMemory);
                 let (kept, tensors) =
                     (if is_passing { &self.unread } else { &self.places }, Vec::from_iter(opened.tensors()));

@@ -8,7 +8,7 @@ use crate::error::{bail, error};
 use crate::formats::open::Formats;
 use crate::formats::ranks::{RankFiles, in_rank, require_same};
 use crate::source::Fetched;
-use crate::view::{Dims, View};
+use crate::view::{Dims, View, axis_len};
 
 pub(super) const PARTITION_COUNT: &str = "optimizer_state_dict.partition_count";
 
@@ -131,7 +131,7 @@ impl Partitions {
                 .enumerate()
                 .map(|(index, parameter)| parameter.len.saturating_add(*paddings.get(index).unwrap_or(&0)));
             let flats: Vec<_> = self.flats.iter().map(|flats| flats[group].clone()).collect();
-            check_partition(&flats, steps.clone().fold(0, usize::saturating_add))
+            check_partition(&flats, total(steps.clone())?)
                 .map_err(|error| error.at(format_args!("group {group}")))?;
             let (joined, mut start) = (View::concat(&flats, 0)?, 0);
             for (Parameter { name, shape, len }, step) in parameters.iter().zip(steps) {
@@ -146,13 +146,18 @@ impl Partitions {
     }
 }
 
+/// The length of an axis that joins these.
+fn total(lens: impl Iterator<Item = usize>) -> Result<usize> {
+    axis_len(lens.map(|len| len as u64).fold(0, u64::saturating_add))
+}
+
 /// A group of `used` elements is padded to a multiple of twice the ranks, and cut into equal shares. Most
 /// optimizers leave that padding out of their files.
 fn check_partition(flats: &[View], used: usize) -> Result<()> {
     let padded = used.checked_next_multiple_of(2 * flats.len());
     let share =
         padded.ok_or_else(|| error!(Malformed, "the sizes of its parameters overflow"))? / flats.len();
-    let stored = flats.iter().map(View::len).fold(0, usize::saturating_add);
+    let stored = total(flats.iter().map(View::len))?;
     // Only the last ranks may be short. The sum alone would overlook a short one in the middle.
     let is_even = flats.is_sorted_by(|a, b| a.len() == flats[0].len() && b.len() <= a.len() || b.len() == 0);
     if is_even && stored.checked_next_multiple_of(2 * flats.len()) == padded {
@@ -172,7 +177,7 @@ fn check_partition(flats: &[View], used: usize) -> Result<()> {
 /// Stage 3: each parameter is padded and cut into ranks, and `runs` has each rank's pieces one after the other.
 pub(super) fn cut_across_ranks(runs: &[View], parameters: &[Parameter]) -> Result<Parameters> {
     let share = |parameter: &Parameter| parameter.len.div_ceil(runs.len());
-    let needed = parameters.iter().map(share).fold(0, usize::saturating_add);
+    let needed = total(parameters.iter().map(share))?;
     for (rank, run) in runs.iter().enumerate() {
         require_same(rank, "the type of the weights", run.dtype().name(), runs[0].dtype().name())?;
         if run.len() != needed {

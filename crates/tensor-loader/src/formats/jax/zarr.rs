@@ -11,9 +11,8 @@ use crate::context::Context;
 use crate::error::bail;
 use crate::offsets::{FileRange, capped};
 use crate::source::Storage;
-use crate::view::dims;
 use crate::view::grid::{Chunk, ChunkCodec, Grid, Streamer};
-use crate::view::{Encoding, Stored, View, row_major_strides};
+use crate::view::{Encoding, Stored, View, dims, row_major_strides};
 use crate::{DType, Error, Limit, Result};
 
 /// The variants of a chunk: its compressed elements, or a shard with nothing but those and its index.

@@ -8,9 +8,8 @@ use crate::container::protobuf;
 use crate::container::{Folder, name_inside};
 use crate::error::bail;
 use crate::formats::open::Surroundings;
-use crate::offsets::capped;
 use crate::source::{Region, Storage};
-use crate::view::{Dims, SparseParts, View};
+use crate::view::{SparseParts, View, dims};
 use crate::{DType, Result};
 
 pub(super) struct Files<'f, 'z> {
@@ -37,8 +36,7 @@ impl<'f, 'z> Files<'f, 'z> {
 
     /// What cannot be a tensor is [`Unsupported`](crate::ErrorKind::Unsupported).
     pub(super) fn view(&mut self, tensor: &Tensor) -> Result<View> {
-        let (shape, data_type) =
-            (Dims::from_iter(tensor.shape().iter().copied().map(capped)), tensor.data_type());
+        let (shape, data_type) = (dims(tensor.shape())?, tensor.data_type());
         let storage = match tensor.data() {
             Data::Raw(range) => Storage::new(protobuf::part(self.model, range)?),
             Data::Encoded(numbers) => protobuf::decoded(self.model, numbers)?,

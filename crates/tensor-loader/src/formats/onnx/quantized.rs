@@ -8,7 +8,7 @@ use crate::catalog::{Array, Extra};
 use crate::context::Context;
 use crate::error::error;
 use crate::offsets::capped;
-use crate::view::{Boxes, Dims, Grouped, PackedRows, Quantization, View, WHOLE};
+use crate::view::{Boxes, Grouped, PackedRows, Quantization, View, WHOLE, dims};
 use crate::{DType, Result};
 
 /// An array for each of the model's `views`. Scales that do not fit are an error of `dequantized`, since the codes
@@ -37,7 +37,7 @@ fn quantization(
 ) -> Result<Quantization> {
     let (view, data_type) = (|position: usize| views[position].clone(), model.tensors[codes].data_type());
     let rows = scheme.packed.as_ref().map(|packed| -> Result<_> {
-        let mut value_shape: Dims = packed.shape.iter().copied().map(capped).collect();
+        let mut value_shape = dims(&packed.shape)?;
         if packed.is_transposed {
             value_shape.reverse();
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tensorflow_format::DataType;
 use tensorflow_format::checkpoint::{self, Index, Variable};
 
-use super::tensors::{self, dims};
+use super::tensors::{self};
 use crate::Result;
 use crate::catalog::Builder;
 use crate::container::Folder;
@@ -15,7 +15,7 @@ use crate::error::{bail, error};
 use crate::formats::open::{Formats, Surroundings};
 use crate::offsets::capped;
 use crate::source::{Framing, Region, Storage, Sum};
-use crate::view::{Encoding, Piece, Stored, View, row_major_strides, window};
+use crate::view::{Encoding, Piece, Stored, View, dims, row_major_strides, window};
 
 const INDEX: &str = ".index";
 /// Names the current checkpoint of its folder.
@@ -148,7 +148,7 @@ impl Data {
     }
 
     fn add(&self, builder: &mut Builder, variable: &Variable) -> Result<()> {
-        let shape = dims(&variable.shape);
+        let shape = dims(&variable.shape)?;
         if variable.data_type == DataType::STRING {
             let [whole] = &*variable.pieces else {
                 bail!(Unsupported, "partitioned strings are not supported")
@@ -160,7 +160,7 @@ impl Data {
         }
         let dtype = tensors::dtype(variable.data_type)?;
         let piece = |piece: &checkpoint::Piece| {
-            let (own, storage) = (dims(&piece.shape), self.storage(builder, variable, piece)?);
+            let (own, storage) = (dims(&piece.shape)?, self.storage(builder, variable, piece)?);
             let encoding = Encoding { big_endian: self.is_big_endian, ..Encoding::default() };
             let view = View::stored(
                 dtype,
@@ -168,7 +168,7 @@ impl Data {
                 &row_major_strides(&own),
                 Stored { encoding, ..Stored::new(storage, 0) },
             )?;
-            let bounds = window::at(&dims(&piece.start), &own)
+            let bounds = window::at(&dims(&piece.start)?, &own)
                 .ok_or_else(|| error!(Malformed, "a slice overflows"))?;
             Ok((bounds, view))
         };

@@ -3,7 +3,7 @@
 use tensorflow_format::graph::{self, Constant, Data, Graph};
 use tensorflow_format::has_outside_effects;
 
-use super::tensors::{self, dims};
+use super::tensors::{self};
 use crate::Limit;
 use crate::Result;
 use crate::catalog::Builder;
@@ -12,7 +12,7 @@ use crate::context::Finding;
 use crate::error::bail;
 use crate::formats::open::Surroundings;
 use crate::source::{Region, Storage};
-use crate::view::{Stored, View};
+use crate::view::{Stored, View, dims};
 
 pub(crate) fn probe(file: &Region) -> Result<bool> {
     Ok(graph::is_graph(&file.head(4 << 10)?))
@@ -35,7 +35,7 @@ pub(super) fn add(builder: &mut Builder, file: &Region, graph: &Graph, are_weigh
 }
 
 fn add_constant(builder: &mut Builder, file: &Region, constant: &Constant) -> Result<()> {
-    let (shape, data_type) = (dims(&constant.shape), constant.data_type);
+    let (shape, data_type) = (dims(&constant.shape)?, constant.data_type);
     let storage = match &constant.data {
         Data::Strings(listed) => return add_strings(builder, &shape, listed),
         Data::Raw(range) => Storage::new(protobuf::part(file, range)?),

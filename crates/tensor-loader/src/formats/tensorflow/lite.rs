@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tensorflow_format::has_outside_effects;
 use tensorflow_format::lite::{self, Data, Model, Numbers, Sparse, Tensor};
 
-use super::tensors::{self, dims};
+use super::tensors::{self};
 use crate::catalog::{Array, Builder, Extra};
 use crate::container::protobuf;
 use crate::context::Finding;
@@ -14,7 +14,7 @@ use crate::error::bail;
 use crate::formats::open::Surroundings;
 use crate::offsets::capped;
 use crate::source::{Region, Storage};
-use crate::view::{Boxes, Quantization, SparseParts, View, WHOLE};
+use crate::view::{Boxes, Quantization, SparseParts, View, WHOLE, dims};
 use crate::{DType, Result, Value};
 
 pub(crate) fn read(builder: &mut Builder, file: &Region, _: &mut Surroundings<'_, '_>) -> Result<()> {
@@ -52,7 +52,7 @@ fn views(file: &Region, model: &Model) -> Vec<Result<View>> {
         Data::Raw(range) => {
             let data = protobuf::part(file, range)?;
             let storage = storages.entry(range.clone()).or_insert_with(|| Storage::new(data)).clone();
-            View::of_named_type(type_name(tensor), &dims(&tensor.shape), storage)
+            View::of_named_type(type_name(tensor), &dims(&tensor.shape)?, storage)
         }
         Data::Sparse(sparse) => dense(file, tensor, sparse),
         Data::Unsupported(what) => bail!(Unsupported, "{what} is not supported"),
@@ -63,17 +63,17 @@ fn views(file: &Region, model: &Model) -> Vec<Result<View>> {
 
 fn dense(file: &Region, tensor: &Tensor, sparse: &Sparse) -> Result<View> {
     let view = |name, shape: &[u64], range: &Range<u64>| {
-        View::of_named_type(name, &dims(shape), Storage::new(protobuf::part(file, range)?))
+        View::of_named_type(name, &dims(shape)?, Storage::new(protobuf::part(file, range)?))
     };
     let vector = |it: &Numbers| view(it.tensor_type.name().unwrap_or_default(), &[it.count], &it.range);
-    let (shape, [height, width]) = (dims(&tensor.shape), sparse.block);
+    let (shape, [height, width]) = (dims(&tensor.shape)?, sparse.block);
     let values = view(type_name(tensor), &[sparse.columns.count, height, width], &sparse.values)?;
     if values.len() == 0 {
         return View::zeros(file.context(), values.dtype(), &shape);
     }
     let (pointers, indices) = (vector(&sparse.pointers)?, vector(&sparse.columns)?);
     let parts = SparseParts::Compressed { by_rows: true, has_blocks: true, pointers, indices, values };
-    View::sparse(file.context(), &dims(&sparse.matrix), parts)?.reshape(&shape)
+    View::sparse(file.context(), &dims(&sparse.matrix)?, parts)?.reshape(&shape)
 }
 
 fn type_name(tensor: &Tensor) -> &'static str {

@@ -4,13 +4,9 @@ use tensorflow_format::DataType;
 
 use crate::catalog::{Array, Builder, Role};
 use crate::error::error;
-use crate::offsets::capped;
-use crate::view::{Dims, Quantization, View};
-use crate::{DType, ErrorKind, Result};
 
-pub(super) fn dims(shape: &[u64]) -> Dims {
-    shape.iter().copied().map(capped).collect()
-}
+use crate::view::{Quantization, View};
+use crate::{DType, ErrorKind, Result};
 
 pub(super) fn dtype(data_type: DataType) -> Result<DType> {
     data_type

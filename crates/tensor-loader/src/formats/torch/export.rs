@@ -9,8 +9,7 @@ use crate::container::Folder;
 use crate::error::{bail, error};
 use crate::formats::open::Formats;
 use crate::source::Region;
-use crate::view::axis_len;
-use crate::view::{Dims, Encoding, Stored, View};
+use crate::view::{Dims, Encoding, Stored, View, axis_len};
 use crate::{DType, ErrorKind, Result};
 
 const STRIDED: u64 = 7;

@@ -7,8 +7,7 @@ use super::storage::{self, Class, TypedStorage};
 use crate::catalog::tree::{self, Composite, FormSlot, Label, ObjectSlot, Slot, Strided, TensorSlot};
 use crate::error::{bail, error};
 use crate::formats::python::{Call, Growth, named_call};
-use crate::view::axis_len;
-use crate::view::{Encoding, View, check_rank};
+use crate::view::{Encoding, View, axis_len, check_rank};
 use crate::{DType, ErrorKind, Limit, Result};
 
 const HOST: &str = "cpu";

@@ -53,7 +53,7 @@ impl Search {
             return Ok(());
         }
         let searched = open().and_then(|file| {
-            self.context.check(Limit::HeaderBytes, file.len() as u64)?;
+            self.context.check(Limit::HeaderBytes, file.len())?;
             let text = file.load()?;
             if text.contains(&0) {
                 bail!(Malformed, "it is not in UTF-8, and Python may read it all the same");

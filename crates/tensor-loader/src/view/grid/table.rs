@@ -66,7 +66,7 @@ impl Grid {
         for (range, &chunk) in bounds.iter_mut().zip(&self.chunk_shape).rev() {
             let count = range.end.div_ceil(chunk);
             let start = number % count * chunk;
-            (number, *range) = (number / count, start..range.end.min(start + chunk));
+            (number, *range) = (number / count, start..range.end.min(start.saturating_add(chunk)));
         }
         bounds
     }

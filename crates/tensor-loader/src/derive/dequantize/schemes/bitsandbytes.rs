@@ -14,8 +14,7 @@ use crate::derive::dequantize::parts::{Parts, stem_before};
 use crate::derive::dequantize::settings::positive;
 use crate::error::{bail, error};
 use crate::kernels::{Code, Order};
-use crate::view::axis_len;
-use crate::view::{Dims, Grouped, View, WHOLE};
+use crate::view::{Dims, Grouped, View, WHOLE, axis_len};
 use crate::{DType, Result};
 
 const NF4: &str = ".weight.quant_state.bitsandbytes__nf4";

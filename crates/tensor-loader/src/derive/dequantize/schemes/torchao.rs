@@ -98,7 +98,8 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     let grid = Grouped::grid(codes.shape(), &block);
     // The last axes may be missing where they have one group.
     let fitted = |part: View| {
-        let is_short = grid.starts_with(part.shape()) && part.len() == grid.iter().product::<usize>();
+        let is_short = grid.starts_with(part.shape())
+            && part.len_u64() == grid.iter().map(|&len| len as u64).product::<u64>();
         if is_short { part.reshape(&grid) } else { Ok(part) }
     };
     let scales = fitted(parts.float(SCALES)?)?;

@@ -199,6 +199,7 @@ impl Layer {
         share: f64,
         is_square_transposed: impl FnOnce() -> Result<bool>,
     ) -> Result<View> {
+        base.require_addressable()?;
         let [b, a] = self.factors()?;
         let (experts, outputs, inputs) = (b.shape()[0], b.shape()[1], a.shape()[2]);
         let shape = base.shape().get(usize::from(self.is_stacked)..).unwrap_or_default();
@@ -208,7 +209,7 @@ impl Layer {
         };
         let [rows, columns] = if is_transposed { [inputs, outputs] } else { [outputs, inputs] };
         let fits = matches!(shape, [first, rest @ ..] if *first == rows && rest.iter().product::<usize>() == columns);
-        if !fits || base.len() != experts * rows * columns {
+        if !fits || base.len() != experts.saturating_mul(rows).saturating_mul(columns) {
             let shape = base.shape();
             bail!(
                 InvalidArgument,

@@ -1,10 +1,13 @@
+mod entry;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use safetensors::Dtype;
-use serde::de::{self, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
 
+pub(crate) use self::entry::TensorInfo;
 use super::open::Surroundings;
 use crate::catalog::Builder;
 use crate::error::bail;
@@ -36,50 +39,6 @@ pub(crate) const DTYPES: &[(Dtype, DType)] = &[
     (Dtype::F8_E8M0, DType::Float8E8M0Fnu),
     (Dtype::F4, DType::Float4E2M1FnX2),
 ];
-
-/// The crate's own type counts offsets in a `usize`.
-pub(crate) struct TensorInfo {
-    pub(crate) dtype: Dtype,
-    pub(crate) shape: Vec<u64>,
-    pub(crate) data_offsets: (u64, u64),
-}
-
-struct InfoFields;
-
-impl<'de> Visitor<'de> for InfoFields {
-    type Value = TensorInfo;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the type, shape and offsets of a tensor")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<TensorInfo, A::Error> {
-        let (mut dtype, mut shape, mut data_offsets) = (None, None, None);
-        while let Some(key) = fields.next_key::<String>()? {
-            let is_repeated = match &*key {
-                "dtype" => dtype.replace(fields.next_value()?).is_some(),
-                "shape" => shape.replace(fields.next_value()?).is_some(),
-                "data_offsets" => data_offsets.replace(fields.next_value()?).is_some(),
-                _ => fields.next_value().map(|IgnoredAny| false)?,
-            };
-            if is_repeated {
-                return Err(de::Error::custom(format_args!("duplicate field `{key}`")));
-            }
-        }
-        let missing = de::Error::missing_field;
-        Ok(TensorInfo {
-            dtype: dtype.ok_or_else(|| missing("dtype"))?,
-            shape: shape.ok_or_else(|| missing("shape"))?,
-            data_offsets: data_offsets.ok_or_else(|| missing("data_offsets"))?,
-        })
-    }
-}
-
-impl<'de> Deserialize<'de> for TensorInfo {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(InfoFields)
-    }
-}
 
 /// The crate's own reader of the whole header buffers all of it, takes three times as long, and does not
 /// say which tensor is wrong.
