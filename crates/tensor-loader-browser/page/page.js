@@ -17,10 +17,10 @@ function open(getFiles, path) {
     element("tensors").replaceChildren();
     const model = await Model.open(await module, new Map(await getFiles()), path);
     if (!report(`${model.tensors.length} tensors, ${model.skipped.length} skipped`)) return;
-    for (const { name, dtype, scheme, shape, bytes } of model.tensors) {
+    for (const { name, dtype, scheme, valueShape, bytes } of model.tensors) {
       const button = Object.assign(document.createElement("button"), { textContent: "Stream", disabled: bytes === null });
       button.onclick = () => show((report) => stream(model, name, report));
-      addRow(name, scheme ?? dtype, shape.join(" × "), bytes?.toLocaleString("en") ?? "none", button);
+      addRow(name, scheme ?? dtype, valueShape.join(" × "), bytes?.toLocaleString("en") ?? "none", button);
     }
     model.skipped.forEach(({ name, reason }) => addRow(name, "skipped", reason));
   });
@@ -35,6 +35,7 @@ function addRow(...cells) {
 /** A runtime would call `device.queue.writeBuffer(buffer, offset, bytes)` for each chunk. This sums them. */
 async function stream(model, name, report) {
   let [count, sum] = [0, 0];
+  report(`${name}: 0 bytes…`);
   for await (const { bytes } of model.stream([name])) {
     for (let at = 0; at < bytes.length; at++) sum += bytes[at];
     count += bytes.length;
@@ -46,7 +47,7 @@ async function stream(model, name, report) {
 element("file").onchange = ({ target: { files: [file] } }) => file && open(() => [[file.name, localFile(file)]], file.name);
 
 element("folder").onchange = ({ target: { files } }) =>
-  files.length && open(() => [...files].map((file) => [file.webkitRelativePath, localFile(file)]), files[0].webkitRelativePath.split("/")[0]);
+  open(() => [...files].map((file) => [file.webkitRelativePath, localFile(file)]), files[0]?.webkitRelativePath.split("/")[0] ?? "");
 
 element("remote").onsubmit = (event) => {
   event.preventDefault();

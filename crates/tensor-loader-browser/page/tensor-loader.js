@@ -1,6 +1,6 @@
 // Opens a model whose bytes arrive asynchronously. It runs in a browser and under Node.
 //
-// A file is `{ size, read }`, where `read(start, end)` promises those bytes as a Uint8Array.
+// A file is `{ size, read }`, where `read(start, end, signal)` promises those bytes as a Uint8Array.
 
 /** A `File` or a `Blob`. */
 export function localFile(blob) {
@@ -9,13 +9,18 @@ export function localFile(blob) {
 
 /** A URL whose server answers requests for ranges. */
 export async function remoteFile(url) {
-  const head = await fetch(url, { method: "HEAD" });
-  if (!head.ok) throw new Error(`the server answers with ${head.status}`);
+  // A browser's cache would let only one request for a URL go at a time.
+  const request = (options) =>
+    fetch(url, { cache: "no-store", ...options }).catch((cause) => {
+      throw options.signal?.aborted ? cause : new Error("the server cannot be reached, or does not allow this page (CORS)", { cause });
+    });
+  const version = ({ headers }) => `${headers.get("ETag") ?? ""}${headers.get("Last-Modified") ?? ""}`;
+  const head = await request({ method: "HEAD" });
+  if (!head.ok) throw new Error(`the server answers HEAD with ${head.status}`);
   if (!head.headers.has("Content-Length")) throw new Error("the server does not tell the size of the file");
-  const version = ({ headers }) => headers.get("Last-Modified") ?? headers.get("ETag");
-  const read = async (start, end) => {
-    // A browser's cache would let only one request for a URL go at a time.
-    const response = await fetch(url, { headers: { Range: `bytes=${start}-${end - 1}` }, cache: "no-store" });
+  if (!version(head)) throw new Error("the server shows neither ETag nor Last-Modified, so a change of the file would go unnoticed");
+  const read = async (start, end, signal) => {
+    const response = await request({ headers: { Range: `bytes=${start}-${end - 1}` }, signal });
     if (response.status === 206 && version(response) === version(head)) return new Uint8Array(await response.arrayBuffer());
     await response.body?.cancel();
     throw new Error(response.status === 206 ? "the file has changed" : `the server answers a range with ${response.status}`);
@@ -23,14 +28,17 @@ export async function remoteFile(url) {
   return { size: Number(head.headers.get("Content-Length")), read };
 }
 
+/** How many reads are under way at a time. */
+const LANES = 16;
+
 export class Model {
-  /** Each has a `name`, `dtype`, `shape`, `scheme` and a number of `bytes`, which is null without data. */
+  /** Each has a `name`, `dtype`, `shape`, `scheme`, `valueShape` and a number of `bytes`, which is null without data. */
   tensors;
   /** What holds data but is no tensor, each with a `name` and a `reason`. */
   skipped;
   #exports;
   #files;
-  #isStreaming = false;
+  #work = new AbortController();
 
   /** Opens the file or folder at `path`, among `files`, which is a Map by path. `module` is the compiled WebAssembly. */
   static async open(module, files, path) {
@@ -42,37 +50,44 @@ export class Model {
     return Object.assign(model, { tensors, skipped });
   }
 
-  /** Yields `{ name, offset, bytes }`. The bytes are lent until the next one is asked for. */
+  /** Yields `{ name, offset, bytes }`. The bytes are lent until the next one is asked for. An earlier stream is aborted. */
   async *stream(names) {
-    if (this.#isStreaming) throw new Error("another stream of this model is under way");
-    this.#isStreaming = true;
-    try {
-      let { chunk } = await this.#settled(this.#call("start_streaming", encode(names)));
-      while (chunk) {
-        const { name, offset, address, length } = chunk;
-        yield { name, offset, bytes: this.#memory(address, length) };
-        ({ chunk } = await this.#settled(this.#call("advance")));
-      }
-    } finally {
-      this.#isStreaming = false;
+    this.#work.abort();
+    const { signal } = (this.#work = new AbortController());
+    let { chunk } = await this.#settled(this.#call("start_streaming", encode(names)));
+    while (chunk) {
+      signal.throwIfAborted();
+      const { name, offset, address, length } = chunk;
+      yield { name, offset, bytes: this.#memory(address, length) };
+      signal.throwIfAborted();
+      ({ chunk } = await this.#settled(this.#call("advance")));
     }
   }
 
   /** Fetches what is needed, side by side, until the answer is something else. */
   async #settled(answer) {
+    const work = this.#work;
     while (answer.needs) {
-      const supply = async ([path, start, end], number) =>
-        this.#call("supply", await this.#files.get(path).read(start, end), number);
-      // All are awaited, so that none arrives during later work.
-      const failure = (await Promise.allSettled(answer.needs.map(supply))).find(({ status }) => status === "rejected");
-      if (failure) throw failure.reason;
+      const needs = answer.needs.entries();
+      const lane = async () => {
+        for (const [number, [path, start, end]] of needs) {
+          const bytes = await this.#files.get(path).read(start, end, work.signal);
+          // The number would now mean a need of later work.
+          work.signal.throwIfAborted();
+          this.#call("supply", bytes, number);
+        }
+      };
+      await Promise.all(Array.from({ length: LANES }, lane)).catch((error) => work.abort(error));
+      work.signal.throwIfAborted();
       answer = this.#call("advance");
     }
     return answer;
   }
 
   #call(name, input = new Uint8Array(), ...numbers) {
-    this.#memory(this.#exports.input(input.length), input.length).set(input);
+    const room = this.#exports.input(input.length);
+    if (!room) throw new Error("WebAssembly has run out of memory");
+    this.#memory(room, input.length).set(input);
     const rest = this.#memory(this.#exports[name](...numbers));
     const answer = JSON.parse(new TextDecoder().decode(rest.subarray(0, rest.indexOf(0))));
     if (answer.error) throw new Error(answer.error);

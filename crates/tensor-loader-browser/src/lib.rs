@@ -27,10 +27,13 @@ fn answer(call: impl FnOnce(&mut Model, Vec<u8>) -> Result<Value, Failure>) -> *
     MESSAGE.with_borrow(Vec::as_ptr)
 }
 
-/// Room for the argument of the next call.
+/// Room for the argument of the next call, or null if there is none.
 #[unsafe(no_mangle)]
 pub extern "C" fn input(len: usize) -> *mut u8 {
-    MESSAGE.set(vec![0; len]);
+    let mut room = Vec::new();
+if room.try_reserve_exact(len).is_err() { return std::ptr::null_mut(); }
+room.resize(len, 0);
+MESSAGE.set(room);
     MESSAGE.with_borrow_mut(Vec::as_mut_ptr)
 }
 

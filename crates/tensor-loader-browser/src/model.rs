@@ -89,6 +89,7 @@ fn listing(weights: &Weights) -> Value {
             "name": tensor.name(),
             "dtype": tensor.dtype().name(),
             "shape": tensor.shape(),
+            "valueShape": tensor.value_shape(),
             "scheme": tensor.scheme(),
             "bytes": tensor.has_data().then(|| tensor.byte_len_u64()),
         })

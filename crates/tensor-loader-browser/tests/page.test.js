@@ -26,11 +26,12 @@ const SITE = {
   "/tensor-loader.js": ["text/javascript", page("tensor-loader.js")],
   "/tensor_loader_browser.wasm": ["application/wasm", moduleBytes()],
   "/model.safetensors": ["application/octet-stream", model],
+  "/without-version": ["application/octet-stream", model],
   "/without-ranges": ["application/octet-stream", model],
 };
 
 test("the page", { timeout: 300_000 }, async (t) => {
-  let served = 0;
+  let [served, version] = [0, 1];
   const server = createServer(({ url, headers }, response) => {
     if (!SITE[url]) return response.writeHead(404).end();
     const [type, whole] = SITE[url];
@@ -38,6 +39,7 @@ test("the page", { timeout: 300_000 }, async (t) => {
     const body = range ? whole.subarray(Number(range[1]), Number(range[2]) + 1) : whole;
     served += range ? body.length : 0;
     const place = range ? { "Content-Range": `bytes ${range[0]}/${whole.length}` } : {};
+    if (url !== "/without-version") response.setHeader("ETag", `"${version}"`);
     response.writeHead(range ? 206 : 200, { "Content-Type": type, "Content-Length": body.length, ...place }).end(body);
   });
   t.after(() => server.close());
@@ -71,9 +73,20 @@ test("the page", { timeout: 300_000 }, async (t) => {
     assert.ok(served < LEN + 200_000, `${served}`);
   });
 
+  await t.test("lets a second stream take over from the first", async () => {
+    const status = await after(() => tab.evaluate(`document.querySelectorAll("td button").forEach((button) => button.click())`));
+    assert.equal(status, `${NAME}: streamed ${LEN} bytes, which add up to ${7 * LEN}`);
+  });
+
+  await t.test("notices that the file has changed", async () => {
+    version += 1;
+    assert.equal(await streamRow(0), "Error: the file has changed");
+  });
+
   await t.test("says why a URL cannot be read", async () => {
-    assert.equal(await openUrl("/missing"), "Error: the server answers with 404");
+    assert.equal(await openUrl("/missing"), "Error: the server answers HEAD with 404");
     assert.equal(await openUrl("/without-ranges"), "Error: the server answers a range with 200");
+    assert.match(await openUrl("/without-version"), /^Error: the server shows neither ETag nor Last-Modified/);
   });
 
   await t.test("lists a local file and streams a tensor", async () => {

@@ -177,6 +177,7 @@ fn every_command_that_reads_a_damaged_entry_refuses_it() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows lets nobody cut a file that is mapped")]
 fn source_that_is_cut_meanwhile_is_blamed() {
     use std::io::Read;
     use std::process::Stdio;

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::plan::{Plan, Span};
 use crate::Result;
-use crate::error::try_all;
+use crate::error::{bail, try_all};
 use crate::offsets::{FileRange, capped};
-use crate::source::memory::{ALIGNMENT, Buffer, cut, out_of_memory};
+use crate::source::memory::{ALIGNMENT, Buffer, cut};
 use crate::source::{DiskFile, IsStopped, PAGE, Piece, Region};
 
 /// A shorter span of a cold file goes through the cache, where many can wait for the disk at once.
@@ -50,6 +50,14 @@ impl CachePolicy {
     }
 }
 
+/// Refuses more input than the platform can hold beside its output. Places then fit a `usize`, with their alignment.
+pub(super) fn require_room(bytes: u64) -> Result<()> {
+if bytes > isize::MAX as u64 / 2 {
+bail!(OutOfMemory, "{bytes} bytes of its input would have to be in memory at once, as it is transposed, strided or deflated");
+}
+Ok(())
+}
+
 /// A span that has a place in the scratch memory.
 struct Copied {
     span: Span,
@@ -72,10 +80,7 @@ impl Scratch {
         is_stopped: IsStopped<'_>,
     ) -> Result<()> {
         self.copied.clear();
-        // Places are counted in a `usize`, with room for their alignment.
-        if plan.bytes() > isize::MAX as u64 / 2 {
-            return Err(out_of_memory(plan.bytes()));
-        }
+        require_room(plan.bytes())?;
         for (file, spans) in plan.by_file() {
             spans.iter().for_each(|span| self.route(file, span, policy));
         }

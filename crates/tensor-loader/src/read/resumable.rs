@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::access::Access;
 use super::chunk::Chunk;
-use super::fetch::{CachePolicy, Scratch};
+use super::fetch::{CachePolicy, Scratch, require_room};
 use super::options::ReadOptions;
 use super::plan::Plan;
 use super::schedule::{Fetch, Schedule};
@@ -177,9 +177,11 @@ impl Resumable {
         }
         plan.join();
         self.inflates = !deflated.is_empty();
-        let read = read_through(deflated.values());
+        let here = |error| self.tensors[batch[0].index].here(error);
+require_room(deflated.values().map(Region::len).fold(plan.bytes(), u64::saturating_add)).map_err(here)?;
+let read = read_through(deflated.values());
         let fetched = self.scratch.fetch(&plan, CachePolicy::WARM, &|| false);
-        fetched.and(read).map_err(|error| self.tensors[batch[0].index].here(error))?;
+        fetched.and(read).map_err(here)?;
         let pieces = self.scratch.pieces();
         let fetched = self.work.fetched(&pieces, true);
         windows.into_iter().try_for_each(|(tensor, window)| {

@@ -224,7 +224,10 @@ fn placeholders_give_way_to_the_ranks_beside_them() {
     assert_eq!(names(&weights), ["head.weight", "dummy"]);
     assert!(weights.notices().is_empty() && !weights.files().iter().any(|(name, _)| name.contains('/')));
 
-    // DeepSpeed keeps small parameters whole.
+    // Windows lets nobody write to a file that is mapped.
+drop(weights);
+
+// DeepSpeed keeps small parameters whole.
     for placeholders in [&[filled("head.weight", 0.0, &[0]), filled("score.bias", 1.0, &[1])][..], &[]] {
         let weights = run.save("pytorch_model.bin", placeholders).open();
         assert_eq!(contents(&weights), contents(&ranks));

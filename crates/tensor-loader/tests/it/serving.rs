@@ -65,7 +65,7 @@ fn only_what_loading_reads_is_copied_and_the_rest_is_named() {
         ("1_Pooling/config.json", "{}"),
         ("1_Pooling/notes.csv", ""),
         ("10_Epochs/config.json", "{}"),
-        ("10_epochs/optimizer.pt", ""),
+        ("10_rounds/optimizer.pt", ""),
     ]);
     let target = crate::scratch();
     let notices = convert(source.path(), target.path()).unwrap();
@@ -78,7 +78,7 @@ fn only_what_loading_reads_is_copied_and_the_rest_is_named() {
         notices,
         "copied, as the model's own code needs them: kernels.py layers.py modeling_toy.py words.dat\n\
          side files left behind: .env token.txt train.py 10_Epochs/config.json 1_Pooling/notes.csv\n\
-         folders left behind: 10_epochs\n"
+         folders left behind: 10_rounds\n"
     );
 }
 
