@@ -31,9 +31,11 @@ fn answer(call: impl FnOnce(&mut Model, Vec<u8>) -> Result<Value, Failure>) -> *
 #[unsafe(no_mangle)]
 pub extern "C" fn input(len: usize) -> *mut u8 {
     let mut room = Vec::new();
-if room.try_reserve_exact(len).is_err() { return std::ptr::null_mut(); }
-room.resize(len, 0);
-MESSAGE.set(room);
+    if room.try_reserve_exact(len).is_err() {
+        return std::ptr::null_mut();
+    }
+    room.resize(len, 0);
+    MESSAGE.set(room);
     MESSAGE.with_borrow_mut(Vec::as_mut_ptr)
 }
 

@@ -103,8 +103,7 @@ pub extern "C" fn tl_tensor_stored(
 }
 
 /// Where the bytes that tl_tensor_read would give lie in its file, for a runtime that maps or transfers them itself.
-/// TL_NOT_IN_PLACE if tl_tensor_borrow gives that, or if they are compressed or encoded as text. As there, a storage
-/// in a source, a store or at a URL is first brought into memory.
+/// TL_NOT_IN_PLACE if tl_tensor_borrow gives that, or if they are compressed or encoded as text.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_location(
     tensor: Option<&TensorHandle>,
@@ -114,7 +113,9 @@ pub extern "C" fn tl_tensor_location(
         let (file, tensor) = (&given(tensor, "tensor")?.file, held(tensor)?);
         let location =
             tensor.location()?.ok_or_else(|| not_in_place(tensor, "does not lie in a file as it is"))?;
-        values_in_place(tensor)?;
+        if !location.holds_values() {
+            return Err(not_in_place(tensor, "is stored strided, big-endian, conjugated or negated"));
+        }
         let path = location.file().map_or(ptr::null(), |path| file.get_or_init(|| c_path(path)).as_ptr());
         let range = location.range();
         put(out, "out", Location { path, offset: range.start, len: range.end - range.start })

@@ -28,18 +28,26 @@ pub struct Target<'t> {
 pub struct Chunk {
     /// The tensor's position in the array that was given.
     pub index: usize,
-    /// Where the piece begins within the tensor's bytes.
+    /// Where the piece begins within the tensor's bytes, or SIZE_MAX if a 32-bit machine cannot count that far.
     pub offset: usize,
     /// Its bytes.
     pub data: *const c_void,
     /// Their number.
     pub len: usize,
+    /// As `offset`, and exact on every machine.
+    pub offset_u64: u64,
 }
 
 impl From<&tensor_loader::Chunk<'_>> for Chunk {
     fn from(piece: &tensor_loader::Chunk<'_>) -> Self {
         let bytes = piece.bytes();
-        Self { index: piece.index(), offset: piece.offset(), data: bytes.as_ptr().cast(), len: bytes.len() }
+        Self {
+            index: piece.index(),
+            offset: piece.offset(),
+            data: bytes.as_ptr().cast(),
+            len: bytes.len(),
+            offset_u64: piece.offset_u64(),
+        }
     }
 }
 

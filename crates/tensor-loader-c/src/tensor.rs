@@ -74,10 +74,16 @@ pub extern "C" fn tl_tensor_shape(tensor: Option<&TensorHandle>) -> *const usize
     tensor.map_or(ptr::null(), |handle| handle.tensor.shape().as_ptr())
 }
 
-/// The size of its elements together, which is that of a buffer for it.
+/// The size of its elements together, which is that of a buffer for it. SIZE_MAX if a 32-bit machine cannot count it.
 #[unsafe(no_mangle)]
 pub extern "C" fn tl_tensor_byte_len(tensor: Option<&TensorHandle>) -> usize {
     tensor.map_or(0, |handle| handle.tensor.byte_len())
+}
+
+/// As tl_tensor_byte_len, and exact on every machine.
+#[unsafe(no_mangle)]
+pub extern "C" fn tl_tensor_byte_len_u64(tensor: Option<&TensorHandle>) -> u64 {
+    tensor.map_or(0, |handle| handle.tensor.byte_len_u64())
 }
 
 /// False for a tensor of PyTorch's `meta` device, which cannot be read.

@@ -161,6 +161,7 @@ fn many_tensors_are_read_and_streamed_at_once() {
         let Some(buffer) = unsafe { &mut *all.cast::<Vec<Vec<u8>>>() }.get_mut(chunk.index) else {
             return false;
         };
+        assert_eq!(chunk.offset_u64, chunk.offset as u64);
         buffer.resize(chunk.offset, 0xff);
         buffer.extend(bytes(Text { data: chunk.data.cast(), len: chunk.len }));
         true

@@ -37,6 +37,7 @@ fn a_location_names_the_shard_and_its_bytes() {
     for tensor in tensors(&open("quantized/gptq-4bit-act-order")) {
         let location = output(|out| tl_tensor_location(Some(&tensor), out));
         let file = fs::read(unsafe { CStr::from_ptr(location.path) }.to_str().unwrap()).unwrap();
+        assert_eq!(location.len, tl_tensor_byte_len_u64(Some(&tensor)));
         assert_eq!(Ok(&file[location.offset as usize..][..location.len as usize]), borrow(&tensor));
     }
 }

@@ -52,10 +52,13 @@ impl CachePolicy {
 
 /// Refuses more input than the platform can hold beside its output. Places then fit a `usize`, with their alignment.
 pub(super) fn require_room(bytes: u64) -> Result<()> {
-if bytes > isize::MAX as u64 / 2 {
-bail!(OutOfMemory, "{bytes} bytes of its input would have to be in memory at once, as it is transposed, strided or deflated");
-}
-Ok(())
+    if bytes > isize::MAX as u64 / 2 {
+        bail!(
+            OutOfMemory,
+            "{bytes} bytes of its input would have to be in memory at once, as it is transposed, strided or deflated"
+        );
+    }
+    Ok(())
 }
 
 /// A span that has a place in the scratch memory.

@@ -178,8 +178,9 @@ impl Resumable {
         plan.join();
         self.inflates = !deflated.is_empty();
         let here = |error| self.tensors[batch[0].index].here(error);
-require_room(deflated.values().map(Region::len).fold(plan.bytes(), u64::saturating_add)).map_err(here)?;
-let read = read_through(deflated.values());
+        require_room(deflated.values().map(Region::len).fold(plan.bytes(), u64::saturating_add))
+            .map_err(here)?;
+        let read = read_through(deflated.values());
         let fetched = self.scratch.fetch(&plan, CachePolicy::WARM, &|| false);
         fetched.and(read).map_err(here)?;
         let pieces = self.scratch.pieces();

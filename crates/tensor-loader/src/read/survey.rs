@@ -143,8 +143,8 @@ fn block_len(view: &View, fetched: u64, sizes: Sizes) -> Result<usize> {
     let fetch_len = if waits || view.run(&view.whole())?.is_some() { batch } else { batch.min(CACHED_FETCH) };
     let most = if waits { buffer.unwrap_or(8 * batch) } else { batch };
     // A few columns of a distant matrix are little output for much input, which must stay within a batch.
-let least = if waits { 0 } else { batch / 64 };
-let wanted = (capped(scaled(fetch_len as u64, len, fetched)).max(least).min(most) / width).max(1);
+    let least = if waits { 0 } else { batch / 64 };
+    let wanted = (capped(scaled(fetch_len as u64, len, fetched)).max(least).min(most) / width).max(1);
     let best = if capped(len) <= wanted * width { wanted } else { view.block_len(&view.whole(), wanted) };
     Ok(best.min(buffer.map_or(usize::MAX, |buffer| buffer / width)))
 }

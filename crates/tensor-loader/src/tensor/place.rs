@@ -23,6 +23,7 @@ pub struct ViewId(Identity);
 pub struct Location<'t> {
     file: Option<&'t Path>,
     range: Range<u64>,
+    holds_values: bool,
 }
 
 impl<'t> Location<'t> {
@@ -34,6 +35,11 @@ impl<'t> Location<'t> {
     /// The bytes within it.
     pub fn range(&self) -> Range<u64> {
         self.range.clone()
+    }
+
+    /// Whether those are the very bytes that a read gives: row-major, little-endian, and neither conjugated nor negated.
+    pub fn holds_values(&self) -> bool {
+        self.holds_values
     }
 }
 
@@ -103,7 +109,12 @@ impl Tensor {
         };
         let (region, offset) = (stored.storage.frame(), Fetched::default().start(&stored.storage));
         let start = region.start() + offset.map_err(|error| self.here(error))?;
-        Ok(region.is_input().then(|| Location { file: region.path(), range: range.shifted(start) }))
+        let holds_values = self.is_contiguous() && stored.encoding == Encoding::default();
+        Ok(region.is_input().then(|| Location {
+            file: region.path(),
+            range: range.shifted(start),
+            holds_values,
+        }))
     }
 
     /// Its bytes with their layout, for runtimes that upload strided data themselves. `None` if it is

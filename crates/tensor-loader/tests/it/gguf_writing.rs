@@ -61,7 +61,7 @@ fn model_is_merged_beside_its_parts_and_split_beside_its_file() {
     assert_eq!(merged.metadata().get("split.count"), None);
 
     // The earlier parts go, as any model does that is replaced. Windows deletes none that is mapped.
-drop(parts);
+    drop(parts);
     gguf().max_shard_size(1100).overwrite(true).save_model(&whole, &merged).unwrap();
     assert!(whole.exists() && count() == 3);
 }

@@ -119,11 +119,11 @@ fn deflated_tensors_are_asked_for_one_by_one() {
 
 #[test]
 fn column_is_asked_for_a_batch_at_a_time() {
-let mut caller = Caller::new(Far::of_file(checkpoint(EntryOptions::stored(), &noise(LEN))));
-let column = caller.open().unwrap().tensor("plain").unwrap().narrow(1, 5..6).unwrap();
-let expected = Vec::from_iter(noise(LEN).into_iter().skip(5).step_by(COLUMNS as usize));
-assert_eq!(caller.stream(&small_batches(), &[column]).unwrap(), [expected]);
-assert!(caller.largest_round < 300_000, "{}", caller.largest_round);
+    let mut caller = Caller::new(Far::of_file(checkpoint(EntryOptions::stored(), &noise(LEN))));
+    let column = caller.open().unwrap().tensor("plain").unwrap().narrow(1, 5..6).unwrap();
+    let expected = Vec::from_iter(noise(LEN).into_iter().skip(5).step_by(COLUMNS as usize));
+    assert_eq!(caller.stream(&small_batches(), &[column]).unwrap(), [expected]);
+    assert!(caller.largest_round < 300_000, "{}", caller.largest_round);
 }
 
 #[test]

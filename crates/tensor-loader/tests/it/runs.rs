@@ -225,9 +225,9 @@ fn placeholders_give_way_to_the_ranks_beside_them() {
     assert!(weights.notices().is_empty() && !weights.files().iter().any(|(name, _)| name.contains('/')));
 
     // Windows lets nobody write to a file that is mapped.
-drop(weights);
+    drop(weights);
 
-// DeepSpeed keeps small parameters whole.
+    // DeepSpeed keeps small parameters whole.
     for placeholders in [&[filled("head.weight", 0.0, &[0]), filled("score.bias", 1.0, &[1])][..], &[]] {
         let weights = run.save("pytorch_model.bin", placeholders).open();
         assert_eq!(contents(&weights), contents(&ranks));

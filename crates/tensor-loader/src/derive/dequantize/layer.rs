@@ -85,7 +85,8 @@ impl QuantizedLayer {
         &self.stored[0]
     }
 
-    /// The scale of each group. `None` for blocks of GGUF, which hold their own.
+    /// The scale of each group, as it is stored: with bitsandbytes' double quantization these are codes themselves. `None`
+    /// for blocks of GGUF, which hold their own.
     pub fn scales(&self) -> Option<Tensor> {
         self.part(Role::Scales)
     }
