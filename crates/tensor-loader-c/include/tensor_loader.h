@@ -316,12 +316,14 @@ typedef struct tl_target {
 typedef struct tl_chunk {
   // The tensor's position in the array that was given.
   size_t index;
-  // Where the piece begins within the tensor's bytes.
+  // Where the piece begins within the tensor's bytes, or SIZE_MAX if a 32-bit machine cannot count that far.
   size_t offset;
   // Its bytes.
   const void *data;
   // Their number.
   size_t len;
+  // As `offset`, and exact on every machine.
+  uint64_t offset_u64;
 } tl_chunk;
 
 // Memory of the caller's that a stream goes through, such as pinned memory.
@@ -556,8 +558,7 @@ enum tl_status tl_tensor_stored(const struct tl_tensor *tensor,
                                 struct tl_stored *out);
 
 // Where the bytes that tl_tensor_read would give lie in its file, for a runtime that maps or transfers them itself.
-// TL_NOT_IN_PLACE if tl_tensor_borrow gives that, or if they are compressed or encoded as text. As there, a storage
-// in a source, a store or at a URL is first brought into memory.
+// TL_NOT_IN_PLACE if tl_tensor_borrow gives that, or if they are compressed or encoded as text.
 enum tl_status tl_tensor_location(const struct tl_tensor *tensor,
                                   struct tl_location *out);
 
@@ -871,8 +872,11 @@ size_t tl_tensor_rank(const struct tl_tensor *tensor);
 // The length of each axis. Valid while the tensor lives.
 const size_t *tl_tensor_shape(const struct tl_tensor *tensor);
 
-// The size of its elements together, which is that of a buffer for it.
+// The size of its elements together, which is that of a buffer for it. SIZE_MAX if a 32-bit machine cannot count it.
 size_t tl_tensor_byte_len(const struct tl_tensor *tensor);
+
+// As tl_tensor_byte_len, and exact on every machine.
+uint64_t tl_tensor_byte_len_u64(const struct tl_tensor *tensor);
 
 // False for a tensor of PyTorch's `meta` device, which cannot be read.
 bool tl_tensor_has_data(const struct tl_tensor *tensor);

@@ -112,7 +112,9 @@ fn a_helper_gives_keys_and_its_failure_is_named() {
     io_error(open(&with_config(&shelf, &server, failing, &[]), &s3()), &["403", "the vault is locked"]);
     let (remote, events) = observed(with_config(&shelf, &public, failing, &[]));
     shelf.assert_gives(MODEL, &remote, &s3());
-    assert!(matches!(&events()[..], [Event::NotSignedIn(cause)] if cause.contains("locked")));
+    assert!(
+        matches!(&events()[..], [tensor_loader_remote::Event::NotSignedIn(cause)] if cause.contains("locked"))
+    );
 }
 
 #[test]
