@@ -4,8 +4,9 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use super::packages::{C, COMMAND, packages};
+use super::same_bytes;
 use super::toolchain::{OPTIMIZED, Toolchain, launcher, require};
-use super::{C, COMMAND, packages, same_bytes};
 use crate::process::CommandExt;
 
 pub(super) const TARGET: &str = "aarch64-unknown-linux-gnu";

@@ -88,7 +88,7 @@ fn written(mut command: Command, job: &str, wide: &Path) -> Result<Vec<(PathBuf,
 }
 
 pub(super) fn compare(foreign: impl Fn() -> Command) -> Result<()> {
-    workspace::cargo().args(["build", "--locked", "--package", super::COMMAND]).run()?;
+    workspace::cargo().args(["build", "--locked", "--package", super::packages::COMMAND]).run()?;
     let (ours, jobs) = (workspace::target_folder()?.join("debug/tensor-loader"), jobs()?);
     let (wide, mut differing) = (workspace::scratch("wide-model")?, Vec::new());
     write_wide_model(&wide)?;

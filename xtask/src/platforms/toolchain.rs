@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 use serde_json::Value;
 
-use super::{C, COMMAND, MACOS, REMOTE, arm, packages, wasm, windows};
+use super::packages::{C, COMMAND, REMOTE, packages};
 use crate::process::CommandExt;
 use crate::workspace;
 
@@ -25,10 +25,10 @@ pub(super) struct Toolchain {
 }
 
 impl Toolchain {
-    pub(super) fn install() -> Result<Self> {
+    pub(super) fn install(targets: &[&str]) -> Result<Self> {
         let toolchain = Self { folder: workspace::target_folder()?.join("platforms") };
-        let libraries = [HOST, arm::TARGET, wasm::BROWSER, windows::TARGET, MACOS]
-            .map(|target| format!("rust-std-{target}"));
+        let libraries =
+            Vec::from_iter([HOST].iter().chain(targets).map(|target| format!("rust-std-{target}")));
         let names = ["rust", "rust-src"].into_iter().chain(libraries.iter().map(String::as_str));
         let wanted: Vec<_> = names.map(|name| format!("{name}={VERSION}")).collect();
         let (prefix, stamp) = (toolchain.prefix(), toolchain.prefix().join("packages"));

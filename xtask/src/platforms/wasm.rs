@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::packages;
+use super::packages::packages;
 use super::toolchain::{OPTIMIZED, Toolchain, require, support_file};
 use crate::process::CommandExt;
 use crate::workspace;

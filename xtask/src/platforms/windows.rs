@@ -6,8 +6,9 @@ use std::process::Command;
 use anyhow::Result;
 use fs_err as fs;
 
+use super::packages::{C, COMMAND, packages};
+use super::same_bytes;
 use super::toolchain::{Toolchain, require};
-use super::{C, COMMAND, packages, same_bytes};
 use crate::process::CommandExt;
 
 pub(super) const TARGET: &str = "x86_64-pc-windows-msvc";

@@ -39,7 +39,7 @@ pub(crate) use self::ct2::convert_error as ct2_error;
 pub(crate) use self::gguf::block_type as gguf_block_type;
 pub(crate) use self::open::{HEAD, hides_contents};
 #[cfg(feature = "safetensors")]
-pub(crate) use self::safetensors::{DTYPES as SAFETENSORS_TYPES, TensorInfo as SafetensorsInfo};
+pub(crate) use self::safetensors::DTYPES as SAFETENSORS_TYPES;
 pub(crate) use self::table::FORMATS;
 #[cfg(feature = "pytorch")]
 pub(crate) use self::torch::storage::CLASSIC as CLASSIC_TORCH_TYPES;

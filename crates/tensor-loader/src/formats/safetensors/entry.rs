@@ -7,10 +7,10 @@ use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 /// The crate's own type counts offsets in a `usize`.
-pub(crate) struct TensorInfo {
-    pub(crate) dtype: Dtype,
-    pub(crate) shape: Vec<u64>,
-    pub(crate) data_offsets: (u64, u64),
+pub(super) struct TensorInfo {
+    pub(super) dtype: Dtype,
+    pub(super) shape: Vec<u64>,
+    pub(super) data_offsets: (u64, u64),
 }
 
 /// A key within a tensor's entry. As a `String`, each would cost an allocation.

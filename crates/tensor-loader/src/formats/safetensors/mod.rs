@@ -7,7 +7,7 @@ use safetensors::Dtype;
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 
-pub(crate) use self::entry::TensorInfo;
+use self::entry::TensorInfo;
 use super::open::Surroundings;
 use crate::catalog::Builder;
 use crate::error::bail;

@@ -2,12 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
 use safetensors::Dtype;
 
 use crate::error::{bail, error};
-use crate::formats::{SAFETENSORS_TYPES, SafetensorsInfo as TensorInfo};
+use crate::formats::SAFETENSORS_TYPES;
 use crate::hub::keys::{HEADER_METADATA as METADATA, HEADER_PREFIX};
 use crate::view::encoded::Product;
 use crate::write::writer::{FileContents, FileLayout, Flat, Writer, lacks_type};
@@ -52,9 +51,7 @@ impl Writer for Safetensors {
             .map_err(|cause| Error::io(cause.into()))?;
         let mut offset = 0;
         for tensor in &tensors {
-            let info = info(tensor, offset)?;
-            offset = info.data_offsets.1;
-            push_entry(&mut header, tensor.name(), &info).map_err(Error::io)?;
+            offset = push_entry(&mut header, tensor, offset)?;
             if header.len() >= MAX_HEADER_LEN {
                 break;
             }
@@ -106,7 +103,8 @@ fn strings<'m>(metadata: impl Iterator<Item = (&'m str, &'m Value)>) -> Result<B
     Ok(strings)
 }
 
-fn info(tensor: &Tensor, start: u64) -> Result<TensorInfo> {
+/// Gives where the data of `tensor` ends.
+fn push_entry(header: &mut Vec<u8>, tensor: &Tensor, start: u64) -> Result<u64> {
     let refuse = |reason: &str| tensor.here(error!(InvalidArgument, "{reason}"));
     if tensor.name() == METADATA {
         return Err(refuse("safetensors reserves this name"));
@@ -120,16 +118,8 @@ fn info(tensor: &Tensor, start: u64) -> Result<TensorInfo> {
     }
     let end =
         start.checked_add(tensor.byte_len_u64()).ok_or_else(|| refuse("the file would be too large"))?;
-    Ok(TensorInfo { dtype, shape, data_offsets: (start, end) })
-}
-
-fn push_entry(header: &mut Vec<u8>, name: &str, info: &TensorInfo) -> io::Result<()> {
-    header.push(b',');
-    serde_json::to_writer(&mut *header, name)?;
-    let TensorInfo { dtype, shape, data_offsets: (start, end) } = info;
-    write!(
-        header,
-        r#":{{"dtype":"{dtype}","shape":{},"data_offsets":[{start},{end}]}}"#,
-        serde_json::to_string(shape)?
-    )
+    let (name, shape) = (serde_json::Value::from(tensor.name()), serde_json::Value::from(shape));
+    let entry = format!(r#",{name}:{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{start},{end}]}}"#);
+    header.extend_from_slice(entry.as_bytes());
+    Ok(end)
 }
