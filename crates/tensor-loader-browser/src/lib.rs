@@ -30,11 +30,7 @@ fn answer(call: impl FnOnce(&mut Model, Vec<u8>) -> Result<Value, Failure>) -> *
 /// Room for the argument of the next call, or null if there is none.
 #[unsafe(no_mangle)]
 pub extern "C" fn input(len: usize) -> *mut u8 {
-    let mut room = Vec::new();
-    if room.try_reserve_exact(len).is_err() {
-        return std::ptr::null_mut();
-    }
-    room.resize(len, 0);
+    let Ok(room) = bytemuck::try_zeroed_vec(len) else { return std::ptr::null_mut() };
     MESSAGE.set(room);
     MESSAGE.with_borrow_mut(Vec::as_mut_ptr)
 }
