@@ -1,10 +1,20 @@
 // Opens a model whose bytes arrive asynchronously. It runs in a browser and under Node.
 //
-// A file is `{ size, read }`, where `read(start, end, signal)` promises those bytes as a Uint8Array.
+// A file is `{ size, read }`, where `read(start, into, signal)` promises to fill the Uint8Array `into`. These are
+// used again and again, since large arrays would pile up long before they are collected.
+
+async function fill(into, stream) {
+  let filled = 0;
+  for (let reader = stream.getReader(), part; (part = (await reader.read()).value); filled += part.length) {
+    if (part.length > into.length - filled) throw new Error("more bytes came than were asked for");
+    into.set(part, filled);
+  }
+  if (filled < into.length) throw new Error("fewer bytes came than were asked for");
+}
 
 /** A `File` or a `Blob`. */
 export function localFile(blob) {
-  return { size: blob.size, read: async (start, end) => new Uint8Array(await blob.slice(start, end).arrayBuffer()) };
+  return { size: blob.size, read: (start, into) => fill(into, blob.slice(start, start + into.length).stream()) };
 }
 
 /** A URL whose server answers requests for ranges. */
@@ -19,9 +29,9 @@ export async function remoteFile(url) {
   if (!head.ok) throw new Error(`the server answers HEAD with ${head.status}`);
   if (!head.headers.has("Content-Length")) throw new Error("the server does not tell the size of the file");
   if (!version(head)) throw new Error("the server shows neither ETag nor Last-Modified, so a change of the file would go unnoticed");
-  const read = async (start, end, signal) => {
-    const response = await request({ headers: { Range: `bytes=${start}-${end - 1}` }, signal });
-    if (response.status === 206 && version(response) === version(head)) return new Uint8Array(await response.arrayBuffer());
+  const read = async (start, into, signal) => {
+    const response = await request({ headers: { Range: `bytes=${start}-${start + into.length - 1}` }, signal });
+    if (response.status === 206 && version(response) === version(head)) return fill(into, response.body);
     await response.body?.cancel();
     throw new Error(response.status === 206 ? "the file has changed" : `the server answers a range with ${response.status}`);
   };
@@ -30,6 +40,7 @@ export async function remoteFile(url) {
 
 /** How many reads are under way at a time. */
 const LANES = 16;
+const LONGEST_NEED = 4 << 20;
 
 export class Model {
   /** Each has a `name`, `dtype`, `shape`, `scheme`, `valueShape` and a number of `bytes`, which is null without data. */
@@ -38,6 +49,7 @@ export class Model {
   skipped;
   #exports;
   #files;
+  #spare = [];
   #work = new AbortController();
 
   /** Opens the file or folder at `path`, among `files`, which is a Map by path. `module` is the compiled WebAssembly. */
@@ -71,10 +83,13 @@ export class Model {
       const needs = answer.needs.entries();
       const lane = async () => {
         for (const [number, [path, start, end]] of needs) {
-          const bytes = await this.#files.get(path).read(start, end, work.signal);
+          const buffer = this.#spare.pop() ?? new Uint8Array(LONGEST_NEED);
+          const bytes = buffer.subarray(0, end - start);
+          await this.#files.get(path).read(start, bytes, work.signal);
           // The number would now mean a need of later work.
           work.signal.throwIfAborted();
           this.#call("supply", bytes, number);
+          this.#spare.push(buffer);
         }
       };
       await Promise.all(Array.from({ length: LANES }, lane)).catch((error) => work.abort(error));

@@ -5,7 +5,7 @@ use tensor_loader::{Inbox, Need, Next, ReadOptions, Stream, Task, Tensor, Weight
 
 pub(crate) type Failure = Box<dyn std::error::Error>;
 
-/// Half of the default, since what JavaScript has fetched lingers until its garbage is collected.
+/// Half of the default, since a page's memory never shrinks.
 const BUFFER_BYTES: usize = 32 << 20;
 
 /// Gives the weights, and their listing.

@@ -28,8 +28,11 @@ test("5 GB stream through less than 200 MB", async (t) => {
   const header = Object.fromEntries(Object.entries(SHAPES).map(describe));
   const head = Buffer.from(`--------${JSON.stringify(header)}`);
   head.writeBigUInt64LE(BigInt(head.length - 8));
-  const read = async (start, end) =>
-    Buffer.concat([head.subarray(start, end), ...data(Math.max(start - head.length, 0), end - head.length)]);
+  const read = async (start, into) => {
+    const end = start + into.length;
+    const parts = [head.subarray(start, end), ...data(Math.max(start - head.length, 0), end - head.length)];
+    parts.reduce((filled, part) => filled + part.copy(into, filled), 0);
+  };
 
   const files = new Map([["model.safetensors", { size: head.length + size, read }]]);
   const model = await Model.open(await WebAssembly.compile(moduleBytes()), files, "model.safetensors");

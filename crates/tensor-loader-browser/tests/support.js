@@ -12,7 +12,7 @@ export function filesAt(folder, path) {
   const place = `${folder}/${path}`;
   if (statSync(place).isDirectory()) return readdirSync(place).flatMap((name) => filesAt(folder, `${path}/${name}`));
   const bytes = readFileSync(place);
-  return [[path, { size: bytes.length, read: async (start, end) => bytes.subarray(start, end) }]];
+  return [[path, { size: bytes.length, read: async (start, into) => bytes.copy(into, 0, start) }]];
 }
 
 /** The SHA-256 of each tensor that has data, by name. Throws if a chunk is not where the one before it ended. */

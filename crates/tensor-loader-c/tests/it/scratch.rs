@@ -26,7 +26,11 @@ fn much_inflated_data_goes_to_the_scratch_folder() {
     let tensor = open_with_scratch(folder.path());
     let data = output(|out| tl_tensor_borrow(Some(&tensor), out));
     assert!(bytes(Text { data: data.cast(), len }).ends_with(b"\0end"));
-    assert_eq!(folder.path().read_dir().unwrap().count(), 1, "a scratch file has no name");
+    // On Windows a scratch file has a name while it is in use.
+    let count = || folder.path().read_dir().unwrap().count();
+    assert!(count() == 1 || cfg!(windows));
+    drop(tensor);
+    assert_eq!(count(), 1);
 
     let tensor = open_with_scratch(&folder.path().join("absent"));
     assert_fails(
