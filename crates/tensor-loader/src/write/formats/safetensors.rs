@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use safetensors::Dtype;
 
@@ -118,8 +119,12 @@ fn push_entry(header: &mut Vec<u8>, tensor: &Tensor, start: u64) -> Result<u64> 
     }
     let end =
         start.checked_add(tensor.byte_len_u64()).ok_or_else(|| refuse("the file would be too large"))?;
-    let (name, shape) = (serde_json::Value::from(tensor.name()), serde_json::Value::from(shape));
-    let entry = format!(r#",{name}:{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{start},{end}]}}"#);
-    header.extend_from_slice(entry.as_bytes());
-    Ok(end)
+    let mut push = || -> io::Result<()> {
+        header.push(b',');
+        serde_json::to_writer(&mut *header, tensor.name())?;
+        write!(header, r#":{{"dtype":"{dtype}","shape":"#)?;
+        serde_json::to_writer(&mut *header, &shape)?;
+        write!(header, r#","data_offsets":[{start},{end}]}}"#)
+    };
+    push().map(|()| end).map_err(Error::io)
 }
