@@ -102,11 +102,7 @@ impl Place {
 
     /// A rename would put a file in the place of a pipe or a device.
     pub(super) fn check_replaceable(&self, path: &Path) -> Result<()> {
-        // A stream has the empty path, which WASI takes for the working directory.
-        if matches!(self, Self::Disk)
-            && path != Path::new("")
-            && path.metadata().is_ok_and(|found| !found.is_file())
-        {
+        if matches!(self, Self::Disk) && path.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(error!(InvalidArgument, "this exists, and is not a regular file").in_file(Some(path)));
         }
         Ok(())

@@ -154,7 +154,8 @@ impl Draft {
 
     pub(super) fn finish(self, options: &SaveOptions) -> Result<SavePlan> {
         let Self { place, files, superseded, notices } = self;
-        let namesakes = files.iter().rev().map(|file| file.path.clone());
+        // A stream replaces nothing. Its path is empty, which WASI takes for the working directory.
+        let namesakes = files.iter().rev().map(|file| file.path.clone()).filter(|path| path != Path::new(""));
         let mut seen = HashSet::default();
         let replaced = place
             .existing(superseded.into_iter().chain(namesakes).filter(|path| seen.insert(path.clone())))?;
