@@ -14,6 +14,16 @@ pub(crate) fn bytes_at(start: u64, len: usize) -> Range<u64> {
     start..start.saturating_add(len as u64)
 }
 
+/// Sorts `ranges`, and joins those that have at most `gap` bytes between them.
+pub(crate) fn join_near(ranges: &mut Vec<Range<u64>>, gap: u64) {
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, joined| {
+        let is_near = next.start <= joined.end + gap;
+        joined.end = if is_near { joined.end.max(next.end) } else { joined.end };
+        is_near
+    });
+}
+
 /// A range of a file.
 pub(crate) trait FileRange {
     fn size(&self) -> u64;

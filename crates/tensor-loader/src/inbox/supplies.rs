@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use crate::offsets::{FileRange, bytes_at, capped};
+use crate::offsets::{FileRange, bytes_at, capped, join_near};
 use crate::source::REQUEST;
 use crate::threads::lock;
 
@@ -54,12 +54,7 @@ impl OfFile {
         for range in missed.iter_mut().filter(|_| reads_ahead) {
             range.end = range.end.max(self.size.min(range.start + self.run_before(range.start)));
         }
-        missed.sort_unstable_by_key(|range| range.start);
-        missed.dedup_by(|next, joined| {
-            let touches = next.start <= joined.end;
-            joined.end = if touches { joined.end.max(next.end) } else { joined.end };
-            touches
-        });
+        join_near(&mut missed, 0);
         let requests = |gap: Range<u64>| {
             let len = gap.size().div_ceil(gap.size().div_ceil(REQUEST as u64));
             gap.clone().step_by(capped(len)).map(move |start| start..gap.end.min(start + len))

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::Source;
 use super::memory::zeroed_vec;
 use crate::error::{bail, try_all};
-use crate::offsets::{FileRange, capped};
+use crate::offsets::{FileRange, capped, join_near};
 use crate::threads::lock;
 use crate::{Error, Result};
 
@@ -99,14 +99,9 @@ impl Ranged {
     /// Fetches `ranges` together, joining near ones, for later calls of [`load`](Self::load).
     pub(super) fn keep(&self, mut ranges: Vec<Range<u64>>) -> Result<()> {
         ranges.retain(|range| !range.is_empty() && self.kept_around(range).is_none());
-        ranges.sort_unstable_by_key(|range| range.start);
         // What lies between headers is data, of which a listing should fetch little.
         let gap = (self.source.join_gap() as u64).min(4 * LOOK_AHEAD);
-        ranges.dedup_by(|next, joined| {
-            let is_near = next.start <= joined.end + gap;
-            joined.end = if is_near { joined.end.max(next.end) } else { joined.end };
-            is_near
-        });
+        join_near(&mut ranges, gap);
         let mut parts: Vec<Vec<u8>> =
             ranges.iter().map(|range| zeroed_vec(capped(range.size()))).collect::<Result<_>>()?;
         self.read(ranges.iter().zip(&mut parts).map(|(range, part)| (range.start, &mut **part)), &|| false)?;

@@ -90,6 +90,11 @@ pub(crate) fn dims(lens: &[u64]) -> Result<Dims> {
     lens.iter().copied().map(axis_len).collect()
 }
 
+/// Of a shape whose size is known not to overflow.
+pub(crate) fn element_count(shape: &[usize]) -> u64 {
+    shape.iter().map(|&len| len as u64).product()
+}
+
 /// Equal for two views only if they give the same elements from the same bytes.
 pub(crate) type Identity = SmallVec<[u64; 12]>;
 
@@ -238,7 +243,7 @@ impl View {
     }
 
     pub(crate) fn len_u64(&self) -> u64 {
-        self.shape().iter().map(|&len| len as u64).product()
+        element_count(self.shape())
     }
 
     pub(crate) fn byte_len_u64(&self) -> u64 {

@@ -13,6 +13,7 @@ pub(crate) use self::rules::{KEEP, Rules};
 use super::dequantize::{quantized_names, with_marks};
 use crate::catalog::{Array, Catalog};
 use crate::error::error;
+use crate::view::element_count;
 use crate::{DType, Error, Remedy, Result, Tensor};
 
 fn already_quantized(tensor: &Tensor) -> Error {
@@ -56,7 +57,7 @@ pub(crate) fn weight_count(catalog: &Catalog) -> u64 {
     let parts = quantized_names(catalog).unwrap_or_default();
     let count = |tensor: Tensor| match tensor.is_quantized() {
         false if parts.contains(tensor.name()) => 0,
-        _ => tensor.value_shape().iter().map(|&len| len as u64).product(),
+        _ => element_count(tensor.value_shape()),
     };
     catalog.tensors().map(count).fold(0, u64::saturating_add)
 }

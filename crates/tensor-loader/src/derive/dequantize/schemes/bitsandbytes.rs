@@ -14,7 +14,7 @@ use crate::derive::dequantize::parts::{Parts, stem_before};
 use crate::derive::dequantize::settings::positive;
 use crate::error::{bail, error};
 use crate::kernels::{Code, Order};
-use crate::view::{Dims, Grouped, View, WHOLE, axis_len};
+use crate::view::{Dims, Grouped, View, WHOLE, axis_len, element_count};
 use crate::{DType, Result};
 
 const NF4: &str = ".weight.quant_state.bitsandbytes__nf4";
@@ -88,7 +88,7 @@ fn four_bits(parts: &mut Parts<'_>) -> Result<Layer> {
     let state = parts.json(suffix)?;
     parts.scope.account_for(&state, &[READ_IN_STATE, HARMLESS_IN_STATE])?;
     let (shape, block) = (stated_shape(&state, &words)?, positive(&state["blocksize"], "blocksize")?);
-    let len = axis_len(shape.iter().map(|&len| len as u64).product())?;
+    let len = axis_len(element_count(&shape))?;
 
     let scales = scales(parts, &state, len.div_ceil(block))?;
     let table = Code::nibble(table(parts, TABLE)?);

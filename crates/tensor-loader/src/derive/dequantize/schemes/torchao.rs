@@ -12,7 +12,7 @@ use crate::derive::dequantize::parts::Parts;
 use crate::derive::dequantize::settings::positive;
 use crate::error::bail;
 use crate::hub::keys::HEADER_PREFIX;
-use crate::view::{Dims, Grouped, View, WHOLE};
+use crate::view::{Dims, Grouped, View, WHOLE, element_count};
 use crate::{DType, Result, Value};
 
 pub(in super::super) const NAME: &str = "torchao";
@@ -98,8 +98,7 @@ fn read(parts: &mut Parts<'_>) -> Result<Layer> {
     let grid = Grouped::grid(codes.shape(), &block);
     // The last axes may be missing where they have one group.
     let fitted = |part: View| {
-        let is_short = grid.starts_with(part.shape())
-            && part.len_u64() == grid.iter().map(|&len| len as u64).product::<u64>();
+        let is_short = grid.starts_with(part.shape()) && part.len_u64() == element_count(&grid);
         if is_short { part.reshape(&grid) } else { Ok(part) }
     };
     let scales = fitted(parts.float(SCALES)?)?;
